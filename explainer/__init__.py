@@ -1,0 +1,51 @@
+"""See and verify how a GPU runs a worst-case-optimal triangle join.
+
+>>> import explainer as ex
+>>> ex.count_triangles([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")])
+1
+
+Importing this package loads no dependency but NumPy. The others load when they are first needed.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from explainer.files import read_graph
+from explainer.graph import Graph
+from explainer.join import count_join, count_triangles, iter_join, list_triangles, run_plan, triangle_join
+from explainer.plan import PlanRun, WorkPlan, build_plan
+from explainer.relation import Relation
+from explainer.report import BackendError, CheckFailed, ExplainerError, Finding, InputError, Report
+from explainer.simulator import simulate
+from explainer.verify import verify_plan
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendError",
+    "CheckFailed",
+    "ExplainerError",
+    "Finding",
+    "Graph",
+    "InputError",
+    "PlanRun",
+    "Relation",
+    "Report",
+    "WorkPlan",
+    "build_plan",
+    "count_join",
+    "count_triangles",
+    "iter_join",
+    "list_triangles",
+    "read_graph",
+    "run_plan",
+    "simulate",
+    "triangle_join",
+    "verify_plan",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("datasets", "exercises", "gpu", "layouts", "viz"):
+        return import_module(f"explainer.{name}")
+    raise AttributeError(f"module 'explainer' has no attribute {name!r}")

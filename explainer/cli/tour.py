@@ -1,0 +1,134 @@
+"""The commands for a first visit."""
+
+import platform
+from argparse import Namespace
+from importlib import metadata
+from typing import Any
+
+import explainer as ex
+from explainer import datasets
+from explainer.cli.console import announcing_compilation, command, show
+from explainer.tables import Table, counted
+
+DEMO_UNIT = 8
+PACKAGES = ("numpy", "numba", "numba-cuda", "greenlet", "matplotlib", "ipywidgets", "jupyterlab", "pandas")
+
+
+def add_commands(commands: Any) -> None:
+    """Declare this file's commands."""
+    command(commands, demo)
+    command(commands, doctor)
+
+
+def demo(options: Namespace) -> int:
+    """Walk a small graph through its plan, its blocks and the join."""
+    with announcing_compilation():
+        graph = datasets.lesson_graph()
+        plan = ex.build_plan(*graph.relations(), block_work_unit=DEMO_UNIT)
+        run = ex.run_plan(plan, threads_per_block=DEMO_UNIT)
+    report = ex.verify_plan(run, *graph.relations())
+    parts = [
+        f"{graph}. Each edge goes to its end of higher degree, and the edges are xy, yz and xz:\n\n"
+        "    tri(x, y, z) :- xy(x, y), yz(y, z), xz(x, z)",
+        _plan_table(plan, graph.labels),
+        _block_table(run, graph.labels),
+        _output_table(run, graph.labels),
+        f"Backend: {run.backend} ({run.reason})\n{report}",
+    ]
+    data = {"triangles": len(run.triangles), "total_work": plan.total_work, "block_counts": run.block_counts}
+    show(
+        options,
+        "\n\n".join(map(str, parts)),
+        data | {"backend": run.backend, "reason": run.reason, "ok": report.ok},
+    )
+    return 0 if report.ok else 1
+
+
+def doctor(options: Namespace) -> None:
+    """Show versions and backends, and how to get a missing one."""
+    versions = {"explainer": ex.__version__, "python": platform.python_version()}
+    versions |= {name: _version(name) for name in PACKAGES}
+    backends = _backends()
+    rows = [(name, "yes" if b["available"] else "no", b["detail"]) for name, b in backends.items()]
+    advice = [f"To get {name}: {b['how_to_get']}" for name, b in backends.items() if not b["available"]]
+    text = f"{Table('Versions', rows=list(versions.items()))}\n{Table('Backends', rows=rows, notes=advice)}"
+    show(options, text, {"versions": versions, "backends": backends})
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _backends() -> dict[str, dict[str, Any]]:
+    import numba
+
+    from explainer.machines import HOW_TO_GET_CUDA, find_gpu, uses_numba_simulator
+
+    missing = [name for name in ("greenlet", "bytecode") if _version(name) == "not installed"]
+    is_set = uses_numba_simulator()
+    found = {
+        "cpu": (True, counted(numba.get_num_threads(), "thread"), ""),
+        "simulator": (
+            not missing,
+            "runs the kernels in Python, with checks",
+            f"pip install {' '.join(missing)}",
+        ),
+        "cuda": (*find_gpu(), HOW_TO_GET_CUDA),
+        "numba-simulator": (is_set, "numba's own, without checks", "set NUMBA_ENABLE_CUDASIM=1"),
+    }
+    return {
+        name: {"available": available, "detail": detail, "how_to_get": None if available else how}
+        for name, (available, detail, how) in found.items()
+    }
+
+
+def _plan_table(plan: ex.WorkPlan, labels: Any) -> Table:
+    rows = [
+        (
+            row,
+            f"{labels[x]} {labels[y]}",
+            " ".join(labels[plan.yz.col1[plan.xy_yz_start[row] : plan.xy_yz_end[row]]]),
+            " ".join(labels[plan.xz.col1[plan.xy_xz_start[row] : plan.xy_xz_end[row]]]),
+            int(plan.work[row]),
+            int(plan.xy_work_prefix[row]),
+            "#" * plan.work[row],
+        )
+        for row, (x, y) in enumerate(plan.xy)
+    ]
+    title = "1. Plan. A row's work is the shorter of its two ranges; the prefix sum lays the work end to end."
+    return Table(
+        title,
+        ("row", "x y", "z in yz", "z in xz", "work", "prefix", ""),
+        rows,
+        [f"total_work = {plan.total_work}"],
+    )
+
+
+def _block_table(run: ex.PlanRun, labels: Any) -> Table:
+    rows = []
+    for b in range(run.plan.block_count):
+        items, owners, candidates, hits = run.block(b)
+        probes = " ".join(
+            f"{labels[z]}{'+' if hit else '.'}" for z, hit in zip(candidates, hits, strict=True)
+        )
+        rows.append(
+            (b, f"{items[0]}-{items[-1]}", f"{owners[0]}-{owners[-1]}", probes, int(run.block_counts[b]))
+        )
+    title = (
+        f"2. Blocks. Each takes {DEMO_UNIT} items, of any rows, and seeks each candidate in the other range."
+    )
+    return Table(title, ("block", "items", "rows", "candidates (+ is a hit)", "block_counts"), rows)
+
+
+def _output_table(run: ex.PlanRun, labels: Any) -> Table:
+    rows = [
+        (b, offset, " ".join("".join(labels[row]) for row in run.triangles[offset : offset + count]))
+        for b, (offset, count) in enumerate(zip(run.block_offsets.tolist(), run.block_counts, strict=True))
+    ]
+    title = "3. Join. The prefix sum of the counts tells each block where to write, so the output is sorted."
+    return Table(
+        title, ("block", "block_offsets", "triangles"), rows, [counted(len(run.triangles), "triangle")]
+    )

@@ -1,0 +1,114 @@
+"""The join's keys as nodes and its pairs as edges."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import networkx
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+
+from explainer.columns import Column, Keys
+from explainer.figures.canvas import FONT, SMALLEST_FONT, diagram, names_of, write
+from explainer.figures.palette import INK, LINE, MUTED, PAPER
+from explainer.plan import WorkPlan
+
+MAX_NODES = 120
+MAX_EDGES = 600
+MAX_NAMED_NODES = 40
+# More than this only darken the same patch.
+MAX_LIT_TRIANGLES = 100
+
+
+@dataclass(frozen=True)
+class Network:
+    """A drawn graph: its sorted keys, and where each is."""
+
+    ax: Axes
+    keys: Keys
+    points: Column
+
+    def light(self, triangles: Keys, colour: str) -> None:
+        """Fill in some triangles."""
+        corners = self.points[np.searchsorted(self.keys, _some_of(triangles))]
+        _fill(self.ax, corners, colour)
+
+
+def draw_network(ax: Axes, plan: WorkPlan) -> Network | None:
+    """Draw the graph of a plan's three relations, unless it is too large to read."""
+    relations = plan.xy, plan.yz, plan.xz
+    diagram(ax, (-1.15, 1.15), (-1.15, 1.15))
+    if not 0 < max(map(len, relations)) <= MAX_EDGES:
+        return None
+    edges = np.unique(np.sort(np.concatenate([np.asarray(relation) for relation in relations])), axis=0)
+    keys, ends = np.unique(edges, return_inverse=True)
+    if len(keys) > MAX_NODES or len(edges) > MAX_EDGES:
+        return None
+    ends = ends.reshape(-1, 2)
+    points = _positions(len(keys), tuple(map(tuple, ends.tolist())))
+    ax.add_collection(
+        LineCollection(list(points[ends]), colors=LINE, linewidths=1.0 if len(keys) < 20 else 0.6)
+    )
+    names = names_of(keys, plan.labels)
+    if max(map(len, names)) > 2:  # A longer name would not fit in its node.
+        names = [str(key) for key in keys]
+    if len(keys) > MAX_NAMED_NODES or max(map(len, names)) > 2:
+        ax.scatter(points[:, 0], points[:, 1], s=8, color=MUTED, zorder=3)
+    else:
+        size = FONT if len(keys) <= 14 else SMALLEST_FONT
+        ax.scatter(
+            points[:, 0],
+            points[:, 1],
+            s=(1.9 * size) ** 2,
+            color=PAPER,
+            edgecolors=INK,
+            linewidths=0.8,
+            zorder=3,
+        )
+        for point, name in zip(points, names, strict=True):
+            write(ax, point[0], point[1], name, size, va="center_baseline")
+    return Network(ax, keys, points)
+
+
+def draw_triangles_alone(ax: Axes, triangles: Keys, colour: str) -> None:
+    """Draw some triangles of a large graph, with only their own nodes, on a circle."""
+    keys, corners = np.unique(_some_of(triangles), return_inverse=True)
+    points = _circle(len(keys))
+    _fill(ax, points[corners.reshape(-1, 3)], colour)
+    ax.plot(*points.T, "o", markersize=2.5, color=INK, scalex=False, scaley=False)
+
+
+def _some_of(triangles: Keys) -> Keys:
+    return triangles[:: len(triangles) // MAX_LIT_TRIANGLES + 1]
+
+
+def _fill(ax: Axes, corners: Column, colour: str) -> None:
+    few = len(corners) <= 24
+    face: Any = (colour, 0.22 if few else 0.05)
+    shapes = PolyCollection(
+        list(corners), facecolors=[face], edgecolors=colour, linewidths=1.5 if few else 0.4, zorder=2
+    )
+    ax.add_collection(shapes, autolim=False)
+
+
+def _circle(count: int) -> Column:
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return np.column_stack([np.sin(angles), np.cos(angles)])
+
+
+@lru_cache(maxsize=16)
+def _positions(count: int, edges: tuple[tuple[int, ...], ...]) -> Column:
+    """Return the same places for the same graph, with no two nodes on top of each other."""
+    graph = networkx.empty_graph(count)
+    graph.add_edges_from(edges)
+    if count < 4 or not networkx.is_connected(graph):
+        return _circle(count)
+    points = np.array(list(networkx.kamada_kawai_layout(graph).values()))
+    room = min(0.5, 1.25 / np.sqrt(count))
+    for _ in range(60):
+        points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-3) * 2 - 1
+        apart = points[:, None] - points[None]
+        distance = np.maximum(np.hypot(apart[..., 0], apart[..., 1]), 1e-6)[..., None]
+        points += 0.3 * (apart / distance * np.maximum(room - distance, 0)).sum(axis=1)
+    return np.asarray(np.clip(points, -1, 1).round(2))

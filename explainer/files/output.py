@@ -1,0 +1,76 @@
+"""Write results so that a file appears whole or not at all."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explainer.files.text import open_file, plain_suffix
+from explainer.report import InputError
+
+FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a place to write, which becomes `path` only if the writing ends well."""
+    try:
+        if path.exists() and not path.is_file() and not path.is_dir():
+            yield path  # A pipe or a device must be written to, not replaced.
+            return
+        real = path.resolve()
+        with TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
+            yield Path(folder, path.name)
+            Path(folder, path.name).replace(real)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def write_rows(path: Path, batches: Iterable[NDArray[Any]], count: int) -> None:
+    """Write `count` triangles as .npy or else as CSV, a batch at a time."""
+    with whole_file(path) as partial:
+        if plain_suffix(path) == ".npy":
+            with open_file(partial, "wb") as file:
+                _write_npy(file, batches, count)
+        else:
+            with open_file(partial, "wt", encoding="utf-8", newline="") as file:
+                write_csv(file, batches, "\t" if plain_suffix(path) == ".tsv" else ",")
+
+
+def write_csv(file: TextIO, batches: Iterable[NDArray[Any]], delimiter: str = ",") -> None:
+    """Write triangles under the header x,y,z. A name that a spreadsheet would run gets a leading quote."""
+    import pyarrow
+    import pyarrow.csv
+
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerow("xyz")
+    for batch in batches:
+        if batch.dtype.kind in "iu":
+            sink = pyarrow.BufferOutputStream()
+            options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+            pyarrow.csv.write_csv(pyarrow.table(dict(zip("xyz", batch.T, strict=True))), sink, options)
+            file.write(sink.getvalue().to_pybytes().decode())
+        else:
+            writer.writerows([_inert(name) for name in row] for row in batch.tolist())
+
+
+def _inert(name: Any) -> Any:
+    return f"'{name}" if isinstance(name, str) and FORMULA.match(name) else name
+
+
+def _write_npy(file: Any, batches: Iterable[NDArray[Any]], count: int) -> None:
+    if not count:
+        np.save(file, np.empty((0, 3), np.uint32))
+    for number, batch in enumerate(batches):
+        if batch.dtype.hasobject:
+            raise InputError("a .npy file holds numbers, and these ids are names; write a .csv instead")
+        if number == 0:
+            header = np.lib.format.header_data_from_array_1_0(batch) | {"shape": (count, 3)}
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(batch.data)

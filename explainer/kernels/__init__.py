@@ -1,0 +1,11 @@
+"""The join as ordinary numba.cuda kernels: `plain` to be read, `tuned` to be fast."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any
+"""A device array. numba takes a kernel's types from its arguments, not from annotations."""
+
+Kernel: TypeAlias = Callable[..., None]
+
+MAX_THREADS = 1024

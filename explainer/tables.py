@@ -1,0 +1,87 @@
+"""Small tables that read the same in a terminal and in Jupyter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """A title, rows of cells and closing notes. Every cell is text, in HTML too."""
+
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+    notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        grid = [[_cell(value) for value in row] for row in (self.header, *self.rows) if row]
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        pads = [str.rjust if numeric else str.ljust for numeric in self._numeric_columns()]
+        lines = [
+            "  " + "  ".join(pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=False))
+            for row in (grid if self.rows else [])
+        ]
+        return "\n".join(line.rstrip() for line in (self.title, *lines, *self.notes))
+
+    def _repr_html_(self) -> str:
+        sides = ["right" if numeric else "left" for numeric in self._numeric_columns()]
+
+        def line(tag: str, row: Sequence[object]) -> str:
+            cells = (
+                f'<{tag} style="text-align:{side};white-space:pre-wrap">{_html_text(_cell(value))}</{tag}>'
+                for value, side in zip(row, sides, strict=False)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "\n".join(line("td", row) for row in self.rows)
+        head = f"<thead>{line('th', self.header)}</thead>" if self.header else ""
+        table = f'<table style="margin-left:0">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
+        notes = "".join(f'<div style="opacity:0.75">{_html_text(note)}</div>\n' for note in self.notes)
+        title = f"<b>{_html_text(self.title)}</b>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{title}\n{table}\n{notes}</div>'
+
+    def _numeric_columns(self) -> list[bool]:
+        return [all(isinstance(v, int) or v == "" for v in column) for column in zip(*self.rows, strict=True)]
+
+
+class ShownAsTable:
+    """Gives a result its `repr` and its Jupyter display, both from `_table`."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+
+def preview(values: Any, limit: int = 12) -> str:
+    """Return the first few values of a sequence, and its last.
+
+    >>> preview(range(100), limit=4)
+    '0 1 2 … 99'
+    """
+    shown = values if len(values) <= limit else [*values[: limit - 1], "…", values[-1]]
+    return " ".join(map(str, shown))
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, in the plural where it takes one.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _cell(value: object) -> str:
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def _html_text(text: str) -> str:
+    # Jupyter typesets what stands between two dollar signs in one text node.
+    return escape(text).replace("$", "<span>$</span>")

@@ -1,0 +1,42 @@
+"""Run the notebooks and store their outputs, in a form that is the same from one build to the next."""
+
+import sys
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python"},
+}
+
+
+def build(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    resources = {"metadata": {"path": path.parent}}
+    NotebookClient(
+        notebook, record_timing=False, store_widget_state=False, coalesce_streams=True, resources=resources
+    ).execute()
+    notebook.metadata = nbformat.from_dict(METADATA)
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number:02}"
+        cell.metadata = nbformat.from_dict(
+            {key: cell.metadata[key] for key in cell.metadata if key == "tags"}
+        )
+        for output in cell.get("outputs", []):
+            # A widget leaves its still picture. GitHub refuses a notebook that refers to live ones.
+            output.get("data", {}).pop(WIDGET_VIEW, None)
+            if output.get("text", "").startswith("Timing: "):
+                output.text = "Timing: run this cell to measure your own machine\n" * output.text.count(
+                    "Timing: "
+                )
+    nbformat.write(notebook, path)
+    print(f"{path.name}: {path.stat().st_size // 1000} kB")
+
+
+if __name__ == "__main__":
+    for notebook_path in map(Path, sys.argv[1:]) if sys.argv[1:] else sorted(NOTEBOOKS.glob("*.ipynb")):
+        build(notebook_path)

@@ -1,0 +1,78 @@
+"""Every kernel compiles for an H100, with no GPU at hand."""
+
+import inspect
+import re
+import subprocess
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numba
+import pytest
+from cases import need
+from numba import cuda
+
+import explainer as ex
+from explainer import datasets, gpu, machines
+from explainer.kernels import plain
+from explainer.simulator import Buffer
+
+MODULES = [plain]
+KERNELS = {
+    f"{module.__name__.rpartition('.')[2]}.{name}": kernel
+    for module in MODULES
+    for name, kernel in vars(module).items()
+    if hasattr(kernel, "py_func") and inspect.signature(kernel.py_func).return_annotation is None
+}
+
+
+@cache
+def signatures():
+    """The argument types that gpu.py really launches each kernel with."""
+    seen = {}
+
+    class Watching(machines.Simulator):
+        def launch(self, kernel, blocks, threads, *arguments):
+            values = [
+                a.values if isinstance(a, Buffer) else a.copy() if hasattr(a, "copy") else a
+                for a in arguments
+            ]
+            seen.setdefault(kernel, set()).add(tuple(map(numba.typeof, values)))
+            super().launch(kernel, blocks, threads, *arguments)
+
+    for kernels in gpu.KERNELS:
+        join = gpu.KernelJoin(Watching(), datasets.lesson_graph().relations(), 8, kernels, threads=4)
+        assert join.count() == len(join.rows()) == ex.count_triangles(datasets.lesson_graph())
+    return seen
+
+
+@cache
+def compiled(name):
+    need(find_spec("numba_cuda"), "numba-cuda, which the dev extra installs on Linux")
+    device = SimpleNamespace(compute_capability=(9, 0))
+    with patch("numba.cuda.dispatcher.get_current_device", return_value=device):
+        kernel = KERNELS[name]
+        return [cuda.compile_ptx(kernel.py_func, types, cc=(9, 0))[0] for types in signatures()[kernel]]
+
+
+def test_every_launched_kernel_is_covered():
+    assert set(signatures()) == set(KERNELS.values())
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_it_compiles_for_sm_90_with_no_floats(name):
+    for ptx in compiled(name):
+        assert ".target sm_90" in ptx and ".f64" not in ptx and ".f32" not in ptx
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_it_fits_a_block_of_1024_threads_without_spills(name, tmp_path):
+    folders = getattr(find_spec("nvidia"), "submodule_search_locations", [])
+    ptxas = need([tool for folder in folders for tool in Path(folder).glob("*/bin/ptxas")], "ptxas")[0]
+    for ptx in compiled(name):
+        (tmp_path / "kernel.ptx").write_text(ptx)
+        command = [ptxas, "-v", "-arch=sm_90", "--maxrregcount=64", "kernel.ptx"]
+        log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+        assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log

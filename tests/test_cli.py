@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import shared
+
+from explainer.cli import main
+
+
+@pytest.fixture
+def explainer(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("k4.txt").write_text("1 2\n1 3\n1 4\n2 3\n2 4\n3 4\n1 2\n")
+
+    def run(line, status=0):
+        assert main(line.split() if isinstance(line, str) else line) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_the_demo_names_its_backend_and_checks_itself(explainer):
+    out = explainer("demo").out
+    assert "11 triangles" in out and "Backend: " in out and "Plan check: ok" in out
+
+
+def test_doctor_says_how_to_get_what_is_missing(explainer):
+    backends = json.loads(explainer("doctor --json").out)["backends"]
+    assert backends["cpu"]["available"] and all(b["available"] or b["how_to_get"] for b in backends.values())
+
+
+@pytest.mark.parametrize(("name", "count"), [("facebook_combined", 1612010), ("soc-Slashdot0902", 602592)])
+def test_stdout_is_the_published_count_alone(explainer, name, count):
+    out, err = explainer(["triangles", str(shared(f"graphs/{name}.txt.gz"))])
+    assert out == f"{count}\n" and "backend: cpu" in err
+
+
+def test_triangles_are_listed_as_csv_or_npy(explainer):
+    assert json.loads(explainer("triangles k4.txt --list t.csv --json").out)["repeats_dropped"] == 1
+    explainer("triangles k4.txt --list t.npy")
+    assert Path("t.csv").read_text() == "x,y,z\n1,2,3\n1,2,4\n1,3,4\n2,3,4\n"
+    assert np.load("t.npy").tolist() == [[1, 2, 3], [1, 2, 4], [1, 3, 4], [2, 3, 4]]
+
+
+def test_join_prints_rows_and_says_what_it_dropped(explainer):
+    out, err = explainer("join k4.txt k4.txt k4.txt")
+    assert out.splitlines()[:2] == ["x,y,z", "1,2,3"] and "dropped 1 repeated row" in err
+    assert explainer("join k4.txt k4.txt k4.txt --count").out == "4\n"
+    assert json.loads(explainer("join k4.txt k4.txt k4.txt --json").out)["rows"][-1] == [2, 3, 4]
+
+
+@pytest.mark.parametrize("saved", ["plan.npz", "plan.json"])
+def test_a_saved_plan_verifies(explainer, saved):
+    assert "4 items, 2 blocks of 3" in explainer(f"plan k4.txt k4.txt k4.txt --unit 3 --out {saved}").out
+    assert "Plan check: ok" in explainer(f"verify {saved}").out
+    explainer(f"verify {saved} k4.txt k4.txt k4.txt")
+
+
+def test_a_failed_check_exits_1(explainer):
+    Path("f.json").write_text('{"total_work": 5}')
+    (finding,) = json.loads(explainer("verify f.json k4.txt --json", status=1).out)["findings"]
+    assert (finding["field"], finding["expected"], finding["found"]) == ("total_work", 4, 5)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("triangles absent.txt", "no such file"),
+        ("triangles .", "cannot be read"),
+        ("triangles k4.txt --list k4.txt", "is an input too"),
+        ("triangles k4.txt --list absent/t.csv", "cannot be written"),
+        ("plan k4.txt k4.txt", "one graph or the three tables"),
+        ("plan k4.txt --unit 0", "block_work_unit"),
+        ("verify k4.txt k4.txt", "must end in .npz or .json"),
+        ("verify bad.npz k4.txt", "not a .npz"),
+        ("verify bad.json k4.txt", "not valid JSON"),
+    ],
+)
+def test_bad_input_exits_2_with_a_message(explainer, line, message):
+    for name in ("bad.npz", "bad.json"):
+        Path(name).write_text("{")
+    out, err = explainer(line, status=2)
+    assert not out and message in err

@@ -1,0 +1,150 @@
+"""The kernels, case for case, on the simulator and on a device. With `-m gpu` this needs no greenlet."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from cases import EDGE_CASES, REFERENCE, ROOT, check_reference, check_run
+
+import explainer as ex
+from explainer import datasets, gpu, machines
+
+BACKENDS = ["simulator", pytest.param("cuda", marks=pytest.mark.gpu)]
+everywhere = pytest.mark.parametrize("backend", BACKENDS)
+all_kernels = pytest.mark.parametrize("kernels", gpu.KERNELS)
+
+
+@everywhere
+@all_kernels
+@pytest.mark.parametrize("name", REFERENCE)
+def test_every_array_equals_the_reference(name, kernels, backend):
+    assert check_reference(name, backend=backend, kernels=kernels, threads_per_block=16).backend == backend
+
+
+@everywhere
+@all_kernels
+@pytest.mark.parametrize("name", EDGE_CASES)
+def test_edge_cases(name, kernels, backend):
+    check_run(*EDGE_CASES[name], 7, backend=backend, kernels=kernels, threads_per_block=4)
+
+
+@everywhere
+@all_kernels
+@pytest.mark.parametrize(
+    ("unit", "threads"), [(1, 1), (1, 3), (5, 2), (64, 31), (50, 33), (70, 96), (1024, 1024), (2**70, 7)]
+)
+def test_any_unit_works_with_any_thread_count(unit, threads, kernels, backend):
+    relations = [list(relation) for relation in datasets.uniform(rows=45, keys=9)]
+    check_run(*relations, unit, backend=backend, kernels=kernels, threads_per_block=threads)
+
+
+@everywhere
+@all_kernels
+@pytest.mark.parametrize("budget", [1, 700])
+def test_waves_give_the_same_run(budget, kernels, backend):
+    check_reference("skewed", backend=backend, kernels=kernels, threads_per_block=4, memory_budget=budget)
+
+
+@everywhere
+@pytest.mark.parametrize("threads", [1, 2, 3, 8])
+def test_the_scan_is_right_at_any_length(threads, backend):
+    machine = machines.Simulator() if backend == "simulator" else machines.Device()
+    join = gpu.KernelJoin(machine, (ex.Relation([]),) * 3, 1, "plain", threads)
+    for length in (0, 1, 2, 3, 7, 8, 9, 63, 64, 65, 130):
+        values = np.random.default_rng(length).integers(0, 2**40, length)
+        prefix = machine.download(join.exclusive_scan(machine.upload(values), length))
+        assert prefix.tolist() == [0, *np.cumsum(values)]
+
+
+@everywhere
+def test_the_answer_functions_run_there(backend):
+    graph = datasets.karate_club()
+    relations = graph.relations()
+    assert ex.count_triangles(graph, backend=backend) == ex.count_join(*relations, backend=backend) == 45
+    assert np.array_equal(ex.list_triangles(graph, backend=backend), ex.list_triangles(graph, backend="cpu"))
+    batches = list(ex.iter_join(*relations, batch_rows=20, backend=backend))
+    assert np.array_equal(np.concatenate(batches), ex.triangle_join(*relations, backend=backend))
+    assert ex.triangle_join([], [], [], backend=backend).shape == (0, 3)
+
+
+@pytest.mark.gpu
+@all_kernels
+def test_a_large_graph_matches_the_cpu(kernels):
+    plan = ex.build_plan(*datasets.kronecker(14).relations())
+    run, cpu = ex.run_plan(plan, "cuda", kernels, memory_budget=1 << 24), ex.run_plan(plan, "cpu")
+    assert np.array_equal(run.triangles, cpu.triangles) and np.array_equal(
+        run.block_offsets, cpu.block_offsets
+    )
+
+
+@pytest.mark.gpu
+def test_a_device_counts_past_32_bits():
+    keys = np.indices((1700, 1700)).reshape(2, -1).T
+    assert ex.count_join(keys, keys, keys, backend="cuda") == 1700**3 > 2**32
+
+
+def test_no_work_means_no_count_or_write_launch():
+    run = ex.run_plan(ex.build_plan([(0, 1)], [], []), "simulator")
+    assert [launch.kernel for launch in run.launches] == ["plan_rows", "scan_tiles"]
+
+
+def test_the_run_holds_the_kernels_own_plan():
+    plan = ex.build_plan(*datasets.lesson_graph().relations())
+    spoilt = ex.WorkPlan(**vars(plan) | {"xy_yz_start": plan.xy_yz_start + 1})
+    assert np.array_equal(gpu.run_kernels(spoilt, threads_per_block=8).plan.xy_yz_start, plan.xy_yz_start)
+
+
+def test_a_plan_beyond_the_simulator_is_refused_at_once():
+    with pytest.raises(ex.InputError, match=r"too large to simulate.*backend='cpu'"):
+        ex.run_plan(ex.build_plan(*datasets.kronecker(15).relations()), "simulator")
+
+
+def test_a_driver_whose_launch_fails_is_no_gpu(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("unsupported PTX version")
+
+    monkeypatch.setattr(machines.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(machines.Device, "upload", fail)
+    monkeypatch.setattr(np, "row_stack", None, raising=False)
+    monkeypatch.delattr(np, "row_stack")
+    found = machines.find_gpu.__wrapped__()
+    assert not found.available and "unsupported PTX version" in found.detail
+    assert vars(np)["row_stack"] is np.vstack, "numba-cuda needs it to compile under NumPy 2.5"
+
+
+def run_python(code, **environment):
+    environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests")))}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_kernels_pass_on_numbas_simulator_without_our_simulators_packages():
+    code = """
+import sys
+sys.setswitchinterval(1e-5)  # That simulator busy-waits for its threads.
+sys.modules.update(dict.fromkeys(["greenlet", "bytecode", "tree_sitter", "ipywidgets", "nbval"]))
+from cases import *
+for name in REFERENCE:
+    assert check_reference(name, threads_per_block=4).backend == "numba-simulator"
+for case in EDGE_CASES.values():
+    check_run(*case, 7, threads_per_block=3, memory_budget=400)
+"""
+    run_python(code, NUMBA_ENABLE_CUDASIM="1")
+
+
+def test_our_simulator_works_beside_numbas():
+    code = "from cases import *; check_reference('clique', backend='simulator', threads_per_block=4)"
+    run_python(code, NUMBA_ENABLE_CUDASIM="1")
+
+
+def test_importing_the_package_loads_only_numpy():
+    code = """
+import sys
+before = set(sys.modules)
+import explainer
+loaded = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+assert {name for name in loaded if name[0] != "_"} <= {"explainer", "numpy"}, loaded
+"""
+    run_python(code)

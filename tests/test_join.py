@@ -1,0 +1,160 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+
+import networkx
+import numpy as np
+import pandas as pd
+import pytest
+from cases import EDGE_CASES, REFERENCE, TOP, as_tuples, check_reference, check_run, set_join
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import explainer as ex
+from explainer import datasets, gpu, machines, memory
+
+KEY_SETS = [range(4), range(9), [0, 1, 2, 2**31, TOP - 1, TOP]]
+joins = st.sampled_from(KEY_SETS).flatmap(
+    lambda keys: st.tuples(*[st.lists(st.tuples(*[st.sampled_from(keys)] * 2), max_size=30)] * 3)
+)
+
+
+@settings(max_examples=60)
+@given(joins, st.integers(1, 12), st.integers(1, 40), st.sampled_from(gpu.KERNELS), st.integers(0, 9))
+def test_the_simulator_agrees_with_sets(relations, unit, threads, kernels, seed):
+    check_run(*relations, unit, backend="simulator", kernels=kernels, threads_per_block=threads, seed=seed)
+
+
+@settings(max_examples=200)
+@given(joins, st.integers(1, 12))
+def test_the_cpu_agrees_with_sets(relations, unit):
+    expected = as_tuples(check_run(*relations, unit, backend="cpu").triangles)
+    assert as_tuples(ex.triangle_join(*relations)) == expected
+    assert ex.count_join(*relations) == len(expected)
+    batches = [as_tuples(batch) for batch in ex.iter_join(*relations, batch_rows=unit)]
+    assert batches == [expected[start : start + unit] for start in range(0, len(expected), unit)]
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_the_cpu_equals_the_reference(name):
+    check_reference(name, backend="cpu")
+
+
+@pytest.mark.parametrize("name", EDGE_CASES)
+def test_the_cpu_on_edge_cases(name):
+    check_run(*EDGE_CASES[name], 7, backend="cpu")
+
+
+def spread(relations):
+    return [np.asarray(relation) * np.uint32(2_654_435_761) for relation in relations]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: datasets.kronecker(12).relations(),
+        lambda: spread(datasets.kronecker(12).relations()),
+        lambda: datasets.uniform(300_000, 100_000),
+        lambda: spread(datasets.uniform(300_000, 100_000)),
+        lambda: datasets.hubs(100_000),
+        lambda: datasets.looped_star(100_000),
+        lambda: datasets.skewed(20_000, 3000, skew=1.2),
+    ],
+    ids=["marks", "numbered marks", "little work", "searches", "hubs", "star", "skew"],
+)
+def test_each_threaded_route_satisfies_the_oracle(make):
+    relations = make()
+    run = ex.run_plan(ex.build_plan(*relations, 1000), "cpu")
+    ex.verify_plan(run, *relations).raise_if_failed()
+    assert len(run.triangles) == ex.count_join(*relations) > 0
+    assert np.array_equal(np.concatenate(list(ex.iter_join(*relations, 50_001))), run.triangles)
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 200), st.floats(0, 1), st.integers(0, 99))
+def test_graph_counts_agree_with_networkx(nodes, density, seed):
+    graph = networkx.gnp_random_graph(nodes, density**3, seed)
+    assert ex.count_triangles(graph) == sum(networkx.triangles(graph).values()) // 3
+
+
+def test_the_threaded_word_count_agrees_with_the_join():
+    edges = datasets.kronecker_edges(15)
+    assert ex.count_triangles(edges) == ex.count_join(*ex.Graph(edges).relations())
+
+
+@pytest.mark.parametrize(
+    "ids", ["abcd", [-5, 0, 7, 2**40], [2**64 - k for k in (1, 2, 3, 4)], [1, "1", (1, 2), 2.5]]
+)
+def test_triangles_come_once_in_the_users_ids(ids):
+    edges = list(combinations(ids, 2))
+    found = ex.list_triangles(edges).tolist()
+    assert len(found) == 4 and set(map(frozenset, found)) == set(map(frozenset, combinations(ids, 3)))
+    assert ex.list_triangles([(b, a) for a, b in reversed(edges)] + edges[:1]).tolist() == found
+
+
+@pytest.mark.parametrize(
+    "ids", [["b", "a", "é"], [-1, 5, 2**33], [2**53, 2**53 + 1, 2**63 + 1], [-1, 2**63, 2**70]]
+)
+def test_other_keys_are_numbered_together_and_come_back(ids):
+    a, b, c = ids
+    xy, yz, xz = [(a, b), (b, b), (a, b)], [(b, c), (b, a)], [(a, c), (b, a), (b, c)]
+    assert as_tuples(ex.triangle_join(xy, yz, xz)) == set_join(xy, yz, xz)
+    assert [row for batch in ex.iter_join(xy, yz, xz, 2) for row in as_tuples(batch)] == set_join(xy, yz, xz)
+
+
+def test_mixed_signed_and_unsigned_columns_keep_large_ids_apart():
+    def frame(first, second):
+        return pd.DataFrame({"a": np.array(first, np.uint64), "b": np.array(second, np.int64)})
+
+    big = 2**53
+    rows = ex.triangle_join(frame([big, big + 1], [1, 1]), frame([1], [big + 1]), frame([big + 1], [big + 1]))
+    assert rows.tolist() == [[big + 1, 1, big + 1]]
+
+
+def test_one_iterator_may_stand_for_all_three():
+    edges = iter([(0, 1), (0, 2), (1, 2)])
+    assert ex.count_join(edges, edges, edges) == 1
+
+
+def test_several_threads_may_call_at_once():
+    graph = datasets.kronecker(13)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: len(ex.list_triangles(graph)), range(4))) == {ex.count_triangles(graph)}
+
+
+def test_a_result_too_large_for_memory_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda: 10**8)
+    keys = np.indices((300, 300)).reshape(2, -1).T
+    with pytest.raises(ex.InputError, match=r"27,000,000 rows would take 0.3 GB.*iter_join"):
+        ex.triangle_join(keys, keys, keys)
+    assert len(next(ex.iter_join(keys, keys, keys))) == 1_000_000
+
+
+def test_without_a_gpu_auto_simulates_a_lesson_and_no_more(monkeypatch):
+    monkeypatch.setattr(gpu, "find_gpu", lambda: machines.Availability(False, "none here"))
+    small = ex.run_plan(ex.build_plan(*datasets.les_miserables().relations()))
+    plan = ex.build_plan(*datasets.kronecker(10).relations())
+    large = ex.run_plan(plan)
+    assert (small.backend, small.reason, large.backend) == ("simulator", "none here", "cpu")
+    assert "too large to simulate" in large.reason
+    for ask in (lambda: ex.run_plan(plan, "cuda"), lambda: ex.count_triangles([(1, 2)], backend="cuda")):
+        with pytest.raises(ex.BackendError, match=r"none here.*cuda12"):
+            ask()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backend": "gpu"}, "unknown backend 'gpu'"),
+        ({"backend": "cpu", "kernels": "fast"}, "unknown kernels 'fast'"),
+        ({"threads_per_block": 0}, "threads_per_block .* from 1 to 1,024, not 0"),
+        ({"threads_per_block": 1025}, "threads_per_block"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ex.InputError, match=message):
+        ex.run_plan(ex.build_plan([], [], []), **options)
+
+
+def test_iter_join_checks_its_input_before_the_first_batch():
+    with pytest.raises(ex.InputError, match="batch_rows"):
+        ex.iter_join([], [], [], batch_rows=0)
