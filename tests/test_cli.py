@@ -82,3 +82,22 @@ def test_bad_input_exits_2_with_a_message(explainer, line, message):
         Path(name).write_text("{")
     out, err = explainer(line, status=2)
     assert not out and message in err
+
+
+def test_layout_prints_a_table_with_its_holes(explainer):
+    assert "(hole)" in explainer("layout hipResourceViewDesc --target x86_64-pc-windows-msvc").out
+    assert len(json.loads(explainer("layout cudaTextureDesc --target all --json").out)["layouts"]) == 9
+    assert "unspecified" in explainer("layout WcojTriangleHgWorkPlanU32").out
+    Path("two.rs").write_text("#[repr(C)] struct A { a: u8, b: u16 } struct B { a: u8 }")
+    out, err = explainer("layout two.rs")
+    assert "4 bytes" in out and "B has no repr(C)" in err
+    assert "did you mean" in explainer("layout cudaTexturDesc", status=2).err
+
+
+def test_compare_exits_by_what_it_found(explainer):
+    Path("count.h").write_text("#ifndef N\n#define N 1\n#endif")
+    Path("a.h").write_text('#include "count.h"\nstruct S { int a[N]; }; struct Alone { int a; };')
+    Path("a.rs").write_text("#[repr(C)] struct S { a: [i32; 2] }")
+    assert "Alone (only in C)" in explainer("compare a.h a.rs -D N=2 -I .").out
+    assert json.loads(explainer("compare a.h a.rs --json", status=1).out)["findings"][0]["field"] == "a"
+    assert "nothing was compared" in explainer("compare a.h a.rs --ignore S", status=2).err

@@ -65,8 +65,13 @@ def _version(package: str) -> str:
 def _backends() -> dict[str, dict[str, Any]]:
     import numba
 
+    from explainer.layouts.c.clang import HOW_TO_GET_CLANG, find_clang
     from explainer.machines import HOW_TO_GET_CUDA, find_gpu, uses_numba_simulator
 
+    try:
+        clang = True, find_clang().program
+    except ex.BackendError:
+        clang = False, "needed only to read C headers"
     missing = [name for name in ("greenlet", "bytecode") if _version(name) == "not installed"]
     is_set = uses_numba_simulator()
     found = {
@@ -78,6 +83,7 @@ def _backends() -> dict[str, dict[str, Any]]:
         ),
         "cuda": (*find_gpu(), HOW_TO_GET_CUDA),
         "numba-simulator": (is_set, "numba's own, without checks", "set NUMBA_ENABLE_CUDASIM=1"),
+        "clang": (*clang, HOW_TO_GET_CLANG),
     }
     return {
         name: {"available": available, "detail": detail, "how_to_get": None if available else how}

@@ -1,0 +1,139 @@
+"""The commands on struct layouts."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from explainer import layouts
+from explainer.cli.console import command, note, show, show_report
+from explainer.files.text import read_text
+from explainer.layouts import catalog
+from explainer.layouts.layout import Unspecified
+from explainer.report import InputError, unknown_name
+
+C_SUFFIXES = {".h": "c", ".c": "c", ".hpp": "c++", ".hh": "c++", ".cpp": "c++", ".cc": "c++", ".cuh": "c++"}
+
+
+def add_commands(commands: Any) -> None:
+    """Declare this file's commands."""
+    parser = command(commands, layout)
+    parser.add_argument(
+        "what", metavar="NAME|FILE", help="a struct of the catalog, or a Rust file, page or C header"
+    )
+    parser.add_argument(
+        "structs", metavar="STRUCT", nargs="*", help="which of the file's structs (default: all)"
+    )
+    _add_shared_options(parser)
+
+    parser = command(commands, compare)
+    parser.add_argument("header", metavar="HEADER", type=Path)
+    parser.add_argument("rust", metavar="RUST", type=Path)
+    many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+    parser.add_argument("--only", metavar="STRUCT", help="compare only these; * matches anything", **many)
+    parser.add_argument("--ignore", metavar="STRUCT", help="leave these out", **many)
+    parser.add_argument(
+        "--pair", metavar="C_NAME=RUST_NAME", help="structs that are named differently", **many
+    )
+    _add_shared_options(parser)
+
+
+def layout(options: Namespace) -> None:
+    """Show where a struct's fields and holes are."""
+    path, targets = Path(options.what), _targets(options)
+    if options.what in catalog.names():
+        entry = catalog.entry(options.what)
+        described = asdict(entry) | {"fields": [field._asdict() for field in entry.fields]}
+        try:
+            found = [catalog.layout(options.what, target) for target in targets]
+        except Unspecified as error:
+            return show(
+                options, f"{entry}\n\n{error}.", {"layouts": [], "entry": described, "errors": [str(error)]}
+            )
+        return show(
+            options, "\n\n".join(map(str, [*found, entry])), _as_data(found, []) | {"entry": described}
+        )
+    if not path.exists() and not path.suffix:
+        raise unknown_name("struct or file", options.what, catalog.names())
+    source = _read_c(path, options) if path.suffix.lower() in C_SUFFIXES else _read_rust(path, options)
+    found, errors = [], []
+    for target in targets:
+        for name in options.structs or [group[0] for group in source._records(target)]:
+            try:
+                found.append(source.layout(name, target))
+            except InputError as error:
+                errors.append(str(error))
+    if not found or (errors and options.structs):
+        raise InputError("\n".join(dict.fromkeys(errors)) or f"{path} declares no struct")
+    for message in dict.fromkeys(errors):
+        note(f"passed over: {message}")
+    return show(options, "\n\n".join(map(str, found)), _as_data(found, errors))
+
+
+def compare(options: Namespace) -> int:
+    """Check the structs of a Rust binding against its C header. Exits 1 on a mismatch."""
+    sides = _read_c(options.header, options), _read_rust(options.rust, options)
+    names = {c_name: rust_name for c_name, _, rust_name in (pair.partition("=") for pair in options.pair)}
+    report = layouts.compare(*sides, _targets(options), names, only=options.only, ignore=options.ignore)
+    return show_report(options, report)
+
+
+def _add_shared_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--target", metavar="T", action="extend", nargs="+", help="Rust triples, or all (default: the host)"
+    )
+    parser.add_argument(
+        "-I", dest="include_dirs", metavar="DIR", action="append", default=[], help="search for headers"
+    )
+    parser.add_argument(
+        "-D", dest="defines", metavar="NAME[=VALUE]", action="append", default=[], help="define a macro"
+    )
+    parser.add_argument("--language", choices=("c", "c++"), help="default: by the header's suffix")
+    parser.add_argument(
+        "--clang-arg", metavar="ARG", action="append", default=[], help="as in --clang-arg=-fshort-enums"
+    )
+    parser.add_argument("--features", metavar="A,B", help="the Cargo features that are on; '' for none")
+    parser.add_argument(
+        "--cfg", metavar="[!]FLAG", action="append", default=[], help="a cfg that holds, or with ! does not"
+    )
+    parser.add_argument("--encoding", default="utf-8", help="default: utf-8")
+
+
+def _targets(options: Namespace) -> list[str]:
+    asked = options.target or [layouts.host_target()]
+    return [target for name in asked for target in (layouts.TARGETS if name == "all" else [name])]
+
+
+def _read_c(path: Path, options: Namespace) -> layouts.CSource:
+    defines = {
+        name: value if sign else None for name, sign, value in (d.partition("=") for d in options.defines)
+    }
+    language = options.language or C_SUFFIXES.get(path.suffix.lower(), "c")
+    # As if clang had opened the file itself: its neighbours are found, and its errors carry its name.
+    name = path.name.replace("\\", "\\\\").replace('"', '\\"')
+    text = f'#line 1 "{name}"\n{read_text(path, options.encoding)}'
+    beside = ["-iquote", str(path.resolve().parent)]
+    return layouts.parse_c(text, options.include_dirs, defines, language, [*beside, *options.clang_arg])
+
+
+def _read_rust(path: Path, options: Namespace) -> layouts.RustSource:
+    features = None if options.features is None else options.features.replace(",", " ").split()
+    cfg = {flag.removeprefix("!"): not flag.startswith("!") for flag in options.cfg}
+    return layouts.parse_rust(read_text(path, options.encoding), features=features, cfg=cfg)
+
+
+def _as_data(found: list[layouts.Layout], errors: list[str]) -> dict[str, Any]:
+    def fields(one: layouts.Layout) -> list[dict[str, Any]]:
+        return [
+            {"name": f.name, "type": f.type_name, "offset": f.offset, "size": f.size, "bits": f.bits}
+            for f in one.fields
+        ]
+
+    return {
+        "layouts": [
+            {key: getattr(one, key) for key in ("name", "target", "size", "align")}
+            | {"fields": fields(one), "holes": list(map(asdict, one.holes))}
+            for one in found
+        ],
+        "errors": errors,
+    }

@@ -1,0 +1,23 @@
+"""Where the bytes of a `repr(C)` struct are on any target, and whether its C header agrees."""
+
+from explainer.layouts import catalog
+from explainer.layouts.c import CSource, parse_c
+from explainer.layouts.comparison import Difference, compare
+from explainer.layouts.layout import Field, Hole, Layout
+from explainer.layouts.rust import RustSource, parse_rust
+from explainer.layouts.targets import TARGETS, host_target
+
+__all__ = [
+    "TARGETS",
+    "CSource",
+    "Difference",
+    "Field",
+    "Hole",
+    "Layout",
+    "RustSource",
+    "catalog",
+    "compare",
+    "host_target",
+    "parse_c",
+    "parse_rust",
+]

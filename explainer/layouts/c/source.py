@@ -1,0 +1,132 @@
+"""A C header, compiled for each target when that target is first asked about."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+
+from explainer.layouts.c import probe
+from explainer.layouts.c.clang import CompileError, find_clang
+from explainer.layouts.c.tree import Record, Tree
+from explainer.layouts.layout import Layout
+from explainer.layouts.targets import TARGETS, Target, find_target
+from explainer.report import InputError, unknown_name
+
+# C11 at the least: cuda.h aligns CUtensorMap to 8 under C99 and to 128 after it.
+LANGUAGES = {"c": ("-x", "c", "-std=gnu17"), "c++": ("-x", "c++", "-std=gnu++17", "-fno-access-control")}
+
+
+def parse_c(
+    text: str,
+    include_dirs: Iterable[str | PathLike[str]] = (),
+    defines: Mapping[str, object] | None = None,
+    language: str = "c",
+    clang_args: Sequence[str] = (),
+) -> "CSource":
+    """Return the declarations in a C or C++ header. One that compiles for no target is an InputError.
+
+    `defines` maps each macro to its value, or to None to define it with none.
+
+    >>> c = parse_c("typedef struct { long x, y; } Point;")
+    >>> c.layout("Point", "x86_64-pc-windows-msvc").size
+    8
+    """
+    if not isinstance(text, str):
+        raise InputError(f"parse_c takes the text of a header, not {type(text).__name__}")
+    if language not in LANGUAGES:
+        raise unknown_name("language", language, LANGUAGES)
+    folders = [
+        Path(f).resolve()
+        for f in ([include_dirs] if isinstance(include_dirs, str | PathLike) else include_dirs)
+    ]
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"the include folder {folder} does not exist")
+    macros = [
+        f"-D{name}" if value is None else f"-D{name}={int(value) if isinstance(value, bool) else value}"
+        for name, value in (defines or {}).items()
+    ]
+    return CSource(
+        text.removeprefix("\ufeff"),
+        [*LANGUAGES[language], *(f"-I{f}" for f in folders), *macros, *clang_args],
+    )
+
+
+class CSource:
+    """What `parse_c` returns."""
+
+    def __init__(self, text: str, arguments: list[str]) -> None:
+        self._text, self._arguments, self._clang = text, arguments, find_clang()
+        self._needs_libc: dict[str, bool] = {}
+        self._declared: dict[str, dict[str, Record]] = {}
+        self._layouts: dict[str, dict[str, Layout]] = {}
+        errors = []
+        for target in (None, *TARGETS):  # A header for Windows alone is no fault on Linux.
+            try:
+                self.names = tuple(self._records_by_name(find_target(target)))
+                """The structs and unions, by tag and by typedef, on the host or the first target that compiles."""
+                return
+            except CompileError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def layout(self, name: str, target: str | None = None) -> Layout:
+        """Return the layout of a struct or union, by its tag or a typedef, on a target or else on the host."""
+        found = find_target(target)
+        records = self._records_by_name(found)
+        name = name.removeprefix("struct ").removeprefix("union ")
+        if name not in records:
+            raise unknown_name(f"complete struct on {found.name}", name, records)
+        if not records[name].is_plain:
+            raise InputError(f"{name} has base classes or virtual functions, so it is no C struct")
+        if found.name not in self._layouts:
+            self._layouts[found.name] = {}
+            # One run serves the whole header. If one odd struct stops it, each is asked about alone.
+            with suppress(CompileError):
+                self._measure({name: record for name, record in records.items() if record.is_plain}, found)
+        if name not in self._layouts[found.name]:
+            self._measure({name: records[name]}, found)
+        return self._layouts[found.name][name]
+
+    def _records(self, target: str) -> list[tuple[str, ...]]:
+        """Return the names of each struct and union."""
+        groups: dict[Record, list[str]] = {}
+        for name, record in self._records_by_name(find_target(target)).items():
+            groups.setdefault(record, []).append(name)
+        return [tuple(group) for group in groups.values()]
+
+    def _records_by_name(self, target: Target) -> dict[str, Record]:
+        if target.name not in self._declared:
+            dump, _ = self._compile(target, "", ("-fsyntax-only", "-Xclang", "-ast-dump=json"))
+            try:
+                records = [record for record in Tree(dump).records if record.is_defined]
+            except RecursionError:
+                raise InputError("the header is nested too deeply to read") from None
+            named = {name: record for record in records for name in record.spellings}
+            named.pop("max_align_t", None)  # clang's own, from stddef.h.
+            self._declared[target.name] = named
+        return self._declared[target.name]
+
+    def _measure(self, records: dict[str, Record], target: Target) -> None:
+        questions = probe.Probe(target)
+        builders = {name: questions.ask(name, record) for name, record in records.items()}
+        questions.read(*self._compile(target, questions.source(), probe.ARGUMENTS))
+        self._layouts[target.name] |= {name: build() for name, build in builders.items()}
+
+    def _compile(self, target: Target, suffix: str, arguments: Sequence[str]) -> tuple[str, str]:
+        def run(with_libc: bool) -> tuple[str, str]:
+            result = self._clang.run(self._text + suffix, target, [*self._arguments, *arguments], with_libc)
+            self._needs_libc[target.name] = with_libc
+            return result
+
+        if target.name in self._needs_libc:
+            return run(self._needs_libc[target.name])
+        try:
+            return run(with_libc=False)
+        except CompileError:
+            if "include" not in self._text or target.os not in ("linux", "macos"):
+                raise
+        return run(with_libc=True)
+
+    def __repr__(self) -> str:
+        return f"C source of {', '.join(self.names[:8]) or 'no struct'}{', …' if len(self.names) > 8 else ''}"

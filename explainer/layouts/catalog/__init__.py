@@ -1,0 +1,102 @@
+"""Five structs that describe GPU work. They are Rust declarations, read by the same parser as yours."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from explainer.layouts.catalog.traits import Trait, explain_traits
+from explainer.layouts.layout import Layout, Unspecified
+from explainer.layouts.rust import RustSource, parse_rust
+from explainer.layouts.targets import TARGETS
+from explainer.report import unknown_name
+from explainer.tables import ShownAsTable, Table
+
+__all__ = ["Entry", "entry", "layout", "names", "source"]
+
+
+class Described(NamedTuple):
+    """A field as it is declared."""
+
+    name: str
+    type_name: str
+    description: str
+
+
+@dataclass(frozen=True, repr=False)
+class Entry(ShownAsTable):
+    """What a struct is for, what its fields mean, and which traits it has."""
+
+    name: str
+    description: str
+    fields: tuple[Described, ...]
+    traits: Mapping[str, Trait]
+
+    def _table(self) -> Table:
+        by_reason: dict[tuple[bool, str], list[str]] = {}
+        for name, trait in self.traits.items():
+            by_reason.setdefault((trait.holds, trait.reason), []).append(name)
+        notes = [
+            f"{', '.join(names) if holds else 'Not ' + ' or '.join(names)}: {reason}."
+            for (holds, reason), names in by_reason.items()
+        ]
+        return Table(f"{self.name}. {self.description}", ("field", "type", "meaning"), self.fields, notes)
+
+
+@cache
+def source() -> RustSource:
+    """Return the catalog as a parsed source, for `compare`."""
+    return parse_rust(files(__name__).joinpath("structs.rs").read_text("utf-8"))
+
+
+def names() -> tuple[str, ...]:
+    """Return the names of the five structs."""
+    return source().names
+
+
+def layout(name: str, target: str | None = None) -> Layout:
+    """Return a struct's layout on a target, or else on the host.
+
+    >>> layout("DML_BINDING_TABLE_DESC", "i686-unknown-linux-gnu").size
+    20
+    """
+    found = source().layout(name, target)
+    return Layout(found.name, found.target, found.size, found.align, found.fields)
+
+
+def entry(name: str) -> Entry:
+    """Return a struct's description, fields and traits.
+
+    >>> entry("cudaTextureDesc").traits["Hash"].holds
+    False
+    """
+    from explainer.layouts.rust.syntax import attributed, name_of, part, text_of
+
+    if name not in names():
+        raise unknown_name("struct", name, names())
+    (item,) = source()._index.types[(name,)]
+    nodes = [node for node, _ in attributed(part(item.node, "body"))]
+    fields = tuple(
+        Described(name_of(node), text_of(part(node, "type")), _doc_comment(node)) for node in nodes
+    )
+    derived = [
+        trait
+        for found in re.findall(r"derive\((.*?)\)", " ".join(map(text_of, item.attributes)))
+        for trait in found.split(", ")
+    ]
+    written = re.findall(rf"impl (!?\w+) for {name}\b", text_of(item.node.parent))
+    try:
+        traits = explain_traits(layout(name, TARGETS[0]), derived + written)
+    except Unspecified:
+        traits = {}  # Its page lists none.
+    return Entry(name, _doc_comment(item.node), fields, traits)
+
+
+def _doc_comment(node: Any) -> str:
+    lines: list[str] = []
+    while (node := node.prev_named_sibling) and node.type in ("attribute_item", "line_comment"):
+        if (text := node.text.decode()).startswith("///"):
+            lines.insert(0, text.removeprefix("///").strip())
+    return " ".join(lines)

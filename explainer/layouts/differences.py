@@ -1,0 +1,270 @@
+"""How two layouts of one struct differ, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import prod
+from typing import NamedTuple
+
+from explainer.layouts.layout import Field, Layout, Scalar, Type, innermost
+from explainer.layouts.pairing import FILLER, UNION_MEMBER, Pairing, pair_fields
+from explainer.tables import counted
+
+FOLLOWS_POINTER = ("pointer", "size_t", "ssize_t", "ptrdiff_t", "intptr_t", "uintptr_t", "usize", "isize")
+NAMED_IN_FULL = 8
+
+
+class Fault(NamedTuple):
+    """One difference. `path` is the field within the struct, or empty for the struct itself."""
+
+    kind: str
+    path: str
+    message: str
+
+
+@dataclass
+class Differ:
+    """Compares layouts on one target. `first` and `second` are what the messages call the two sides."""
+
+    first: str
+    second: str
+    checks_alignment: bool = True
+    reached: set[str] = field(default_factory=set)
+    """The nested structs that were compared through a field."""
+    remarks: list[str] = field(default_factory=list)
+    _known: dict[tuple[int, int], tuple[Layout, Layout, list[Fault]]] = field(default_factory=dict)
+
+    def faults(self, first: Layout, second: Layout) -> list[Fault]:
+        """Return the differences, causes before their effects."""
+        if (id(first), id(second)) not in self._known:
+            self.reached |= {first.name, second.name}
+            pairing = pair_fields(first, second)
+            self.reached |= {layout.name for layout in pairing.opened}
+            causes = [*self._unpaired(pairing, first, second), *self._swapped(pairing)]
+            for pair in pairing.pairs:
+                causes += self._field(*pair)
+            faults = [*causes, *self._offsets(pairing, causes)]
+            faults += self._whole(first, second, faults)
+            self._known[id(first), id(second)] = first, second, faults[:50]
+        return self._known[id(first), id(second)][2]
+
+    def _both(self, first: object, second: object) -> str:
+        return f"{first} in {self.first} and {second} in {self.second}"
+
+    def _unpaired(self, pairing: Pairing, first: Layout, second: Layout) -> Iterator[Fault]:
+        sides = [(pairing.only_first, self.first, first), (pairing.only_second, self.second, second)]
+        for position, (alone, here, layout) in enumerate(sides):
+            across, there, _ = sides[1 - position]
+            # Its bytes are accounted for if the other side has storage there, or it is one more view of a union.
+            cover = [
+                *across,
+                *(
+                    pair[1 - position]
+                    for pair in pairing.pairs
+                    if pair[position].bits and not pair[1 - position].bits
+                ),
+            ]
+            views = [pair[position] for pair in pairing.pairs]
+            for member in alone:
+                is_view = any(member.overlaps(other) for other in views if not other.bits)
+                if not member.size or (FILLER.fullmatch(member.name) and not member.bits):
+                    continue
+                if member.bits and not is_view and not _is_covered(member, cover):
+                    message = f"{here} keeps this bit-field at {_place(member)}, where {there} has no storage for it"
+                    yield Fault("bit-field", member.name, f"{message}. {_bit_field_rule(layout)}")
+                elif not member.bits and not any(other.bits and member.overlaps(other) for other in across):
+                    if is_view or _is_covered(member, cover):
+                        self.remarks.append(
+                            f"{layout.name}.{member.name} (only its bytes: {there} has no such field)"
+                        )
+                    else:
+                        message = f"{there} lacks this field of {here}'s, {member.type_name} at offset {member.offset}"
+                        yield Fault("extra-field" if position else "missing-field", member.name, message)
+
+    def _swapped(self, pairing: Pairing) -> Iterator[Fault]:
+        sized = [pair for pair in pairing.pairs if pair[0].size and pair[1].size]
+        for (a, a_there), (b, b_there) in pairwise(sized):
+            if a.offset < b.offset and a_there.offset > b_there.offset:
+                order = self._both(f"before {b.name}", "after it")
+                yield Fault("field-order", a.name, f"it comes {order}: the fields are swapped")
+
+    def _field(self, first: Field, second: Field) -> Iterator[Fault]:
+        if first.bits or second.bits:
+            yield from self._bit_field(first, second)
+            return
+        if UNION_MEMBER in second.type_name + first.type_name:
+            return  # bindgen gives each member of such a union no size, and keeps the bytes in one more field.
+        (one, lengths), (other, other_lengths) = _unwrapped(first.type, second.type)
+        types = f"{self._both(_described(first), _described(second))}"
+        if first.size != second.size:
+            inner = self._nested(first, one, other)
+            yield from inner
+            if not inner or lengths != other_lengths:
+                cause = _width_cause(one, other, lengths, other_lengths)
+                yield Fault("field-size", first.name, f"it is {types}. {cause}".strip())
+        elif not first.size or _is_blob(one, lengths, first) or _is_blob(other, other_lengths, second):
+            return
+        elif isinstance(one, Layout) and isinstance(other, Layout) and prod(lengths) == prod(other_lengths):
+            yield from self._nested(first, one, other)
+        elif isinstance(one, Scalar) and isinstance(other, Scalar):
+            if (one.kind == "float") != (other.kind == "float"):
+                yield Fault(
+                    "field-type", first.name, f"it is {types}: the same width, but only one is a float"
+                )
+            elif one.size != other.size or (len(lengths) == len(other_lengths) and lengths != other_lengths):
+                yield Fault(
+                    "field-type", first.name, f"it is {types}: the same bytes, cut into other elements"
+                )
+        else:
+            self.remarks.append(f"the inside of {first.name} ({types})")
+
+    def _nested(self, outer: Field, one: Type, other: Type) -> list[Fault]:
+        if not (isinstance(one, Layout) and isinstance(other, Layout)):
+            return []
+        return [
+            fault._replace(path=f"{outer.name}.{fault.path}".strip(".")) for fault in self.faults(one, other)
+        ]
+
+    def _bit_field(self, first: Field, second: Field) -> Iterator[Fault]:
+        (start, end), (other_start, other_end) = _bit_span(first), _bit_span(second)
+        if first.bits and second.bits:
+            is_same, cause = (start, end) == (other_start, other_end), ""
+        else:
+            # A whole integer may stand for the bit-field that starts it.
+            is_same = start == other_start and (end <= other_end if first.bits else other_end <= end)
+            cause = ". Bit-fields share their storage, so each cannot be a whole integer of its own"
+        if not is_same:
+            yield Fault(
+                "bit-field", first.name, f"it is at {self._both(_place(first), _place(second))}{cause}"
+            )
+
+    def _offsets(self, pairing: Pairing, causes: list[Fault]) -> Iterator[Fault]:
+        moved = [(a, b) for a, b in pairing.pairs if a.offset != b.offset and not (a.bits or b.bits)]
+        moved = [(a, b) for a, b in moved if a.size or b.size or innermost(a.type)[1]]
+        if not moved:
+            return
+        (first, second), later = moved[0], [pair[0].name for pair in moved[1:]]
+        bit_fields = [m for m in (*pairing.only_first, *(pair[0] for pair in pairing.pairs)) if m.bits]
+        if causes:
+            cause = f"That follows from {causes[0].path}"
+        elif first.align != second.align and not any(
+            m.end > min(first.offset, second.offset) - 8 for m in bit_fields
+        ):
+            cause = (
+                f"It is aligned to {self._both(first.align, second.align)}: {_alignment_cause(first, second)}"
+            )
+        elif any(member.offset < first.offset for member in bit_fields):
+            cause = (
+                "It follows bit-fields, whose storage unit MSVC keeps to themselves and other compilers share"
+            )
+        else:
+            cause = "The padding before it differs"
+        message = f"its offset is {self._both(first.offset, second.offset)}. {cause}"
+        if later:
+            more = f" and {len(later) - NAMED_IN_FULL} more" if len(later) > NAMED_IN_FULL else ""
+            message += f". Also out of place: {', '.join(later[:NAMED_IN_FULL])}{more}"
+        yield Fault("field-offset", first.name, message)
+
+    def _whole(self, first: Layout, second: Layout, faults: list[Fault]) -> list[Fault]:
+        found = []
+        follows = f"That follows from {faults[0].path}" if faults else None
+        if self.checks_alignment and first.align != second.align:
+            stricter, name = (first, self.first) if first.align > second.align else (second, self.second)
+            widest = max(stricter.fields, key=lambda member: member.align, default=None)
+            if any(member.bits for member in stricter.fields) and not faults:
+                cause = f"In {name} a bit-field's declared type counts; match it with repr(align({stricter.align}))"
+            elif widest is None or widest.align < stricter.align:
+                cause = (
+                    f"{name} asks for more than its fields need; both sides must say align({stricter.align})"
+                )
+            else:
+                cause = (
+                    follows
+                    or f"{name} aligns {widest.name} to {widest.align}, and the other side is packed or looser there"
+                )
+            found.append(
+                Fault("alignment", "", f"it is aligned to {self._both(first.align, second.align)}. {cause}")
+            )
+        if first.size != second.size:
+            cause = follows or (
+                "That follows from the alignment"
+                if found
+                else "The fields agree, so the padding at the end differs"
+            )
+            found.append(
+                Fault("size", "", f"it is {self._both(counted(first.size, 'byte'), second.size)}. {cause}")
+            )
+        return found
+
+
+def _unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
+    """Look through arrays, and through a struct of one field where the other side has no struct."""
+    sides = [innermost(first), innermost(second)]
+    for position in (0, 1):
+        kind, lengths = sides[position]
+        while isinstance(kind, Layout):
+            real = [member for member in kind.fields if member.size]
+            is_wrapper = len(real) == 1 and real[0].size == kind.size and not real[0].bits
+            if not is_wrapper or (isinstance(sides[1 - position][0], Layout) and real[0].name != "0"):
+                break
+            kind, more = innermost(real[0].type)
+            sides[position] = kind, (lengths := lengths + more)
+    return sides
+
+
+def _is_blob(kind: Type, lengths: tuple[int, ...], member: Field) -> bool:
+    is_bytes = isinstance(kind, Scalar) and (kind.kind == "opaque" or (kind.size == 1 and bool(lengths)))
+    return is_bytes or "Opaque" in member.type_name or bool(FILLER.fullmatch(member.name))
+
+
+def _described(member: Field) -> str:
+    return f"{member.type_name} ({counted(member.size, 'byte')})"
+
+
+def _width_cause(one: Type, other: Type, lengths: tuple[int, ...], other_lengths: tuple[int, ...]) -> str:
+    if lengths != other_lengths and one.size == other.size:
+        return "The array lengths differ: if a macro or a constant sets one, build both sides with the same value"
+    if not (isinstance(one, Scalar) and isinstance(other, Scalar)):
+        return ""
+    names = {one.name.removeprefix("unsigned "), other.name.removeprefix("unsigned ")}
+    if names & {"long", "c_long", "c_ulong"}:
+        return "C's long is 8 bytes on 64-bit Linux and macOS, and 4 on Windows and 32-bit targets; c_long follows it"
+    if "bool" in (one.kind, other.kind):
+        return "A bool is one byte, and many C APIs use a wider integer for true and false"
+    if names & set(FOLLOWS_POINTER) or "pointer" in (one.kind, other.kind):
+        return "Pointers, size_t and usize change width with the target, and fixed-width integers do not"
+    if one.name.startswith("enum") or other.is_closed:
+        return "A C enum is as wide as an int unless its values, packing or an underlying type say otherwise"
+    return "The two types have different widths on this target"
+
+
+def _alignment_cause(first: Field, second: Field) -> str:
+    if any(member.align < member.type.align for member in (first, second)):
+        return "one side is packed more tightly than the other"
+    if any(member.align > member.type.align for member in (first, second)):
+        return "one side has an alignment attribute on it"
+    return "its two types are aligned differently"
+
+
+def _bit_field_rule(layout: Layout) -> str:
+    if "windows" in layout.target:
+        return "MSVC starts a new storage unit whenever the declared type changes size"
+    return "A bit-field that would cross a boundary of its declared type moves to the next"
+
+
+def _bit_span(member: Field) -> tuple[int, int]:
+    first, width = member.bits or (0, 8 * member.size)
+    return 8 * member.offset + first, 8 * member.offset + first + width
+
+
+def _place(member: Field) -> str:
+    start, end = _bit_span(member)
+    return f"bits {start} to {end - 1}"
+
+
+def _is_covered(member: Field, storage: list[Field]) -> bool:
+    reached = member.offset
+    for other in sorted(storage, key=lambda other: other.offset):
+        if other.offset <= reached:
+            reached = max(reached, other.end)
+    return reached >= member.end
