@@ -23,8 +23,8 @@ MEMORY_BUDGET = 1 << 30
 BYTES_AN_ITEM = 24
 BYTES_A_BLOCK = 16
 # In the steps that `simulated_steps` counts: a few seconds, and a few minutes.
-LESSON_STEPS = 1_500_000
-MAX_SIMULATED_STEPS = 100_000_000
+LESSON_STEPS = 600_000
+MAX_SIMULATED_STEPS = 30_000_000
 
 
 def run_kernels(

@@ -29,6 +29,7 @@ class Allocator:
         self._scheduler, self._recorder = scheduler, scheduler.recorder
         self._dynamic = device_array(dynamic_bytes, np.uint8)
         self._shared: dict[tuple[int, np.dtype[Any]], Array] = {}
+        self._calls: dict[tuple[Any, ...], Array] = {}
         self._shared_buffers = [self._dynamic]
         self._static_bytes = 0
         self._declared: dict[int, tuple[str, tuple[int, ...]]] = {}
@@ -47,13 +48,18 @@ class Allocator:
 
     def shared(self, shape: Any, dtype: Any, alignment: int | None = None) -> Array:
         """`cuda.shared.array`: one array a block for each call in the source. Shape 0 means dynamic."""
-        frame, dtype = _getframe(1), np.dtype(dtype)
+        frame = _getframe(1)
+        call = id(frame.f_code) + frame.f_lasti, shape, dtype
+        if call in self._calls:  # Every thread makes it.
+            return self._calls[call]
+        dtype = np.dtype(dtype)
         name, shape = self._declare(frame, shape)
         key = instruction(frame), dtype
         if key not in self._shared:
             self._shared[key] = Array(
                 self._dynamic_view(name, dtype) if shape == (0,) else self._static(name, shape, dtype, frame)
             )
+        self._calls[call] = self._shared[key]
         return self._shared[key]
 
     def local(self, shape: Any, dtype: Any, alignment: int | None = None) -> Array:

@@ -8,6 +8,7 @@ different word that it needs from the busiest of 32 banks. Caches, latency and a
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from itertools import zip_longest
 
 from explainer.simulator.trace import WARP, Site
@@ -107,8 +108,8 @@ class Cost(ShownAsTable, Mapping[str, ArrayCost]):
                     array.requests += 1
                     if array.space == "global":
                         array.sectors += len({offset // SECTOR_BYTES for offset in offsets})
-                    elif max(offsets) - min(offsets) + itemsize > BANKS * BANK_BYTES:
-                        array.bank_conflicts += _bank_conflicts(offsets, itemsize)
+                    else:
+                        array.bank_conflicts += _bank_conflicts(frozenset(offsets), itemsize)
             site.lanes.clear()
 
     def _table(self) -> Table:
@@ -124,7 +125,8 @@ class Cost(ShownAsTable, Mapping[str, ArrayCost]):
         return Table(f"Cost (a model): {totals}", header, rows)
 
 
-def _bank_conflicts(offsets: set[int], itemsize: int) -> int:
+@lru_cache(maxsize=1024)
+def _bank_conflicts(offsets: frozenset[int], itemsize: int) -> int:
     words = {(offset + part) // BANK_BYTES for offset in offsets for part in range(0, itemsize, BANK_BYTES)}
     turns = max(Counter([word % BANKS for word in words]).values())
     return turns - -(-len(words) // BANKS)

@@ -58,7 +58,7 @@ def simulate(
     from explainer.simulator.allocations import MAX_SHARED_BYTES, Allocator
     from explainer.simulator.intrinsics import Cuda
     from explainer.simulator.loops import StepCounter
-    from explainer.simulator.rebuild import KernelRebuilder, python_function
+    from explainer.simulator.rebuild import Rebuilder, python_function
     from explainer.simulator.scheduler import Scheduler, Stop
 
     function = python_function(kernel)
@@ -92,7 +92,7 @@ def simulate(
         raise Stop
 
     counter = StepCounter(whole_number("step_limit", step_limit, low=0), exceeded)
-    rebuilder = KernelRebuilder(counter, Cuda(scheduler, allocator), allocator)
+    rebuilder = Rebuilder(counter, Cuda(scheduler, allocator), allocator)
     scheduler.kernel_files = rebuilder.files
     rebuilt, values = rebuilder.function(function), allocator.arguments(arguments)
     not_checked = [f"{kind} (ignored)" for kind in waived]

@@ -2,6 +2,7 @@
 
 Every loop jumps backwards, so a call goes in before each such jump. Working on bytecode needs no source file.
 The calls are spelt as operators on a constant, since those instructions are the same in every Python version.
+Products, powers and shifts are wrapped to 64 bits in the same way, as compiled code wraps them.
 """
 
 from collections.abc import Callable
@@ -37,20 +38,20 @@ class StepCounter:
         return value
 
 
-def counting(code: CodeType, counter: StepCounter, wrap_integers: bool) -> CodeType:
+def counting(code: CodeType, counter: StepCounter) -> CodeType:
     """Return `code`, and the functions defined in it, with each loop stepping `counter`."""
-    marked = _marked(code, code.co_filename, wrap_integers)
+    marked = _marked(code, code.co_filename)
 
     def bind(constant: Any) -> Any:
         if isinstance(constant, CodeType):
-            return counting(constant, counter, wrap_integers)
+            return counting(constant, counter)
         return counter if isinstance(constant, str) and constant == PLACEHOLDER else constant
 
     return marked.replace(co_consts=tuple(map(bind, marked.co_consts)))
 
 
 @lru_cache(maxsize=256)
-def _marked(code: CodeType, _file: str, wrap_integers: bool) -> CodeType:
+def _marked(code: CodeType, _file: str) -> CodeType:
     """The file is part of the cache's key, because equal code objects may come from different files."""
     program = Bytecode.from_code(code)
     marked: list[Any] = []
@@ -62,7 +63,7 @@ def _marked(code: CodeType, _file: str, wrap_integers: bool) -> CodeType:
         if "JUMP_BACKWARD" in step.name:
             marked += [load, *(Instr(name, location=step.location) for name in ("UNARY_NEGATIVE", "POP_TOP"))]
         marked.append(step)
-        if wrap_integers and step.name == "BINARY_OP" and step.arg in GROWING:
+        if step.name == "BINARY_OP" and step.arg in GROWING:
             marked += [load, Instr("BINARY_OP", BinaryOp.MATRIX_MULTIPLY, location=step.location)]
     program[:] = marked
     return program.to_code()

@@ -140,6 +140,7 @@ class Memory:
                 # A device allocation starts on a sector, wherever the host's copy happens to lie.
                 base = self.addresses.start if isinstance(self.addresses, range) else min(self.addresses)
                 self.recorder.cost._watch(sites[key], base, self.values.itemsize)
+        sites[id(frame.f_code) + frame.f_lasti] = sites[key]  # What `load` and `store` look for first.
         return sites[key]
 
 

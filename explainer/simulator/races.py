@@ -36,8 +36,9 @@ class Shadow:
 
     def change(self, kind: str, address: int, access: Access) -> None:
         """Check and record a write or an atomic."""
+        if address in self._changed or address in self._recent_reads or address in self._earlier["read"]:
+            self._check(kind, address, access)
         self._changed.add(address)
-        self._check(kind, address, access)
         by_thread, number = self._recent[kind][address], access[1].number
         if kind == "write" and number in by_thread and by_thread[number][4] != access[4]:
             by_thread[~number] = by_thread[number]  # Proof that this thread wrote two values.

@@ -29,24 +29,26 @@ REFUSED_INSTRUCTIONS = {
 
 
 class Rebuilder:
-    """Copies a function, and the functions that it calls, with their loops counted."""
+    """Copies a kernel and what it calls, with loops counted and numba.cuda swapped for the simulator's."""
 
-    wraps_integers = False
-
-    def __init__(self, counter: StepCounter) -> None:
-        self._counter = counter
+    def __init__(self, counter: StepCounter, cuda: Cuda, allocator: Allocator) -> None:
+        self._counter, self._cuda, self._allocator = counter, cuda, allocator
         self._rebuilt: dict[FunctionType, FunctionType] = {}
         self.files: set[str] = set()
+        # For `from numba.cuda import syncthreads`, under whatever name.
+        real = vars(sys.modules["numba.cuda"]) if "numba.cuda" in sys.modules else {}
+        self._cuda_names = {id(value): name for name, value in real.items() if callable(value)}
 
     def function(self, original: FunctionType) -> FunctionType:
         """Return the copy of one function."""
         if original in self._rebuilt:
             return self._rebuilt[original]
         code = original.__code__
+        _refuse_uncompilable(code)
         self.files.add(code.co_filename)
         names = {"__builtins__": builtins, "__name__": original.__module__}
         cells = tuple(CellType() for _ in code.co_freevars)
-        copy = FunctionType(counting(code, self._counter, self.wraps_integers), names, None, None, cells)
+        copy = FunctionType(counting(code, self._counter), names, None, None, cells)
         copy.__defaults__, copy.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
         self._rebuilt[original] = copy  # Before its names are filled in, since it may call itself.
         used = dict.fromkeys(step.argval for step in instructions(code) if step.opname == "LOAD_GLOBAL")
@@ -61,28 +63,6 @@ class Rebuilder:
 
     def translate(self, name: str, value: Any) -> Any:
         """Return what the copy finds under `name`."""
-        return self.function(value) if isinstance(value, FunctionType) else value
-
-
-class KernelRebuilder(Rebuilder):
-    """Also swaps numba.cuda, under whatever name it was imported, for the simulator's."""
-
-    wraps_integers = True
-
-    def __init__(self, counter: StepCounter, cuda: Cuda, allocator: Allocator) -> None:
-        super().__init__(counter)
-        self._cuda, self._allocator = cuda, allocator
-        real = sys.modules.get("numba.cuda")
-        self._cuda_names = (
-            {id(value): name for name, value in vars(real).items() if callable(value)} if real else {}
-        )
-
-    def function(self, original: FunctionType) -> FunctionType:
-        if original not in self._rebuilt:
-            _refuse_uncompilable(original.__code__)
-        return super().function(original)
-
-    def translate(self, name: str, value: Any) -> Any:
         if isinstance(value, ModuleType):
             return self._cuda if value.__name__ == "numba.cuda" else _Module(value, self.translate)
         if isinstance(value, np.ndarray):

@@ -1,12 +1,15 @@
 """Run one block: each thread is a greenlet that runs until it must wait for others."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from math import prod
+from operator import attrgetter
 from random import Random
+from traceback import walk_stack
 from types import FrameType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from greenlet import getcurrent, greenlet
@@ -32,10 +35,11 @@ class Dim3:
     z: int = 1
 
 
-class Wait(NamedTuple):
+@dataclass(slots=True)
+class Wait:
     """A thread at a barrier or a warp operation. Threads with one `meeting` wait for each other."""
 
-    meeting: tuple[Any, ...]
+    meeting: Hashable
     mask: int | None
     value: Any
     combine: Combine
@@ -51,7 +55,7 @@ class Scheduler:
         self.block_index, self.thread_index = Dim3(), Dim3()
         self._random = None if seed is None else Random(seed)
         self._coordinates = [_coordinates(number, block) for number in range(prod(block))]
-        self._sites: dict[int, Site] = {}
+        self._places: dict[tuple[int, ...], tuple[Site, Hashable]] = {}
         self._main = getcurrent()
         self.kernel_files: set[str] = set()
 
@@ -64,13 +68,14 @@ class Scheduler:
         at = self.block_index.x, self.block_index.y, self.block_index.z = _coordinates(number, self._grid)
         block = _shown(at, self._grid)
         threads = [Thread(block, _shown(at, self._block), n) for n, at in enumerate(self._coordinates)]
-        fibers = [greenlet(lambda _: self._run_thread(kernel, arguments)) for _ in threads]
+        body = partial(self._run_thread, kernel, arguments)
+        fibers = [greenlet(body) for _ in threads]
         ready: dict[Thread, Any] = dict.fromkeys(threads)
         waiting: dict[Thread, Wait] = {}
         index = self.thread_index
         try:
             while ready:
-                for thread in self._shuffled(sorted(ready, key=lambda thread: thread.number)):
+                for thread in self._shuffled(sorted(ready, key=attrgetter("number"))):
                     self.recorder.thread = thread
                     index.x, index.y, index.z = self._coordinates[thread.number]
                     if wait := fibers[thread.number].switch(ready[thread]):
@@ -84,25 +89,33 @@ class Scheduler:
 
     def wait(self, frame: FrameType, name: str, mask: int | None, value: Any, combine: Combine) -> Any:
         """Suspend this thread until its block meets, or with a `mask` those lanes of its warp."""
-        thread, key = self.recorder.thread, instruction(frame)
-        if key not in self._sites:
-            self._sites[key] = Site.at(frame, "barrier" if mask is None else "warp")
-        access = self._sites[key], thread, thread.tick, None, None
+        # One line of a device function, reached from two branches, is two barriers.
+        path, caller = [], frame
+        while caller.f_back:
+            path.append(id(caller.f_code) + caller.f_lasti)
+            caller = caller.f_back
+        site, meeting = self._places.get(tuple(path)) or self._new_place(tuple(path), frame, mask)
+        thread = self.recorder.thread
+        access = site, thread, thread.tick, None, None
         self.recorder.trace._record(access)
-        if mask is None:
-            # One line of a device function, reached from two branches, is two barriers.
-            meeting, caller = [key], frame.f_back
-            while caller:
-                meeting.append(instruction(caller))
-                caller = caller.f_back
-            return self._main.switch(Wait(tuple(meeting), None, value, combine, access))
-        return self._main.switch(Wait((name, thread.number // WARP, mask), mask, value, combine, access))
+        if mask is not None:
+            meeting = name, thread.number // WARP, mask
+        return self._main.switch(Wait(meeting, mask, value, combine, access))
+
+    def _new_place(self, path: tuple[int, ...], frame: FrameType, mask: int | None) -> tuple[Site, Hashable]:
+        meeting = frozenset(
+            (depth, instruction(caller))
+            for depth, (caller, _) in enumerate(walk_stack(frame))
+            if caller.f_back
+        )
+        self._places[path] = Site.at(frame, "barrier" if mask is None else "warp"), meeting
+        return self._places[path]
 
     def here(self, frame: FrameType) -> Access:
         """Return the running thread at `frame`, for a finding that is about no array."""
         return Site.at(frame, "step"), self.recorder.thread, 0, None, None
 
-    def _run_thread(self, kernel: Callable[..., Any], arguments: list[Any]) -> None:
+    def _run_thread(self, kernel: Callable[..., Any], arguments: list[Any], _sent: None) -> None:
         try:
             with np.errstate(all="ignore"):  # A GPU makes infinities and wraps without a word.
                 returned = kernel(*arguments)
@@ -125,7 +138,7 @@ class Scheduler:
 
     def _release(self, waiting: dict[Thread, Wait], threads: list[Thread]) -> dict[Thread, Any]:
         """Return the threads that can go on. Where none can, report it and let some go all the same."""
-        meetings: dict[tuple[Any, ...], dict[Thread, Wait]] = defaultdict(dict)
+        meetings: dict[Hashable, dict[Thread, Wait]] = defaultdict(dict)
         for thread, wait in waiting.items():
             meetings[wait.meeting][thread] = wait
         groups = list(meetings.values())

@@ -4,6 +4,7 @@ import linecache
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from dis import opmap
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias, overload
 
@@ -11,8 +12,10 @@ import numpy as np
 
 from explainer.tables import ShownAsTable, Table, counted
 
+CACHE = opmap["CACHE"]
 WARP = 32
 SHOWN_EVENTS = 12
+ACCESS_PARTS = 5
 
 Index: TypeAlias = int | tuple[int, ...]
 """A position in an array, a block or a grid: a number in one dimension, and a tuple in more."""
@@ -50,7 +53,11 @@ class Site:
 
 def instruction(frame: FrameType) -> int:
     """Return a number for the instruction that a frame is at: its address, which is quick to find."""
-    return id(frame.f_code) + frame.f_lasti
+    code, offset = frame.f_code, frame.f_lasti
+    # Once Python has specialised an instruction, a frame may point into the cache entries that follow it.
+    while code.co_code[offset] == CACHE:
+        offset -= 2
+    return id(code) + offset
 
 
 Access: TypeAlias = tuple[Site, Thread, int, Any, Any]
@@ -111,12 +118,16 @@ class Trace(ShownAsTable, Sequence[Event]):
         self.limit = limit
         self.total = 0
         """The number of events, kept or not."""
-        self._accesses: list[Access] = []
+        # The accesses end to end: a tuple each would keep the garbage collector busy.
+        self._parts: list[Any] = []
 
     def _record(self, access: Access) -> None:
         self.total += 1
         if self.total <= self.limit:
-            self._accesses.append(access)
+            self._parts += access
+
+    def _accesses(self) -> Iterator[Any]:
+        return zip(*[iter(self._parts)] * ACCESS_PARTS, strict=True)
 
     @property
     def truncated(self) -> bool:
@@ -125,17 +136,17 @@ class Trace(ShownAsTable, Sequence[Event]):
 
     def of_thread(self, block: Index, thread: Index) -> list[Event]:
         """Return one thread's events."""
-        return [Event.of(a) for a in self._accesses if a[1].index == thread and a[1].block == block]
+        return [Event.of(a) for a in self._accesses() if a[1].index == thread and a[1].block == block]
 
     def threads(self) -> list[tuple[Index, Index]]:
         """Return every (block, thread) that has an event, sorted."""
-        return sorted({(access[1].block, access[1].index) for access in self._accesses})
+        return sorted({(access[1].block, access[1].index) for access in self._accesses()})
 
     def __len__(self) -> int:
-        return len(self._accesses)
+        return min(self.total, self.limit)
 
     def __iter__(self) -> Iterator[Event]:
-        return map(Event.of, self._accesses)
+        return map(Event.of, self._accesses())
 
     @overload
     def __getitem__(self, position: int) -> Event: ...
@@ -143,8 +154,9 @@ class Trace(ShownAsTable, Sequence[Event]):
     def __getitem__(self, position: slice) -> list[Event]: ...
     def __getitem__(self, position: int | slice) -> Event | list[Event]:
         if isinstance(position, slice):
-            return [Event.of(access) for access in self._accesses[position]]
-        return Event.of(self._accesses[position])
+            return [self[each] for each in range(len(self))[position]]
+        start = range(0, len(self._parts), ACCESS_PARTS)[position]
+        return Event.of(tuple(self._parts[start : start + ACCESS_PARTS]))
 
     def __eq__(self, other: object) -> bool:
         # By repr, since a NaN is not equal to itself.

@@ -1,0 +1,95 @@
+"""The lessons' exercises, a checker for them, and a way to add your own.
+
+>>> check("round_up", lambda offset, align: (offset // align + 1) * align)
+Exercise round_up: FAILED, 2 findings
+  wrong-answer    round_up(offset=0, align=1): expected 0, found 1
+  likely-mistake  an offset that is already a multiple must stay where it is
+"""
+
+import inspect
+from collections.abc import Callable
+from textwrap import dedent
+from typing import Any
+
+from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks
+from explainer.exercises.checker import grade
+from explainer.exercises.exercise import Cases, Exercise
+from explainer.report import InputError, Report, unknown_name, whole_number
+
+__all__ = ["Exercise", "check", "define", "get", "hint", "names", "solution"]
+
+_BUILT_IN = {e.name: e for e in (*layout_tasks.EXERCISES, *plan_tasks.EXERCISES, *kernel_tasks.EXERCISES)}
+_DEFINED: dict[str, Exercise] = {}
+
+
+class _Text(str):
+    """Text that a notebook shows as it is, not in quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def check(name: str | Exercise, fn: Callable[..., Any], seed: int = 0) -> Report:
+    """Return the report of trying `fn` on an exercise's cases, which `seed` varies.
+
+    Whatever `fn` does wrong is a finding and not an exception, so Run All goes on.
+    """
+    exercise = get(name)
+    if not callable(fn):
+        raise InputError(
+            f"check takes the function itself, not {type(fn).__name__}: leave out the brackets after it"
+        )
+    return grade(exercise, fn, whole_number("seed", seed, low=0))
+
+
+def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) -> Exercise:
+    """Return a new exercise, which `check` then knows by name. `options` are the other fields of Exercise.
+
+    >>> total = define("total", lambda random: [(random.integers(9, size=n).tolist(),) for n in range(9)], sum)
+    >>> check("total", lambda values: sum(values[1:])).ok
+    False
+    """
+    if name in _BUILT_IN:
+        raise InputError(f"{name!r} is a built-in exercise; choose another name")
+    _DEFINED[name] = Exercise(name, cases if callable(cases) else list(cases), oracle, **options)
+    return _DEFINED[name]
+
+
+def names() -> tuple[str, ...]:
+    """Return the names of all the exercises, in the lessons' order."""
+    return (*_BUILT_IN, *_DEFINED)
+
+
+def get(name: str | Exercise) -> Exercise:
+    """Return an exercise. It shows as its task."""
+    if isinstance(name, Exercise):
+        return name
+    if name not in names():
+        raise unknown_name("exercise", name, names())
+    return (_BUILT_IN | _DEFINED)[name]
+
+
+def hint(name: str | Exercise, number: int = 1) -> str:
+    """Return an exercise's first hint, or a later one.
+
+    >>> hint("round_up")
+    How many whole groups of `align` bytes does it take to reach `offset`? (Hint 1 of 2.)
+    """
+    exercise = get(name)
+    if not exercise.hints:
+        return _Text(f"{exercise.name} has no hints.")
+    number = whole_number("the hint's number", number, low=1, high=len(exercise.hints))
+    return _Text(f"{exercise.hints[number - 1]} (Hint {number} of {len(exercise.hints)}.)")
+
+
+def solution(name: str | Exercise) -> str:
+    """Return the source of an exercise's solution. The function itself is `get(name).solution`."""
+    exercise = get(name)
+    if exercise.solution is None:
+        return _Text(f"{exercise.name} has no solution to show.")
+    try:
+        return _Text(
+            dedent(inspect.getsource(getattr(exercise.solution, "py_func", exercise.solution))).rstrip()
+        )
+    except (OSError, TypeError):
+        return _Text(f"The source of {exercise.name}'s solution is not at hand.")

@@ -1,0 +1,86 @@
+"""Watch a student's plain Python: stop it if it never ends, and count what it reads."""
+
+import bisect
+import sys
+import sysconfig
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+MAX_INSTRUCTIONS = 3_000_000
+LIBRARY_FOLDERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    "<frozen",
+    __file__,
+)
+
+
+class Endless(BaseException):
+    """The function has run for too long. No `except Exception` in it can catch this."""
+
+
+def call_bounded(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return `function(*arguments)`, or raise Endless with the line that it was stuck on.
+
+    It counts instructions, not lines: a `while True: pass` on one line never reaches another.
+    """
+    left = MAX_INSTRUCTIONS
+
+    def step(frame: FrameType, _event: str, _argument: Any) -> Any:
+        nonlocal left
+        left -= 1
+        if left < 0:
+            raise Endless(f"line {frame.f_lineno} of {frame.f_code.co_name}")
+        return step
+
+    def enter(frame: FrameType, _event: str, _argument: Any) -> Any:
+        if frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
+            return None
+        frame.f_trace = step
+        frame.f_trace_opcodes = True
+        return step
+
+    before = sys.gettrace()
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 reports instructions only if asked before settrace.
+    sys.settrace(enter)
+    try:
+        result = function(*arguments)
+        return list(result) if hasattr(result, "__next__") else result
+    finally:
+        sys.settrace(before)
+
+
+class CountedList(Sequence[Any]):
+    """A read-only list that counts the elements read from it, and from its slices."""
+
+    def __init__(self, values: Sequence[Any], whole: "CountedList | None" = None) -> None:
+        self._values, self._whole = values, self if whole is None else whole
+        self.reads = 0
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return CountedList(self._values[index], self._whole)
+        self._whole.reads += 1
+        return self._values[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and len(self) == len(other) and list(self) == list(other)
+
+    def __add__(self, other: Sequence[Any]) -> list[Any]:
+        return [*self, *other]
+
+    def __array_function__(self, function: Any, _types: Any, arguments: Any, options: Any) -> Any:
+        if function is np.searchsorted and np.ndim(arguments[1]) == 0:
+            side = arguments[2] if len(arguments) > 2 else options.get("side", "left")
+            return (bisect.bisect_left if side == "left" else bisect.bisect_right)(self, arguments[1])
+        return function(
+            *(list(value) if isinstance(value, CountedList) else value for value in arguments), **options
+        )
+
+    def __repr__(self) -> str:
+        return repr(self._values)

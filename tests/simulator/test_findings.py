@@ -1,0 +1,236 @@
+"""Each planted bug is found, under any schedule."""
+
+import device_functions
+import numpy as np
+import pytest
+from numba import cuda, int32, int64
+
+import explainer as ex
+from explainer import datasets, gpu, simulator
+
+
+def past_the_end(a):
+    a[cuda.grid(1) + 1] = 1
+
+
+def past_a_slice(a):
+    a[:2][cuda.grid(1)] = 1
+
+
+def before_the_start(a):
+    a[cuda.grid(1) - 1] = 1
+
+
+def unwritten_local(a):
+    a[cuda.grid(1)] = cuda.local.array(2, int64)[1]
+
+
+def left_by_another_block(a):
+    tile = cuda.shared.array(4, int64)
+    if cuda.blockIdx.x == 0:
+        tile[cuda.threadIdx.x] = 1
+    a[cuda.grid(1)] = tile[cuda.threadIdx.x]
+
+
+def atomic_on_rubbish(a):
+    cuda.atomic.add(cuda.shared.array(1, int64), 0, 1)
+
+
+def shuffle_from_nobody(a):
+    a[cuda.grid(1)] = cuda.shfl_down_sync(0xF, 1, 1)
+
+
+def lost_update(a):
+    a[0] += 1
+
+
+def write_after_read(a):
+    neighbour = a[cuda.grid(1) ^ 1]
+    a[cuda.grid(1)] = neighbour
+
+
+def across_blocks(a):
+    a[cuda.grid(1)] = 1
+    cuda.syncthreads()
+    if a[7 - cuda.grid(1)]:
+        pass
+
+
+def atomic_beside_a_read(a):
+    cuda.atomic.add(a, 0, a[0])
+
+
+def syncwarp_of_others(a):
+    index, half = cuda.grid(1), 0b11 << cuda.threadIdx.x // 2 * 2
+    a[index] = 1
+    cuda.syncwarp(half)
+    if a[index ^ 2]:
+        pass
+
+
+def last_writer_differs(a):
+    a[0] = cuda.grid(1) == 7
+
+
+def first_write_differs(a):
+    if cuda.grid(1) == 0:
+        a[0] = 5
+    if cuda.grid(1) in (0, 1):
+        a[0] = 1
+
+
+def shared_flag(a):
+    a[0] = 1
+
+
+def barrier_in_a_branch(a):
+    if cuda.threadIdx.x < 2:
+        cuda.syncthreads()
+
+
+def one_line_from_two_branches(a):
+    if cuda.threadIdx.x < 2:
+        device_functions.wait()
+    else:
+        device_functions.wait()
+        a[cuda.grid(1)] = 1
+
+
+def ballot_after_a_return(a):
+    if cuda.threadIdx.x:
+        cuda.ballot_sync(0xFFFFFFFF, True)
+
+
+def too_much_shared(a):
+    cuda.shared.array(6144, int64), cuda.shared.array(1, int32)
+
+
+def endless_with_a_barrier(a):
+    stride = 1
+    while stride != 3:
+        cuda.syncthreads()
+        stride *= 2
+
+
+def float_index(a):
+    a[cuda.grid(1) / 2] = 1
+
+
+NO_SOURCE = {}
+exec("def one_line_loop(a):\n    while True: pass", NO_SOURCE)
+BUGS = {
+    "out-of-bounds": [past_the_end],
+    "negative-index": [before_the_start],
+    "uninitialized-read": [unwritten_local, left_by_another_block, atomic_on_rubbish, shuffle_from_nobody],
+    "race": [
+        lost_update,
+        write_after_read,
+        across_blocks,
+        atomic_beside_a_read,
+        syncwarp_of_others,
+        last_writer_differs,
+    ],
+    "same-value-race": [shared_flag],
+    "divergent-barrier": [barrier_in_a_branch, one_line_from_two_branches, ballot_after_a_return],
+    "invalid-launch": [too_much_shared],
+    "step-limit": [endless_with_a_barrier, NO_SOURCE["one_line_loop"]],
+    "kernel-error": [float_index],
+}
+
+
+def kinds(kernel, **options):
+    return {
+        f.kind for f in ex.simulate(kernel, 2, 4, np.zeros(8, np.int64), step_limit=2000, **options).findings
+    }
+
+
+@pytest.mark.parametrize("seed", [None, 0, 1, 2])
+@pytest.mark.parametrize(("kind", "kernel"), [(kind, kernel) for kind in BUGS for kernel in BUGS[kind]])
+def test_a_bug_gives_its_kind_and_no_other(kind, kernel, seed):
+    assert kinds(kernel, seed=seed) == {kind}
+
+
+@pytest.mark.parametrize("seed", [None, 0, 1, 2])
+def test_bugs_beside_a_milder_one_are_not_lost(seed):
+    assert "race" in kinds(first_write_differs, seed=seed)
+    assert "out-of-bounds" in kinds(past_a_slice, seed=seed)
+
+
+def test_a_finding_says_who_where_and_how_often():
+    (finding,) = ex.simulate(past_the_end, 2, 8, np.zeros(8)).findings
+    line = past_the_end.__code__.co_firstlineno + 1
+    assert (finding.line, finding.block, finding.thread, finding.array, finding.index) == (line, 0, 7, "a", 8)
+    assert finding.count == 9 and "`a[cuda.grid(1) + 1] = 1`" in finding.message
+
+
+def test_a_race_names_both_sides_though_the_answer_was_right():
+    total = np.zeros(1, np.int64)
+    (finding,) = ex.simulate(lost_update, 2, 1, total).findings
+    assert total[0] == 2 and (finding.block, finding.other.block, finding.other.kind) == (1, 0, "write")
+
+
+def test_overlapping_arguments_race():
+    def copy(source, target):
+        target[cuda.grid(1)] = source[cuda.grid(1)]
+
+    values = np.arange(9)
+    assert (
+        ex.simulate(copy, 1, 8, values, values).ok and ex.simulate(copy, 1, 4, values[::2], values[1::2]).ok
+    )
+    assert not ex.simulate(copy, 1, 8, values[1:], values).ok
+    assert not ex.simulate(copy, 1, 2, values[:2], values.view(np.int32)).ok
+
+
+def test_a_device_buffer_stays_poisoned_until_it_is_written():
+    buffer = simulator.device_array(2, np.int64)
+    assert ex.simulate(lost_update, 1, 1, buffer).findings[0].kind == "uninitialized-read"
+    assert ex.simulate(lost_update, 1, 1, buffer).ok and buffer.values[1] != 0
+
+
+@pytest.mark.parametrize(
+    "launch", [(0, 1), (1, 0), (1, 1025), (1, (32, 33)), (1, (1, 1, 65)), ((1, 70_000), 1)]
+)
+def test_an_invalid_launch_does_not_run(launch):
+    values = np.zeros(1)
+    assert ex.simulate(shared_flag, *launch, values).findings[0].kind == "invalid-launch" and not values[0]
+
+
+def test_ignore_waives_a_kind_and_says_so():
+    report = ex.simulate(shared_flag, 1, 4, np.zeros(1), ignore=["same-value-race"])
+    assert report.ok and report.not_checked == ("same-value-race (ignored)",)
+    assert kinds(last_writer_differs, ignore="same-value-race") == {"race"}
+    with pytest.raises(ex.InputError, match="did you mean 'race'"):
+        kinds(lost_update, ignore=["races"])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "name"),
+    [
+        (lambda a: cuda.cg.this_grid(), "cuda.cg"),
+        (lambda a: cuda.threadfence(), "cuda.threadfence"),
+        (lambda a: np.zeros(3), "numpy.zeros"),
+        (lambda a: a.sum(), ".sum"),
+        (lambda a: sorted(a), "sorted"),
+        (lambda a: [a[0]], "a list"),
+        (lambda a: 1, "cannot return a value"),
+        (lambda a, b: None, "cannot take"),
+        (print, "must be a function"),
+    ],
+)
+def test_what_is_unsupported_is_refused_by_name(kernel, name):
+    with pytest.raises(ex.InputError, match=name):
+        kinds(kernel)
+
+
+def test_a_launch_too_large_to_simulate_is_refused():
+    with pytest.raises(ex.InputError, match="too many to simulate"):
+        ex.simulate(shared_flag, 10**6, 1024, np.zeros(1))
+
+
+@pytest.mark.parametrize("kernels", gpu.KERNELS)
+@pytest.mark.parametrize("seed", range(4))
+def test_our_own_kernels_have_no_findings(seed, kernels):
+    plan = ex.build_plan(*datasets.karate_club().relations(), 50)
+    run = ex.run_plan(plan, "simulator", kernels, 40, seed=seed)
+    assert len(run.triangles) == 45 and len(run.launches) >= 6
+    assert all(launch.ok and len(launch.trace) and launch.cost.global_stores for launch in run.launches)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from numba import cuda, float32
+
+import explainer as ex
+
+
+def through_shared(values, stride):
+    tile = cuda.shared.array(1024, float32)
+    tile[cuda.threadIdx.x * stride] = values[cuda.grid(1) * stride]
+    cuda.syncthreads()
+
+
+def launch(stride=1, blocks=2, threads=32, **options):
+    return ex.simulate(through_shared, blocks, threads, np.arange(2048, dtype=np.float32), stride, **options)
+
+
+def test_the_trace_has_every_read_write_and_barrier():
+    trace, line = launch(2).trace, through_shared.__code__.co_firstlineno
+    assert len(trace) == 3 * 64 and not trace.truncated
+    assert [(e.kind, e.line - line, e.array, e.index, e.value) for e in trace.of_thread(1, 3)] == [
+        ("read", 2, "values", 70, 70.0),
+        ("write", 2, "tile", 6, 70.0),
+        ("barrier", 3, None, None, None),
+    ]
+
+
+def test_a_seed_decides_the_order():
+    assert (
+        launch().trace == launch().trace
+        and launch(seed=1).trace == launch(seed=1).trace != launch(seed=2).trace
+    )
+    assert {launch(seed=seed).trace[0].block for seed in range(8)} == {0, 1}
+
+
+def test_a_cut_trace_says_so_and_changes_nothing_else():
+    whole, cut = launch(0), launch(0, trace_limit=5)
+    assert cut.trace.truncated and len(cut.trace) == 5 and "cut at the first 5" in repr(cut.trace)
+    assert cut.findings == whole.findings != () and cut.cost == whole.cost
+
+
+@pytest.mark.parametrize(
+    ("stride", "sectors", "conflicts"), [(0, 1, 0), (1, 4, 0), (2, 8, 1), (3, 12, 0), (32, 32, 31)]
+)
+def test_a_warps_stride_decides_sectors_and_bank_conflicts(stride, sectors, conflicts):
+    cost = launch(stride, blocks=1).cost
+    assert (cost["values"].loads, cost["values"].sectors, cost["tile"].bank_conflicts) == (
+        32,
+        sectors,
+        conflicts,
+    )
+    assert (cost.global_loads, cost.global_stores, cost.sectors, cost.bank_conflicts) == (
+        32,
+        0,
+        sectors,
+        conflicts,
+    )
+
+
+def test_idle_lanes_lower_the_utilisation():
+    def uneven(values):
+        for index in range(cuda.threadIdx.x + 1):
+            values[cuda.threadIdx.x, index] = 1
+
+    assert ex.simulate(uneven, 1, 32, np.zeros((32, 32))).cost["values"].lane_utilisation == 33 / 64
+    assert launch(threads=8).cost.lane_utilisation == 0.25
