@@ -3,12 +3,15 @@ BIN := .venv/bin
 # Byte-compiling every dependency would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 
-.PHONY: setup demo test lint notebooks clean
+.PHONY: setup demo lab test lint notebooks clean
 
 setup: .venv/dev
 
 demo: .venv/base
 	@$(BIN)/explainer demo
+
+lab: .venv/c
+	$(BIN)/explainer lab notebooks
 
 test: .venv/dev
 	$(BIN)/pytest --nbval
@@ -32,6 +35,10 @@ $(BIN)/python:
 	$(INSTALL) .
 	@touch $@
 
+.venv/c: pyproject.toml | $(BIN)/python
+	$(INSTALL) '.[c]'
+	@touch $@ .venv/base
+
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) '.[dev,c]'
-	@touch $@ .venv/base
+	@touch $@ .venv/base .venv/c

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from explainer import simulator
 from explainer.kernels import MAX_THREADS, Array, Kernel
-from explainer.report import Report
+from explainer.simulator import Launch
 
 REGISTERS_A_BLOCK = 65_536
 HOW_TO_GET_CUDA = (
@@ -25,7 +25,7 @@ class Machine(Protocol):
     """Memory, and a way to launch kernels on it."""
 
     @property
-    def launches(self) -> list[Report]: ...
+    def launches(self) -> list[Launch]: ...
     def upload(self, values: NDArray[Any]) -> Array: ...
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array: ...
     def download(self, array: Array, start: int = 0) -> NDArray[Any]: ...
@@ -36,7 +36,7 @@ class Machine(Protocol):
 class Device:
     """Whatever numba.cuda drives: a GPU, or its own simulator under NUMBA_ENABLE_CUDASIM=1."""
 
-    launches: list[Report] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
 
     def upload(self, values: NDArray[Any]) -> Array:
         return cuda.to_device(values)
@@ -59,7 +59,7 @@ class Simulator:
     """Our simulator. It keeps each launch's report."""
 
     seed: int | None = None
-    launches: list[Report] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
     trace_room: int = simulator.TRACE_LIMIT
     """The events still to be kept. The launches share one limit, so a long run's memory is bounded too."""
 

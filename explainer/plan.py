@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from explainer import plan_struct
 from explainer.columns import Column, Keys
 from explainer.relation import Relation, as_relations, read_only
-from explainer.report import InputError, Report, whole_number
+from explainer.report import InputError, whole_number
+from explainer.simulator import Launch
 from explainer.tables import ShownAsTable, Table, counted, preview
 
 # Signed and 64-bit: total work passes 2^32 on real graphs, and a difference should never wrap.
@@ -134,7 +135,7 @@ class PlanRun(ShownAsTable):
     backend: str
     reason: str
     threads_per_block: int = 256
-    launches: tuple[Report, ...] = ()
+    launches: tuple[Launch, ...] = ()
     """On the simulator, each launch's report, with its `trace` and `cost`."""
 
     def block(self, b: int) -> Block:

@@ -30,16 +30,16 @@ class Table:
 
         def line(tag: str, row: Sequence[object]) -> str:
             cells = (
-                f'<{tag} style="text-align:{side};white-space:pre-wrap">{_html_text(_cell(value))}</{tag}>'
-                for value, side in zip(row, sides, strict=False)
+                f'<{tag} style="text-align:{side};white-space:{wrap}">{html_text(_cell(value))}</{tag}>'
+                for value, side, wrap in zip(row, sides, ["pre", *["pre-wrap"] * len(row)], strict=False)
             )
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "\n".join(line("td", row) for row in self.rows)
         head = f"<thead>{line('th', self.header)}</thead>" if self.header else ""
         table = f'<table style="margin-left:0">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
-        notes = "".join(f'<div style="opacity:0.75">{_html_text(note)}</div>\n' for note in self.notes)
-        title = f"<b>{_html_text(self.title)}</b>"
+        notes = "".join(f'<div style="opacity:0.75">{html_text(note)}</div>\n' for note in self.notes)
+        title = f"<b>{html_text(self.title)}</b>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{title}\n{table}\n{notes}</div>'
 
     def _numeric_columns(self) -> list[bool]:
@@ -82,6 +82,7 @@ def _cell(value: object) -> str:
     return f"{value:,}" if type(value) is int else str(value)
 
 
-def _html_text(text: str) -> str:
+def html_text(text: str) -> str:
+    """Return text as HTML that shows exactly that text."""
     # Jupyter typesets what stands between two dollar signs in one text node.
     return escape(text).replace("$", "<span>$</span>")

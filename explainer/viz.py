@@ -1,5 +1,30 @@
-"""Pictures. `plot_*` returns a matplotlib Figure."""
+"""Pictures. `plot_*` returns a matplotlib Figure, and `explore_*` a widget."""
 
-from explainer.figures.output import plot_block_output
+from explainer.explorers.joins import explore_balance, explore_join, explore_plan, explore_trace
+from explainer.explorers.structs import explore_layout
+from explainer.figures.blocks import plot_balance, plot_blocks
+from explainer.figures.byte_map import plot_layout
+from explainer.figures.output import plot_block_output, plot_hits
+from explainer.figures.prefix import plot_prefix_sum, plot_scan
+from explainer.figures.relations import plot_growth, plot_relations
+from explainer.figures.traces import plot_sectors, plot_trace, plot_traffic
 
-__all__ = ["plot_block_output"]
+__all__ = [
+    "explore_balance",
+    "explore_join",
+    "explore_layout",
+    "explore_plan",
+    "explore_trace",
+    "plot_balance",
+    "plot_block_output",
+    "plot_blocks",
+    "plot_growth",
+    "plot_hits",
+    "plot_layout",
+    "plot_prefix_sum",
+    "plot_relations",
+    "plot_scan",
+    "plot_sectors",
+    "plot_trace",
+    "plot_traffic",
+]

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from explainer import __version__
-from explainer.cli import joins, structs, tour
+from explainer.cli import joins, lessons, structs, tour
 from explainer.report import ExplainerError
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"explainer {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (tour, joins, structs):
+    for group in (tour, lessons, joins, structs):
         group.add_commands(commands)
     options = parser.parse_args(arguments)
     try:

@@ -3,11 +3,12 @@
 import platform
 from argparse import Namespace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import explainer as ex
 from explainer import datasets
-from explainer.cli.console import announcing_compilation, command, show
+from explainer.cli.console import announcing_compilation, command, note, show
 from explainer.tables import Table, counted
 
 DEMO_UNIT = 8
@@ -16,7 +17,8 @@ PACKAGES = ("numpy", "numba", "numba-cuda", "greenlet", "matplotlib", "ipywidget
 
 def add_commands(commands: Any) -> None:
     """Declare this file's commands."""
-    command(commands, demo)
+    parser = command(commands, demo)
+    parser.add_argument("--figures", metavar="DIR", type=Path, help="also save the main pictures there")
     command(commands, doctor)
 
 
@@ -41,6 +43,8 @@ def demo(options: Namespace) -> int:
         "\n\n".join(map(str, parts)),
         data | {"backend": run.backend, "reason": run.reason, "ok": report.ok},
     )
+    if options.figures:
+        _save_figures(run, options.figures)
     return 0 if report.ok else 1
 
 
@@ -53,6 +57,32 @@ def doctor(options: Namespace) -> None:
     advice = [f"To get {name}: {b['how_to_get']}" for name, b in backends.items() if not b["available"]]
     text = f"{Table('Versions', rows=list(versions.items()))}\n{Table('Backends', rows=rows, notes=advice)}"
     show(options, text, {"versions": versions, "backends": backends})
+
+
+def _save_figures(run: ex.PlanRun, folder: Path) -> None:
+    from explainer import layouts, viz
+    from explainer.files.output import make_folder, whole_file
+
+    plan = run.plan
+    simulated = ex.run_plan(plan, "simulator", threads_per_block=DEMO_UNIT)
+    wide, narrow = (layouts.catalog.layout("hipResourceViewDesc", layouts.TARGETS[i]) for i in (0, 4))
+    figures = {
+        "layout": viz.plot_layout(wide, narrow),
+        "relations": viz.plot_relations(plan, row=2),
+        "prefix_sum": viz.plot_prefix_sum(plan),
+        "scan": viz.plot_scan(plan),
+        "blocks": viz.plot_blocks(plan),
+        "balance": viz.plot_balance(ex.build_plan(*datasets.skewed(), block_work_unit=32)),
+        "block_output": viz.plot_block_output(run),
+        "trace": viz.plot_trace(
+            next(launch for launch in simulated.launches if launch.kernel == "count_hits"), 1, 1
+        ),
+    }
+    make_folder(folder)
+    for name, figure in figures.items():
+        with whole_file(folder / f"{name}.png") as path:
+            figure.savefig(path, dpi=150)
+    note(f"saved {len(figures)} pictures in {folder}")
 
 
 def _version(package: str) -> str:

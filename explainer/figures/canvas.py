@@ -20,6 +20,8 @@ from explainer.columns import Column
 from explainer.figures.palette import INK, LINE, MUTED, PAPER
 from explainer.report import InputError
 
+Colour = str | tuple[float, float, float]
+
 WIDTH = 10.0
 DPI = 96
 FONT = 9.0
@@ -79,10 +81,8 @@ def write(ax: Axes, x: float, y: float, text: object, size: float = FONT, **styl
 
 def title(ax: Axes, text: str) -> None:
     """Give a panel its title, shrunk if the panel is narrow."""
-    size = min(
-        FONT + 1.5,
-        max(SMALLEST_FONT, (FONT + 1.5) * panel_points(ax) / max(1.0, text_points(text, FONT + 1.5))),
-    )
+    widest = max(1.0, *(text_points(line) for line in text.split("\n")))
+    size = min(FONT + 1.5, max(SMALLEST_FONT, FONT * panel_points(ax) / widest))
     ax.set_title(text, loc="left", fontsize=size, color=INK, parse_math=False)
 
 
@@ -157,6 +157,12 @@ def shortened(text: object, length: int = 14) -> str:
 def names_of(keys: Sequence[int] | Column, labels: Column | None) -> list[str]:
     """Return what the pictures call each key."""
     return [shortened(key if labels is None or key >= len(labels) else labels[key]) for key in keys]
+
+
+def short_names(keys: Column, labels: Column | None) -> dict[int, str]:
+    """Return what to write in a small cell for each key: its label if every label is short, or else the key."""
+    is_short = labels is not None and len(labels) <= 1000 and all(len(str(label)) <= 2 for label in labels)
+    return dict(zip(keys.tolist(), names_of(keys, labels if is_short else None), strict=True))
 
 
 def peaks(values: Column, most: int = 600) -> tuple[Column, Column]:

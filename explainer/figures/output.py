@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from explainer.columns import Column
 from explainer.figures import canvas
 from explainer.figures.canvas import Scene, boxes, write
-from explainer.figures.network import draw_network, draw_triangles_alone
+from explainer.figures.network import MAX_LIT_TRIANGLES, draw_network, draw_triangles_alone
 from explainer.figures.palette import FAINT, INK, LINE, MUTED, PAPER, block_colour, ink_on, tint
 from explainer.plan import PlanRun
 from explainer.report import unknown_name
@@ -17,6 +17,7 @@ from explainer.tables import counted
 PHASES = ("probe", "count", "scan", "write")
 MAX_DRAWN_SLOTS = 256
 MAX_DRAWN_BLOCKS = 32
+MAX_DRAWN_RUNS = 2048
 # The top of each band of the detailed picture, in cells.
 ITEMS, SCRATCH, COUNTS, OFFSETS, OUTPUT, BOTTOM = 1.0, 3.2, 6.6, 7.6, 10.2, 13.3
 PHASE_ENDS = {"probe": ITEMS + 1.05, "count": OFFSETS, "scan": OFFSETS + 1, "write": BOTTOM}
@@ -36,6 +37,60 @@ def plot_block_output(run: PlanRun, block: int | None = None) -> Figure:
     if run.plan.block_count or block is not None:
         scene.light(int(run.block_counts.argmax()) if block is None else block, "write")
     return scene.figure
+
+
+def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
+    """Return the picture of the first blocks' hits and misses, by the thread that probes each item."""
+    canvas.expect(run, PlanRun, "run_plan")
+    plan, threads = run.plan, run.threads_per_block
+    blocks = [run.block(b) for b in range(min(plan.block_count, MAX_DRAWN_BLOCKS // 2))]
+    summary = f"{counted(len(run.triangles), 'hit')} among {counted(plan.total_work, 'item')}"
+    figure, ax = canvas.one_panel(ax, 1.0 + 0.32 * max(2, len(blocks)), summary)
+    canvas.title(
+        ax, summary + (f": the first {len(blocks)} blocks" if len(blocks) < plan.block_count else "")
+    )
+    if not blocks:
+        canvas.nothing_to_draw(ax, "No work, so no blocks and no launch.")
+        return figure
+    unit = len(blocks[0].items)
+    rows = {-0.4: "thread"} | {b + 0.5: f"block {b}" for b in range(len(blocks))}
+    canvas.diagram(ax, (0, 1.14 * unit), (len(blocks), -0.8), rows)
+    cell = canvas.panel_points(ax) / (1.14 * unit)
+    name_of = canvas.short_names(
+        np.unique(np.concatenate([block.candidates for block in blocks])), plan.labels
+    )
+    size = canvas.size_to_fit([*name_of.values(), min(threads, unit)], cell)
+    for slot in range(0, unit, 1 if size else -(-unit // 8)):
+        write(
+            ax,
+            slot + 0.5 * bool(size),
+            -0.4,
+            slot % threads,
+            size or canvas.FONT,
+            color=MUTED,
+            ha="center" if size else "left",
+        )
+    for b, block in enumerate(blocks):
+        boxes(ax, 0, b + 0.05, len(block.items), 0.9, FAINT)
+        _draw_runs(ax, block.hits, b + 0.05, 0.9, block_colour(b))
+        for slot, key in enumerate(block.candidates.tolist() if size else ()):
+            boxes(ax, slot, b + 0.05, 1, 0.9, "none")
+            write(
+                ax,
+                slot + 0.5,
+                b + 0.5,
+                name_of[key],
+                size or 0,
+                color=ink_on(block_colour(b)) if block.hits[slot] else MUTED,
+            )
+        write(ax, 1.02 * unit, b + 0.5, counted(int(run.block_counts[b]), "hit"), ha="left")
+    return figure
+
+
+def _draw_runs(ax: Axes, hits: Column, top: float, height: float, colour: str) -> None:
+    step = len(hits) // MAX_DRAWN_RUNS + 1
+    turns = step * np.flatnonzero(np.diff(hits[::step], prepend=False, append=False)).reshape(-1, 2)
+    boxes(ax, turns[:, 0], top, turns[:, 1] - turns[:, 0], height, colour, linewidths=0)
 
 
 def output_scene(run: PlanRun) -> Scene:
@@ -74,7 +129,8 @@ def output_scene(run: PlanRun) -> Scene:
             network.light(triangles, colour)
         else:
             draw_triangles_alone(side, triangles, colour)
-        write(side, 0, -1.3, f"block {block:,}: {counted(count, 'triangle')}", in_layout=False)
+        sample = ", some drawn" if count > MAX_LIT_TRIANGLES else ""
+        write(side, 0, -1.3, f"block {block:,}: {counted(count, 'triangle')}{sample}", in_layout=False)
         if is_detailed:
             _light_flow(top, run, unit, block, phase)
         else:
@@ -101,9 +157,7 @@ def _draw_flow(ax: Axes, run: PlanRun, unit: int) -> None:
     cell = canvas.panel_points(ax) / span
     blocks = [run.block(b) for b in range(plan.block_count)]
     keys = np.unique(np.concatenate([run.triangles.ravel(), *(block.candidates for block in blocks)]))
-    name_of = dict(zip(keys.tolist(), canvas.names_of(keys, plan.labels), strict=True))
-    if max(map(len, name_of.values())) > 2:
-        name_of = {key: str(key) for key in name_of}
+    name_of = canvas.short_names(keys, plan.labels)
     size = canvas.size_to_fit(name_of.values(), cell)
     gap = 0.8 if cell > 4 else 0
 
@@ -182,8 +236,7 @@ def _draw_summary(panels: dict[str, Axes], run: PlanRun) -> None:
 
 def _light_summary(panels: dict[str, Axes], run: PlanRun, block: int, phase: str, hits: Column) -> None:
     colour, reached = block_colour(block), PHASES.index(phase)
-    turns = np.flatnonzero(np.diff(hits, prepend=False, append=False)).reshape(-1, 2)[:2000]
-    boxes(panels["hits"], turns[:, 0], 0.1, turns[:, 1] - turns[:, 0], 0.8, colour, linewidths=0)
+    _draw_runs(panels["hits"], hits, 0.1, 0.8, colour)
     if reached >= PHASES.index("count"):
         boxes(panels["hits"], 0, 1.1, run.block_counts[block], 0.8, colour, linewidths=0)
     for name, values, first_phase in (

@@ -32,6 +32,14 @@ def whole_file(path: Path) -> Iterator[Path]:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
 
 
+def make_folder(folder: Path) -> None:
+    """Make a folder, unless it is there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"the folder {folder} cannot be made: {error.strerror or error}") from None
+
+
 def write_rows(path: Path, batches: Iterable[NDArray[Any]], count: int) -> None:
     """Write `count` triangles as .npy or else as CSV, a batch at a time."""
     with whole_file(path) as partial:

@@ -135,7 +135,7 @@ class Memory:
         """Return the site of the instruction that `frame` is at."""
         sites, key = self.sites[kind], instruction(frame)
         if key not in sites:
-            sites[key] = Site.at(frame, kind, self.name, self.space, self.values.shape)
+            sites[key] = Site.at(frame, kind, self.name, self.space, self.values.shape, self.values.itemsize)
             if self.shadow:
                 # A device allocation starts on a sector, wherever the host's copy happens to lie.
                 base = self.addresses.start if isinstance(self.addresses, range) else min(self.addresses)

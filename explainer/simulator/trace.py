@@ -43,6 +43,7 @@ class Site:
     array: str | None = None
     space: str | None = None
     shape: tuple[int, ...] = ()
+    itemsize: int = 0
     lanes: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     """For the cost model: the addresses that each thread has touched here since the last barrier."""
 
@@ -137,6 +138,11 @@ class Trace(ShownAsTable, Sequence[Event]):
     def of_thread(self, block: Index, thread: Index) -> list[Event]:
         """Return one thread's events."""
         return [Event.of(a) for a in self._accesses() if a[1].index == thread and a[1].block == block]
+
+    def arrays(self) -> dict[str, tuple[tuple[int, ...], int]]:
+        """Return the shape and element size of each array that has an event."""
+        sites = dict.fromkeys(self._parts[::ACCESS_PARTS])
+        return {site.array: (site.shape, site.itemsize) for site in sites if site.array}
 
     def threads(self) -> list[tuple[Index, Index]]:
         """Return every (block, thread) that has an event, sorted."""

@@ -1,0 +1,67 @@
+"""The command that opens the notebooks."""
+
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from explainer.cli.console import command, note
+from explainer.files.output import make_folder, whole_file
+from explainer.report import BackendError
+
+PACKAGE = Path(__file__).parent.parent
+# A wheel has the notebooks inside the package, and a checkout has them beside it.
+NOTEBOOKS = next((f for f in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks") if f.is_dir()), PACKAGE)
+
+
+def add_commands(commands: Any) -> None:
+    """Declare this file's command."""
+    parser = command(commands, lab, with_json=False)
+    parser.add_argument(
+        "folder",
+        metavar="DIR",
+        nargs="?",
+        type=Path,
+        default="explainer-lessons",
+        help="default: %(default)s",
+    )
+    parser.add_argument(
+        "--copy-only", action="store_true", help="copy the notebooks, and do not start JupyterLab"
+    )
+    parser.add_argument("--no-browser", action="store_true", help="print the address, and open no browser")
+    parser.add_argument("--port", type=int)
+
+
+def lab(options: Namespace) -> int:
+    """Copy the three notebooks to a folder, keeping any that are there, and open JupyterLab on it."""
+    make_folder(options.folder)
+    for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
+        copy = options.folder / notebook.name
+        if os.path.lexists(copy):
+            note(f"kept {copy}")
+            continue
+        with whole_file(copy) as partial:
+            partial.write_bytes(notebook.read_bytes())
+        note(f"copied {copy}")
+    if options.copy_only:
+        return 0
+    if not find_spec("jupyterlab"):
+        raise BackendError("JupyterLab is not installed: pip install jupyterlab")
+    # Jupyter's token stays on. It refuses root unless told, and root is usual in a container.
+    arguments = [
+        sys.executable,
+        "-m",
+        "jupyterlab",
+        "--ip=127.0.0.1",
+        f"--ServerApp.root_dir={options.folder.resolve()}",
+    ]
+    arguments += ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    arguments += ["--no-browser"] * options.no_browser + [f"--port={options.port}"] * (
+        options.port is not None
+    )
+    if os.name != "nt":  # On Windows, exec would hand the terminal back to the shell.
+        os.execv(sys.executable, arguments)
+    return subprocess.call(arguments)

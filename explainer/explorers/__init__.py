@@ -1,0 +1,1 @@
+"""The interactive pictures, in ipywidgets. `explainer.viz` is their front door."""

@@ -1,0 +1,108 @@
+"""The notebooks as they are stored, and as a student meets them in a browser. nbval checks their outputs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+
+import nbformat
+import pytest
+from cases import ROOT, need
+
+from explainer import exercises
+from explainer.cli import main
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@each_notebook
+def test_it_is_small_and_has_a_still_picture_for_each_explorer(path):
+    assert path.stat().st_size < 1_000_000 and "jupyter.widget" not in path.read_text()
+    cells = [
+        cell
+        for cell in nbformat.read(path, 4).cells
+        if cell.cell_type == "code" and "viz.explore_" in cell.source
+    ]
+    assert cells and all("image/png" in cell.outputs[-1].data for cell in cells)
+
+
+def test_every_exercise_is_in_a_lesson():
+    checked = re.findall(r'exercises.check\(\\"(\w+)', "".join(path.read_text() for path in NOTEBOOKS))
+    assert sorted(checked) == sorted(name for name in exercises.names() if exercises.get(name).task)
+
+
+def test_lab_never_overwrites_a_students_work(tmp_path):
+    (tmp_path / NOTEBOOKS[0].name).write_text("mine")
+    assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert (tmp_path / NOTEBOOKS[0].name).read_text() == "mine"
+    assert (tmp_path / NOTEBOOKS[2].name).read_bytes() == NOTEBOOKS[2].read_bytes()
+
+
+def test_the_demo_saves_its_pictures(tmp_path):
+    assert main(["demo", "--figures", str(tmp_path / "new")]) == 0
+    assert {path.read_bytes()[:4] for path in (tmp_path / "new").iterdir()} == {b"\x89PNG"}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """The address of `explainer lab`, with its token."""
+    home = tmp_path_factory.mktemp("lab")
+    (home / "jupyter_lab_config.py").write_text(
+        "c.LabApp.expose_app_in_browser = True\n"
+        "c.LabApp.news_url = None\n"
+        "c.LabApp.extension_manager = 'readonly'\n"
+        "c.LabApp.check_for_updates_class = 'jupyterlab.NeverCheckForUpdate'\n"
+    )
+    folders = {f"JUPYTER_{name}_DIR": str(home) for name in ("CONFIG", "DATA", "RUNTIME")}
+    command = [sys.executable, "-m", "explainer", "lab", str(home / "lessons"), "--no-browser"]
+    log = home / "log"
+    with log.open("w") as file, subprocess.Popen(command, env=os.environ | folders, stderr=file) as server:
+        try:
+            for _ in range(120):
+                if found := re.search(r"http://127\.0\.0\.1:\d+/lab\?token=\w+", log.read_text()):
+                    break
+                with pytest.raises(subprocess.TimeoutExpired):
+                    server.wait(0.5)
+            yield found[0]
+        finally:
+            server.terminate()
+
+
+def test_lab_refuses_a_request_without_its_token(lab):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        direct.open(lab.replace("/lab?token=", "/api/contents?other="))
+
+
+@each_notebook
+def test_in_a_browser_it_runs_and_a_slider_changes_the_picture(path, lab):
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = need(shutil.which("chromium") or shutil.which("chromium-browser"), "chromium on PATH")
+    with sync_playwright() as playwright:
+        # Tall enough that JupyterLab renders every cell.
+        page = playwright.chromium.launch(executable_path=chromium).new_page(
+            viewport={"width": 1400, "height": 16_000}
+        )
+        page.set_default_timeout(120_000)
+        page.goto(lab.replace("/lab?", f"/lab/workspaces/{path.stem}/tree/{path.name}?"))
+        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+        page.wait_for_function(f"{kernel}?.status === 'idle' && {kernel}.connectionStatus === 'connected'")
+        assert page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')") is not False
+
+        explorers = page.locator(".widget-vbox:has(.noUi-handle)")
+        expect(explorers).to_have_count(path.read_text().count("viz.explore_"), timeout=60_000)
+        assert not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
+        for explorer in explorers.all():
+            picture = explorer.locator("img")
+            before = picture.screenshot()
+            source = picture.get_attribute("src")
+            explorer.locator(".noUi-handle").last.press("ArrowRight")
+            expect(picture).not_to_have_attribute("src", source, timeout=60_000)
+            assert picture.screenshot() != before
+        if folder := os.environ.get("EXPLAINER_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{path.stem}.png")
