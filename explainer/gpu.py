@@ -8,20 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.columns import Column, Keys
-from explainer.kernels import MAX_THREADS, Array, plain
+from explainer.kernels import MAX_THREADS, Array, Kernel, plain, tuned
 from explainer.machines import HOW_TO_GET_CUDA, Device, Machine, Simulator, find_gpu, uses_numba_simulator
 from explainer.memory import allocate_triangles
 from explainer.plan import Numbers, PlanRun, WorkPlan, build_plan
-from explainer.relation import Relations
+from explainer.relation import Relation, Relations
 from explainer.report import BackendError, InputError, unknown_name, whole_number
 
 __all__ = ["run_kernels"]
 
-KERNELS = ("plain",)
+KERNELS = ("plain", "tuned")
+ANSWER_UNIT = 1024
 MEMORY_BUDGET = 1 << 30
-# An item takes three u32 of scratch, and as many of output if it is a hit. A block has a count and an offset.
+MAX_BLOCKS = 2**31 - 1
+# An item takes three u32 of scratch, and as many of output if it is a hit.
+# A block has a count, an offset and two rows.
 BYTES_AN_ITEM = 24
-BYTES_A_BLOCK = 16
+BYTES_A_BLOCK = 32
 # In the steps that `simulated_steps` counts: a few seconds, and a few minutes.
 LESSON_STEPS = 600_000
 MAX_SIMULATED_STEPS = 30_000_000
@@ -63,11 +66,10 @@ def run_kernels(
 
 def prepare_answer(relations: Relations, backend: str) -> "KernelJoin":
     """Return the join behind an answer function. On a GPU, even the plan is never built on the host."""
-    kernels = KERNELS[-1]
-    if choose_backend(backend, kernels)[0] == "cuda":
-        return KernelJoin(Device(), relations, 1024, kernels)
+    if choose_backend(backend, "tuned")[0] == "cuda":
+        return KernelJoin(Device(), relations, ANSWER_UNIT, "tuned")
     plan = build_plan(*relations)
-    return KernelJoin(open_machine("simulator", plan, 32), relations, 1024, kernels, threads=32)
+    return KernelJoin(open_machine("simulator", plan, 32), relations, ANSWER_UNIT, "tuned", threads=32)
 
 
 def check_options(plan: WorkPlan, kernels: str, threads_per_block: int, memory_budget: int) -> None:
@@ -145,13 +147,35 @@ class KernelJoin:
 
         rows = len(relations[0])
         *self.ranges, work = (machine.empty(rows, np.int64) for _ in range(5))
-        if rows:
-            blocks = -(-rows // threads)
-            machine.launch(plain.plan_rows, blocks, threads, xy_x, xy_y, yz_y, xz_x, *self.ranges, work)
+        if rows and kernels == "plain":
+            self.for_each(rows, plain.plan_rows, xy_x, xy_y, yz_y, xz_x, *self.ranges, work)
+        elif rows:
+            in_yz = self.directory(relations[1], yz_y)
+            in_xz = in_yz if xz_x is yz_y else self.directory(relations[2], xz_x)
+            self.for_each(rows, tuned.plan_rows, xy_x, xy_y, *in_yz, *in_xz, *self.ranges, work)
         self.prefix = self.exclusive_scan(work, rows)
         self.total_work = int(machine.download(self.prefix, start=rows)[0])
         self.unit = max(1, min(unit, self.total_work))
-        self.wave_items = max(1, memory_budget // (BYTES_AN_ITEM * self.unit + BYTES_A_BLOCK)) * self.unit
+        self.memory_budget = memory_budget
+
+    def for_each(self, count: int, kernel: Kernel, *arguments: Any) -> None:
+        """Launch a kernel with a thread for each of `count` things."""
+        self.machine.launch(kernel, -(-count // self.threads), self.threads, *arguments)
+
+    def directory(self, relation: Relation, column: Array) -> tuple[Array, int, Array]:
+        """Return a relation's first column with its directory, which has no more buckets than it has rows."""
+        largest = int(relation.col0[-1]) if len(relation) else 0
+        shift = (largest // (len(relation) + 1)).bit_length()
+        buckets = (largest >> shift) + 3
+        directory = self.machine.empty(buckets, np.int64)
+        self.for_each(buckets, tuned.index_keys, column, shift, directory)
+        return column, shift, directory
+
+    def wave_bounds(self, bytes_an_item: int) -> list[tuple[int, int]]:
+        """Return the first and end item of each wave. With no work there is no wave, and so no launch."""
+        blocks = self.memory_budget // (bytes_an_item * self.unit + BYTES_A_BLOCK)
+        items = min(max(1, blocks), MAX_BLOCKS) * self.unit
+        return [(first, min(first + items, self.total_work)) for first in range(0, self.total_work, items)]
 
     def exclusive_scan(self, values: Array, length: int) -> Array:
         """Return the `length + 1` prefix sums: scan each tile, scan the tiles' totals, and add them back."""
@@ -169,32 +193,47 @@ class KernelJoin:
         """Probe the items of one wave. Return its blocks' counts, still on the machine, and their number."""
         blocks = -(-(end_item - first_item) // self.unit)
         counts = self.machine.empty(blocks, np.int64)
-        plan = *self.keys, self.prefix, *self.ranges, first_item, end_item, self.unit
-        self.machine.launch(plain.count_hits, blocks, self.threads, *plan, *scratch, counts)
+        items = first_item, end_item, self.unit
+        plan = *self.keys, self.prefix, *self.ranges, *items
+        if self.kernels == "plain":
+            self.machine.launch(plain.count_hits, blocks, self.threads, *plan, *scratch, counts)
+        else:
+            rows = self.machine.empty((blocks, 2), np.int64)
+            self.for_each(blocks, tuned.find_rows, self.prefix, *items, rows)
+            self.machine.launch(tuned.count_hits, blocks, self.threads, *plan, rows, *scratch, counts)
         return counts, blocks
 
+    def count(self) -> int:
+        """Return the number of triangles. Only each wave's total leaves the machine."""
+        needs_scratch = self.kernels == "plain"
+        bounds = self.wave_bounds(BYTES_AN_ITEM * needs_scratch)
+        scratch, total = self.scratch(bounds if needs_scratch else []), 0
+        for first_item, end_item in bounds:
+            counts, blocks = self.count_blocks(first_item, end_item, scratch)
+            total += int(self.machine.download(self.exclusive_scan(counts, blocks), start=blocks)[0])
+        return total
+
+    def scratch(self, bounds: list[tuple[int, int]]) -> list[Array]:
+        """Return scratch for these waves to take turns with. The first is the largest."""
+        return [self.machine.empty(bounds[0][1] if bounds else 0, np.uint32) for _ in "xyz"]
+
     def waves(self) -> Iterator[Wave]:
-        """Yield the output wave by wave. With no work there is no wave and no launch."""
-        machine = self.machine
-        for first_item in range(0, self.total_work, self.wave_items):
-            end_item = min(first_item + self.wave_items, self.total_work)
-            scratch = [machine.empty(end_item - first_item, np.uint32) for _ in "xyz"]
+        """Yield the output wave by wave: count, scan, write."""
+        machine, bounds = self.machine, self.wave_bounds(BYTES_AN_ITEM)
+        scratch = self.scratch(bounds)
+        for first_item, end_item in bounds:
             counts, blocks = self.count_blocks(first_item, end_item, scratch)
             offsets = self.exclusive_scan(counts, blocks)
             starts = machine.download(offsets)
             triangles = np.empty((0, 3), np.uint32)
             if starts[-1]:
                 out = machine.empty((int(starts[-1]), 3), np.uint32)
-                arguments = *scratch, counts, offsets, self.unit, out
-                machine.launch(plain.write_triangles, blocks, self.threads, *arguments)
+                machine.launch(
+                    plain.write_triangles, blocks, self.threads, *scratch, counts, offsets, self.unit, out
+                )
                 triangles = machine.download(out)
-                del out, arguments
-            del scratch  # Before the next wave allocates its own.
+                del out  # Before the next wave allocates its own.
             yield Wave(machine.download(counts), starts[:-1], triangles)
-
-    def count(self) -> int:
-        """Return the number of triangles."""
-        return sum(len(wave.triangles) for wave in self.waves())
 
     def pieces(self) -> Iterator[Keys]:
         """Yield the sorted triangles a wave at a time."""
@@ -206,7 +245,7 @@ class KernelJoin:
 
     def run(self, labels: Column | None = None) -> Wave:
         """Return all the waves as one."""
-        if labels is None and 0 < self.total_work <= self.wave_items:
+        if labels is None and len(self.wave_bounds(BYTES_AN_ITEM)) == 1:
             return next(self.waves())
         # Counting first refuses a result that cannot fit, and saves holding it twice.
         triangles = allocate_triangles(self.count(), np.uint32 if labels is None else labels.dtype)

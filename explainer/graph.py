@@ -71,8 +71,9 @@ class Graph:
 
     @cached_property
     def _edges(self) -> Relation:
-        lower = np.repeat(np.arange(self.node_count, dtype=np.uint32), np.diff(self._oriented.starts))
-        return Relation._of_columns(lower, self._oriented.neighbours, self.labels)
+        from explainer.orientation import sorted_columns
+
+        return Relation._of_sorted(*sorted_columns(self._oriented), self.labels)
 
     def __repr__(self) -> str:
         size = f"Graph of {counted(self.node_count, 'node')} and {counted(self.edge_count, 'edge')}"

@@ -1,7 +1,7 @@
 """From raw edges to ranges of neighbours, with nodes numbered by rising degree.
 
 Each edge is kept once, at its lower-numbered end, so a hub keeps few: no node keeps more than sqrt(2m) of
-m edges. Nothing is sorted. Edges are grouped twice by tally and scatter, first by id to drop repeats and
+m edges. Counting needs no sorting. Edges are grouped twice by tally and scatter, first by id to drop repeats and
 learn the true degrees, then by the new numbers. Each thread has its own row of tallies, so none share a
 counter.
 """
@@ -9,9 +9,14 @@ counter.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explainer.columns import Keys
 from explainer.threads import compiled, even_cuts, run_jobs, thread_count
+
+
+# As 64-bit numbers, this many edges stay in a core's own cache.
+SORTED_AT_ONCE = 1 << 15
 
 
 class Oriented(NamedTuple):
@@ -54,6 +59,33 @@ def orient(edges: Keys, id_count: int, keep_isolated: bool) -> Oriented:
         threads,
     )
     return Oriented(ranked_starts, neighbours, ids, sum(loops))
+
+
+def sorted_columns(graph: Oriented) -> tuple[Keys, Keys]:
+    """Return the edges as two sorted columns. Only the ranges need sorting, so it goes a few at a time."""
+    starts, neighbours = graph.starts, graph.neighbours
+    lower, higher = np.empty_like(neighbours), np.empty_like(neighbours)
+
+    def sort(nodes: tuple[int, int]) -> None:
+        edges = slice(starts[nodes[0]], starts[nodes[1]])
+        packed = _pack_edges(*nodes, starts, neighbours, lower)
+        packed.sort()
+        higher[edges] = packed  # The cast keeps the low half.
+
+    run_jobs(sort, even_cuts(starts, len(neighbours) // SORTED_AT_ONCE + 1), thread_count(len(neighbours)))
+    return lower, higher
+
+
+@compiled
+def _pack_edges(first: int, last: int, starts: Keys, neighbours: Keys, lower: Keys) -> NDArray[np.uint64]:
+    """Return some nodes' edges as 64-bit numbers that sort as the pairs do, and fill in `lower`."""
+    start = np.uint64(starts[first])
+    packed = np.empty(starts[last] - starts[first], np.uint64)
+    for node in range(first, last):
+        for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+            lower[edge] = node
+            packed[edge - start] = np.uint64(node) << np.uint64(32) | np.uint64(neighbours[edge])
+    return packed
 
 
 @compiled

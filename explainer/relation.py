@@ -23,8 +23,8 @@ class Relation(ShownAsTable):
 
     col0: Keys
     col1: Keys
-    labels: Column | None
-    repeats_dropped: int
+    labels: Column | None = None
+    repeats_dropped: int = 0
 
     def __init__(self, pairs: Any, labels: Any = None) -> None:
         if isinstance(pairs, Relation) and labels is None:
@@ -39,10 +39,15 @@ class Relation(ShownAsTable):
                 )
 
     @classmethod
-    def _of_columns(cls, first: Keys, second: Keys, labels: Column | None = None) -> Self:
+    def _of_columns(cls, first: Keys, second: Keys) -> Self:
         relation = cls.__new__(cls)
         relation._fill(first, second)
-        relation.labels = labels
+        return relation
+
+    @classmethod
+    def _of_sorted(cls, first: Keys, second: Keys, labels: Column) -> Self:
+        relation = cls.__new__(cls)
+        relation.col0, relation.col1, relation.labels = read_only(first), read_only(second), labels
         return relation
 
     def _fill(self, first: Keys, second: Keys) -> None:
@@ -56,7 +61,6 @@ class Relation(ShownAsTable):
         if not is_new.all():
             halves = packed[is_new].view("<u4")
         self.col0, self.col1 = read_only(halves[1::2].copy()), read_only(halves[::2].copy())
-        self.labels = None
         self.repeats_dropped = len(first) - len(self.col0)
 
     def __len__(self) -> int:

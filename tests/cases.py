@@ -55,8 +55,8 @@ EDGE_CASES = {
     "work but no hits": ([(0, 1)], [(1, 2)], [(0, 3)]),
     "one row over many blocks": ([(0, 1)], HUB, [(0, z) for z in range(0, 120, 2)]),
     "long runs of rows without work": (
-        [(0, y) for y in range(200)],
-        [(3, 1), (190, 1), (190, 2)],
+        [(0, y) for y in range(700)],
+        [(3, 1), (690, 1), (690, 2)],
         [(0, 1), (0, 2)],
     ),
     "extreme keys": (list(product((0, TOP), repeat=2)),) * 3,

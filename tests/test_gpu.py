@@ -116,20 +116,22 @@ def test_a_driver_whose_launch_fails_is_no_gpu(monkeypatch):
 
 def run_python(code, **environment):
     environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests")))}
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=400
+    )
     assert done.returncode == 0, done.stderr
 
 
 def test_the_kernels_pass_on_numbas_simulator_without_our_simulators_packages():
     code = """
 import sys
-sys.setswitchinterval(1e-5)  # That simulator busy-waits for its threads.
 sys.modules.update(dict.fromkeys(["greenlet", "bytecode", "tree_sitter", "ipywidgets", "nbval"]))
 from cases import *
 for name in REFERENCE:
     assert check_reference(name, threads_per_block=4).backend == "numba-simulator"
 for case in EDGE_CASES.values():
-    check_run(*case, 7, threads_per_block=3, memory_budget=400)
+    if len(case[0]) < 100:  # That simulator takes a tenth of a second a block.
+        check_run(*case, 7, threads_per_block=3, memory_budget=400)
 """
     run_python(code, NUMBA_ENABLE_CUDASIM="1")
 

@@ -2,7 +2,10 @@
 
 Rows with the same x share one range of xz. Mark its z values once, and a candidate from yz costs one load in
 place of a search. Marking or scanning a long range for little work would break the worst-case bound, so
-such rows search from the shorter side, as the kernels do. Positions are unsigned throughout, which spares
+such rows search from the shorter side, as the kernels do.
+
+Rows are counted before they are written, which sizes the output exactly and lets the writing skip those
+without hits. Positions are unsigned throughout, which spares
 numba a test for negative indices.
 """
 
@@ -30,11 +33,12 @@ SEARCHES_A_NUMBERING = 2
 # A job is small enough to balance the threads, to bound a stream's memory and to let Ctrl-C be heard.
 JOBS_A_THREAD = 8
 MAX_JOB_WORK = 1 << 21
-# Labels are looked up a few rows at a time, so that the keys are still in cache.
-LABEL_ROWS = 1 << 13
+# Below one hit in this many candidates, a branch on the mark is predicted well enough to beat having none.
+RARE_HITS = 32
 
 Rows = tuple[int, int]
 _COUNT_ONLY = np.empty((0, 3), np.uint32)
+_NO_LABELS = read_only(np.empty(0, np.uint32))
 
 
 class MarkJoin:
@@ -45,6 +49,7 @@ class MarkJoin:
         total_work = int(prefix[-1])
         yz_slots, xz_slots, self._mark_count = _mark_slots(yz.col1, xz.col1, total_work)
         self._arrays = xy.col0, xy.col1, prefix, *in_yz, *in_xz, yz.col1, xz.col1, yz_slots, xz_slots
+        self._row_hits = np.zeros(len(xy), np.uint8)
         self._most_hits = min(len(yz), len(xz))
         self._threads = thread_count(total_work + len(xy))
         parts = max(self._threads * JOBS_A_THREAD, total_work // MAX_JOB_WORK)
@@ -62,12 +67,17 @@ class MarkJoin:
 
         def fill(job: int) -> None:
             out = triangles[offsets[job] : offsets[job + 1]]
-            keys = out if out.dtype == np.uint32 else np.empty(out.shape, np.uint32)
-            self._probe(self._jobs[job], keys)
-            if labels is not None:
-                for first in range(0, len(out), LABEL_ROWS):
-                    rows = slice(first, first + LABEL_ROWS)
-                    labels.take(keys[rows].astype(np.intp), out=out[rows], mode="wrap")
+            if labels is None:
+                self._probe(self._jobs[job], out)
+            elif labels.dtype.kind in "iuf" and labels.itemsize in (4, 8):
+                bits = f"u{labels.itemsize}"  # Copied as bits, so that two compilations serve every dtype.
+                self._probe(
+                    self._jobs[job], out.view(bits), read_only(np.ascontiguousarray(labels).view(bits))
+                )
+            else:
+                keys = np.empty(out.shape, np.uint32)
+                self._probe(self._jobs[job], keys)
+                out[:] = labels[keys]
 
         run_jobs(fill, np.flatnonzero(np.diff(offsets)).tolist(), self._threads)
         return triangles
@@ -83,11 +93,11 @@ class MarkJoin:
         for first in range(0, len(self._jobs), self._threads):
             yield from run_jobs(piece, self._jobs[first : first + self._threads], self._threads)
 
-    def _probe(self, rows: Rows, out: Keys = _COUNT_ONLY) -> int:
+    def _probe(self, rows: Rows, out: Column = _COUNT_ONLY, labels: Column = _NO_LABELS) -> int:
         if not hasattr(self._local, "buffers"):
             marks, found = np.zeros(self._mark_count, np.uint8), np.empty(self._most_hits + 1, np.uint32)
             self._local.buffers = marks, found
-        return int(_probe_rows(*rows, *self._arrays, *self._local.buffers, out))
+        return int(_probe_rows(*rows, *self._arrays, *self._local.buffers, self._row_hits, labels, out))
 
 
 def _mark_slots(yz_z: Keys, xz_z: Keys, total_work: int) -> tuple[Keys, Keys, int]:
@@ -107,9 +117,12 @@ def _probe_rows(
     first: int, last: int, xy_x: Keys, xy_y: Keys, prefix: Numbers,
     yz_start: Keys, yz_end: Keys, xz_start: Keys, xz_end: Keys,
     yz_z: Keys, xz_z: Keys, yz_slots: Keys, xz_slots: Keys,
-    marks: NDArray[np.uint8], found: Keys, out: Keys,
+    marks: NDArray[np.uint8], found: Keys, row_hits: NDArray[np.uint8], labels: Column, out: Column,
 ) -> np.uint64:  # fmt: skip
-    """Count the triangles of rows [first, last), and write them if `out` has room. Leaves `marks` clear."""
+    """Count the triangles of rows [first, last) into `row_hits`, up to 255 a row, or then write them to `out`.
+
+    `marks` is left clear.
+    """
     one, total, writing = np.uint64(1), np.uint64(0), len(out) > 0
     group, end = np.uint64(first), np.uint64(last)
     while group < end:
@@ -123,21 +136,37 @@ def _probe_rows(
             for position in range(xz_first, xz_last):
                 marks[xz_slots[position]] = 1
         for row in range(group, group_end if work else group):
+            if writing and not row_hits[row]:
+                continue
             yz_first, yz_last = np.uint64(yz_start[row]), np.uint64(yz_end[row])
             yz_length, hits = np.int64(yz_last - yz_first), np.uint64(0)
             if marked and yz_length <= SCANS_A_SEARCH * xz_length:
-                if writing:
+                if not writing:
                     for position in range(yz_first, yz_last):
-                        found[hits] = yz_z[position]  # Kept only if the mark moves `hits` on: no branch.
                         hits += marks[yz_slots[position]]
+                elif row_hits[row] * RARE_HITS < yz_length and row_hits[row] < 255:
+                    position = yz_first
+                    while hits < row_hits[row]:  # The count says when the last hit has been found.
+                        if marks[yz_slots[position]]:
+                            found[hits] = yz_z[position]
+                            hits += one
+                        position += one
                 else:
                     for position in range(yz_first, yz_last):
+                        found[hits] = yz_z[position]  # Kept only if the mark moves `hits` on: no branch.
                         hits += marks[yz_slots[position]]
             elif yz_length <= xz_length:
                 hits = _search(yz_z, yz_first, yz_last, xz_z, xz_first, xz_last, found)
             else:
                 hits = _search(xz_z, xz_first, xz_last, yz_z, yz_first, yz_last, found)
-            if writing:
+            if not writing:
+                row_hits[row] = min(hits, np.uint64(255))
+            elif len(labels):
+                x_label, y_label = labels[x], labels[xy_y[row]]
+                for hit in range(hits):
+                    out[total + hit, 0], out[total + hit, 1] = x_label, y_label
+                    out[total + hit, 2] = labels[found[hit]]
+            else:
                 y = xy_y[row]
                 for hit in range(hits):
                     out[total + hit, 0], out[total + hit, 1], out[total + hit, 2] = x, y, found[hit]

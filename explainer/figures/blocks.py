@@ -68,9 +68,8 @@ def item_scene(plan: WorkPlan) -> Scene:
             return "This plan has no items."
         (row, offset), (block, slot) = plan.locate(item), divmod(item, plan.block_work_unit)
         if is_detailed:
-            boxes(
-                ax, slot, block + 0.04, 1, 0.92, "none", edgecolors=INK, linewidths=2, zorder=6, clip_on=False
-            )
+            outline = {"edgecolors": [PAPER, INK], "linewidths": [5, 2], "zorder": 6, "clip_on": False}
+            boxes(ax, [slot, slot], block + 0.04, 1, 0.92, "none", **outline)
         else:
             ax.axvline(block + 0.5, color=block_colour(block))
         z, is_hit = _light_ranges(below, plan, row, item)

@@ -24,6 +24,13 @@ MAX_LINES = 22
 MAX_ARRAYS = 14
 MAX_DRAWN_CELLS = 128
 SOURCE_CHARACTERS = 74
+STEP_OF_KERNEL = {
+    "index_keys": "plan",
+    "plan_rows": "plan",
+    "find_rows": "count",
+    "count_hits": "count",
+    "write_triangles": "write",
+}
 MARKS = {
     "read": ("o", RELATIONS["xy"]),
     "write": ("s", ALERT),
@@ -191,26 +198,21 @@ def plot_sectors(launch: Launch, ax: Axes | None = None) -> Figure:
 
 
 def plot_traffic(runs: Mapping[str, PlanRun], ax: Axes | None = None) -> Figure:
-    """Return the picture of the global loads of each kernel, for simulated runs by name."""
+    """Return the picture of the global loads of each step, for simulated runs by name."""
     loads: dict[str, Counter[str]] = {name: Counter() for name in runs}
     for name, run in runs.items():
         canvas.expect(run, PlanRun, "run_plan")
         if not run.launches:
             raise InputError(f"{name} has no cost to draw; run it with backend='simulator'")
         for launch in run.launches:
-            step = (
-                launch.kernel
-                if launch.kernel in ("plan_rows", "count_hits", "write_triangles")
-                else "the rest"
-            )
-            loads[name][step] += launch.cost.global_loads
+            loads[name][STEP_OF_KERNEL.get(launch.kernel, "scans")] += launch.cost.global_loads
     summary = "Global loads: " + ", ".join(f"{name} {by_step.total():,}" for name, by_step in loads.items())
     figure, ax = canvas.one_panel(ax, 1.3 + 0.45 * len(runs), summary)
-    canvas.title(ax, "Elements loaded from global memory, by kernel")
+    canvas.title(ax, "Elements loaded from global memory, by step")
     canvas.chart(ax, "", "")
     left = np.zeros(len(runs))
     for step, colour in zip(
-        ("plan_rows", "count_hits", "write_triangles", "the rest"),
+        ("plan", "count", "write", "scans"),
         (INK, RELATIONS["xy"], tint(RELATIONS["xy"], 0.45), LINE),
         strict=True,
     ):

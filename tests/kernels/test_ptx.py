@@ -16,15 +16,17 @@ from numba import cuda
 
 import explainer as ex
 from explainer import datasets, gpu, machines
-from explainer.kernels import plain
+from explainer.kernels import plain, tuned
 from explainer.simulator import Buffer
 
-MODULES = [plain]
+MODULES = [plain, tuned]
 KERNELS = {
     f"{module.__name__.rpartition('.')[2]}.{name}": kernel
     for module in MODULES
     for name, kernel in vars(module).items()
-    if hasattr(kernel, "py_func") and inspect.signature(kernel.py_func).return_annotation is None
+    if hasattr(kernel, "py_func")
+    and kernel.py_func.__module__ == module.__name__
+    and inspect.signature(kernel.py_func).return_annotation is None
 }
 
 

@@ -1,0 +1,141 @@
+"""The CPU path against its peers: two threads, warm, from one shuffled array to the answer.
+
+python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list join scaling memory]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tracemalloc
+from functools import cache, partial
+from pathlib import Path
+from statistics import geometric_mean
+
+os.environ["NUMBA_NUM_THREADS"] = "2"
+
+import numba
+import numpy as np
+import peers
+from timing import race
+
+import explainer as ex
+from explainer import datasets
+
+
+def shuffled(pairs):
+    pairs = np.asarray(pairs, np.uint32)
+    return pairs[np.random.default_rng(0).permutation(len(pairs))]
+
+
+@cache
+def edges_of(name):
+    return shuffled(datasets.kronecker_edges(name) if isinstance(name, int) else np.loadtxt(name, np.uint32))
+
+
+def label(name):
+    return f"Kronecker {name}" if isinstance(name, int) else Path(name).name.split(".")[0]
+
+
+def size(result):
+    return result if isinstance(result, int) else len(result)
+
+
+def against(work, ours, rivals, repeats):
+    seconds = race({"ours": ours, **rivals}, repeats, size)
+    own = seconds.pop("ours")
+    ratio = min(seconds.values()) / own
+    others = ", ".join(f"{name} {1e3 * time:,.0f}" for name, time in seconds.items())
+    print(f"| {work} | {1e3 * own:,.1f} | {others} | {ratio:,.1f} |", flush=True)
+    return ratio
+
+
+def count(files):
+    rivals = {
+        "GraphBLAS": peers.graphblas_by("rows"),
+        "GraphBLAS dot": peers.graphblas_by("dot"),
+        "NetworKit": peers.networkit_count,
+    }
+    ratios = []
+    for name in (*files, 16, 18, 20):
+        edges = edges_of(name)
+        ours, others = (
+            partial(ex.count_triangles, edges, backend="cpu"),
+            {k: partial(f, edges) for k, f in rivals.items()},
+        )
+        ratios.append(against(f"`count_triangles`, {label(name)}", ours, others, {20: 1, 18: 3}.get(name, 7)))
+    print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |")
+
+
+def list_(files):
+    for name in (*files, 16):
+        edges = edges_of(name)
+        others = {"DuckDB": partial(peers.duckdb_list, edges), "igraph": partial(peers.igraph_list, edges)}
+        against(
+            f"`list_triangles`, {label(name)}",
+            partial(ex.list_triangles, edges, backend="cpu"),
+            others,
+            3 if name == 16 else 7,
+        )
+
+
+def join(_files):
+    def compare(function, what, relations, repeats):
+        duckdb = {"DuckDB": partial(peers.duckdb_join, *relations, function is ex.triangle_join)}
+        against(
+            f"`{function.__name__}`, {what}", partial(function, *relations, backend="cpu"), duckdb, repeats
+        )
+
+    compare(ex.count_join, "a hub of 30,000 in every column", [shuffled(r) for r in datasets.hubs(30_000)], 1)
+    for keys, what in ((10**4, "10,000 keys"), (10**6, "1,000,000 keys"), (2**32, "all of u32")):
+        relations = np.random.default_rng(0).integers(keys, size=(3, 10**6, 2), dtype=np.uint32)
+        for function in (ex.count_join, ex.triangle_join):
+            compare(function, f"a million rows over {what}", list(relations), 7)
+
+
+def scaling(_files):
+    def on_threads(threads):
+        numba.set_num_threads(threads)
+        return ex.count_triangles(edges_of(18), backend="cpu")
+
+    one, two = race({threads: partial(on_threads, threads) for threads in (1, 2)}, 7).values()
+    print(f"Two threads against one, Kronecker 18: {one / two:.2f} times")
+    for function in (ex.count_join, ex.triangle_join):
+        stars = {
+            n: partial(function, *[shuffled(datasets.looped_star(n)[0])] * 3, backend="cpu")
+            for n in (200_000, 2_000_000)
+        }
+        small, large = race(stars, 7, lambda _: None).values()
+        print(f"Ten times the looped star, {function.__name__}: {large / small:.1f} times as long")
+    code = "import time; t = time.perf_counter(); import explainer; print(time.perf_counter() - t)"
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
+    print(f"import explainer: {np.median(times):.2f} s")
+
+
+def memory(_files):
+    def peak(function, edges):
+        function(edges[:1000], backend="cpu")
+        tracemalloc.start()  # It sees NumPy's arrays, and those that compiled code makes.
+        result = function(edges, backend="cpu")
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most, result
+
+    print(
+        f"Memory to count Kronecker 20: {peak(ex.count_triangles, edges_of(20))[0] / edges_of(20).nbytes:.2f} times the input"
+    )
+    (counting, _), (listing, rows) = (
+        peak(function, edges_of(16)) for function in (ex.count_triangles, ex.list_triangles)
+    )
+    print(f"More to list Kronecker 16: {(listing - counting) / rows.nbytes:.2f} times the output")
+
+
+if __name__ == "__main__":
+    parts = {"count": count, "list": list_, "join": join, "scaling": scaling, "memory": memory}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", help="SNAP edge lists, such as ego-Facebook and Slashdot")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    print("| Work | Ours, ms | Peers, ms | Times faster than the best |\n|---|---:|---|---:|")
+    for part in options.only:
+        parts[part](options.files)
