@@ -1,9 +1,10 @@
 PYTHON ?= python3
+GRAPHS ?= $(wildcard ../shared/graphs/facebook_combined.txt.gz ../shared/graphs/soc-Slashdot0902.txt.gz)
 BIN := .venv/bin
 # Byte-compiling every dependency would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 
-.PHONY: setup demo lab test lint notebooks clean
+.PHONY: setup demo lab test lint notebooks bench clean
 
 setup: .venv/dev
 
@@ -24,6 +25,12 @@ lint: .venv/dev
 notebooks: .venv/dev
 	$(BIN)/python scripts/build_notebooks.py
 
+# GRAPHS names SNAP edge lists to add to the generated graphs.
+bench: .venv/bench
+	$(BIN)/python benchmarks/cpu.py $(GRAPHS)
+	$(BIN)/python benchmarks/simulator.py
+	$(BIN)/python benchmarks/explorers.py $(firstword $(GRAPHS))
+
 clean:
 	rm -rf .venv build dist
 
@@ -37,6 +44,10 @@ $(BIN)/python:
 
 .venv/c: pyproject.toml | $(BIN)/python
 	$(INSTALL) '.[c]'
+	@touch $@ .venv/base
+
+.venv/bench: pyproject.toml | $(BIN)/python
+	$(INSTALL) '.[bench]'
 	@touch $@ .venv/base
 
 .venv/dev: pyproject.toml | $(BIN)/python

@@ -25,6 +25,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small function into the loops that call it. It owns no array, so it counts no references."""
+    return cast(Callable[..., Any], numba.njit(nogil=True, forceinline=True, _nrt=False)(function))
+
+
 def thread_count(steps: int) -> int:
     """Return how many threads this much work deserves, within numba's setting."""
     most = steps // STEPS_WORTH_A_THREAD

@@ -1,5 +1,6 @@
 """Run the notebooks and store their outputs, in a form that is the same from one build to the next."""
 
+import re
 import sys
 from pathlib import Path
 

@@ -1,4 +1,10 @@
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +107,24 @@ def test_compare_exits_by_what_it_found(explainer):
     assert "Alone (only in C)" in explainer("compare a.h a.rs -D N=2 -I .").out
     assert json.loads(explainer("compare a.h a.rs --json", status=1).out)["findings"][0]["field"] == "a"
     assert "nothing was compared" in explainer("compare a.h a.rs --ignore S", status=2).err
+
+
+def test_a_first_compilation_says_so_and_the_next_run_does_not(explainer, tmp_path):
+    command = [sys.executable, "-m", "explainer", "triangles", "k4.txt"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    runs = [subprocess.run(command, env=environment, capture_output=True, text=True) for _ in range(2)]
+    assert [(run.stdout, "compiling" in run.stderr) for run in runs] == [("4\n", True), ("4\n", False)]
+
+
+def test_ctrl_c_stops_a_long_stream_and_leaves_the_old_file(explainer):
+    np.savetxt("all.txt", np.indices((900, 900)).reshape(2, -1).T, "%d")
+    Path("out.csv").write_text("old")
+    command = [sys.executable, "-m", "explainer", "join", *["all.txt"] * 3, "--out", "out.csv"]
+    # A shell's background job inherits SIGINT ignored.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as process:
+        while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".partial-*/*")):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1] and process.returncode == 130
+    assert Path("out.csv").read_text() == "old" and not list(Path().glob(".partial-*"))

@@ -17,12 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.columns import Column, Keys
-from explainer.cpu.ranges import lower_bound, plan_ranges
+from explainer.cpu.ranges import key_range, lower_bound, plan_work
 from explainer.memory import allocate_triangles
 from explainer.numbering import number_together
 from explainer.plan import Numbers
 from explainer.relation import Relation, read_only
-from explainer.threads import compiled, even_cuts, run_jobs, thread_count
+from explainer.threads import compiled, even_cuts, inlined, run_jobs, thread_count
 
 # One search costs about as much as marking or scanning this many keys.
 SCANS_A_SEARCH = 16
@@ -45,7 +45,7 @@ class MarkJoin:
     """One join, planned and cut into jobs of about equal work."""
 
     def __init__(self, xy: Relation, yz: Relation, xz: Relation) -> None:
-        in_yz, in_xz, prefix = plan_ranges(xy, yz, xz)
+        in_yz, in_xz, prefix = plan_work(xy, yz, xz)
         total_work = int(prefix[-1])
         yz_slots, xz_slots, self._mark_count = _mark_slots(yz.col1, xz.col1, total_work)
         self._arrays = xy.col0, xy.col1, prefix, *in_yz, *in_xz, yz.col1, xz.col1, yz_slots, xz_slots
@@ -115,7 +115,7 @@ def _mark_slots(yz_z: Keys, xz_z: Keys, total_work: int) -> tuple[Keys, Keys, in
 @compiled
 def _probe_rows(
     first: int, last: int, xy_x: Keys, xy_y: Keys, prefix: Numbers,
-    yz_start: Keys, yz_end: Keys, xz_start: Keys, xz_end: Keys,
+    yz_y: Keys, yz_shift: int, yz_starts: Keys, xz_x: Keys, xz_shift: int, xz_starts: Keys,
     yz_z: Keys, xz_z: Keys, yz_slots: Keys, xz_slots: Keys,
     marks: NDArray[np.uint8], found: Keys, row_hits: NDArray[np.uint8], labels: Column, out: Column,
 ) -> np.uint64:  # fmt: skip
@@ -126,19 +126,24 @@ def _probe_rows(
     one, total, writing = np.uint64(1), np.uint64(0), len(out) > 0
     group, end = np.uint64(first), np.uint64(last)
     while group < end:
-        x, group_end = xy_x[group], group + one
+        x, group_end, any_hits = xy_x[group], group, 0
         while group_end < end and xy_x[group_end] == x:
+            any_hits |= row_hits[group_end]
             group_end += one
-        xz_first, xz_last = np.uint64(xz_start[group]), np.uint64(xz_end[group])
-        xz_length, work = np.int64(xz_last - xz_first), prefix[group_end] - prefix[group]
+        work = prefix[group_end] - prefix[group]
+        if not work or (writing and not any_hits):
+            group = group_end
+            continue
+        xz_first, xz_last = key_range(xz_x, xz_shift, xz_starts, x)
+        xz_length = np.int64(xz_last - xz_first)
         marked = len(marks) > 0 and work * SCANS_A_SEARCH >= xz_length
         if marked:
             for position in range(xz_first, xz_last):
                 marks[xz_slots[position]] = 1
-        for row in range(group, group_end if work else group):
+        for row in range(group, group_end):
             if writing and not row_hits[row]:
                 continue
-            yz_first, yz_last = np.uint64(yz_start[row]), np.uint64(yz_end[row])
+            yz_first, yz_last = key_range(yz_y, yz_shift, yz_starts, xy_y[row])
             yz_length, hits = np.int64(yz_last - yz_first), np.uint64(0)
             if marked and yz_length <= SCANS_A_SEARCH * xz_length:
                 if not writing:
@@ -178,7 +183,7 @@ def _probe_rows(
     return total
 
 
-@compiled
+@inlined
 def _search(
     shorter: Keys, first: np.uint64, last: np.uint64,
     longer: Keys, start: np.uint64, end: np.uint64, found: Keys,

@@ -1,8 +1,8 @@
-"""The plan's ranges and work, by table look-up in place of four binary searches a row.
+"""A row's ranges by table look-up, in place of binary searches of a whole column.
 
 A *directory* says where each bucket of keys starts in a sorted column. Dense keys get a bucket each, so a
-range costs two loads. Sparse keys share buckets by their top bits and finish with a short search, so memory
-follows the number of rows and not the largest key.
+range costs two loads: less than storing it would. Sparse keys share buckets by their top bits and finish with
+a short search, so memory follows the number of rows and not the largest key.
 """
 
 from typing import NamedTuple
@@ -12,37 +12,35 @@ import numpy as np
 from explainer.columns import Keys
 from explainer.plan import Numbers
 from explainer.relation import Relation
-from explainer.threads import compiled, run_jobs, thread_count
+from explainer.threads import compiled, inlined, run_jobs, thread_count
 
 BUCKETS_A_ROW = 2
 
 
-class Ranges(NamedTuple):
-    """Each xy row's range in another relation."""
+class Directory(NamedTuple):
+    """Key k is in bucket `k >> shift`. The last bucket is empty, and stands for every key past the others."""
 
-    start: Keys
-    end: Keys
+    column: Keys
+    shift: int
+    starts: Keys
 
 
-def plan_ranges(xy: Relation, yz: Relation, xz: Relation) -> tuple[Ranges, Ranges, Numbers]:
-    """Return each row's ranges of yz and of xz, and the prefix sum of work."""
-
-    def find(job: tuple[Relation, Keys]) -> Ranges:
-        column, keys = job[0].col0, job[1]
-        ranges = Ranges(np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32))
-        largest = int(column[-1]) if len(column) else 0
-        shift = (largest // (BUCKETS_A_ROW * len(column) + 1)).bit_length()
-        directory = np.zeros((largest >> shift) + 3, np.uint32)
-        _find_ranges(column, directory, shift, keys, *ranges)
-        return ranges
-
-    in_yz, in_xz = run_jobs(find, [(yz, xy.col1), (xz, xy.col0)], thread_count(len(xy)))
+def plan_work(xy: Relation, yz: Relation, xz: Relation) -> tuple[Directory, Directory, Numbers]:
+    """Return the directories of yz and xz, and the prefix sum of the rows' work."""
+    threads = thread_count(len(xy))
+    in_yz, in_xz = [_directory(yz)] * 2 if yz is xz else run_jobs(_directory, (yz, xz), threads)
     prefix = np.empty(len(xy) + 1, np.int64)
-    _sum_work(*in_yz, *in_xz, prefix)
+    prefix[0] = 0
+    shares = list(
+        zip(*(np.array_split(part, threads) for part in (xy.col0, xy.col1, prefix[1:])), strict=True)
+    )
+    totals = run_jobs(lambda share: _sum_work(*share, *in_yz, *in_xz), shares, threads)
+    for (_, _, sums), before in zip(shares[1:], np.cumsum(totals), strict=False):
+        sums += before
     return in_yz, in_xz, prefix
 
 
-@compiled
+@inlined
 def lower_bound(values: Keys, start: np.uint64, end: np.uint64, key: np.int64) -> np.uint64:
     """Return the first position in [start, end) whose value is at least `key`, or else `end`."""
     while start < end:
@@ -54,26 +52,42 @@ def lower_bound(values: Keys, start: np.uint64, end: np.uint64, key: np.int64) -
     return start
 
 
-@compiled
-def _find_ranges(column: Keys, directory: Keys, shift: int, keys: Keys, starts: Keys, ends: Keys) -> None:
-    for row in range(len(column)):
-        directory[np.uint64((column[row] >> shift) + 1)] = row + 1
-    for bucket in range(1, len(directory)):
-        directory[bucket] = max(directory[bucket], directory[bucket - 1])
-    past_the_keys = len(directory) - 2
-    for row in range(len(keys)):
-        bucket_index = np.uint64(min(keys[row] >> shift, past_the_keys))
-        starts[row], ends[row] = directory[bucket_index], directory[bucket_index + np.uint64(1)]
+@inlined
+def key_range(column: Keys, shift: int, starts: Keys, key: np.uint32) -> tuple[np.uint64, np.uint64]:
+    """Return where a key's rows start and end."""
+    bucket = np.uint64(min(int(np.int64(key) >> shift), len(starts) - 2))
+    start, end = np.uint64(starts[bucket]), np.uint64(starts[bucket + np.uint64(1)])
     if shift:
-        for row in range(len(keys)):
-            key, end = np.int64(keys[row]), np.uint64(ends[row])
-            start = lower_bound(column, np.uint64(starts[row]), end, key)
-            starts[row], ends[row] = start, lower_bound(column, start, end, key + 1)
+        start = lower_bound(column, start, end, np.int64(key))
+        end = lower_bound(column, start, end, np.int64(key) + 1)
+    return start, end
+
+
+def _directory(relation: Relation) -> Directory:
+    largest = int(relation.col0[-1]) if len(relation) else 0
+    shift = (largest // (BUCKETS_A_ROW * len(relation) + 1)).bit_length()
+    directory = Directory(relation.col0, shift, np.zeros((largest >> shift) + 3, np.uint32))
+    _fill_directory(*directory)
+    return directory
 
 
 @compiled
-def _sum_work(yz_start: Keys, yz_end: Keys, xz_start: Keys, xz_end: Keys, prefix: Numbers) -> None:
-    total = prefix[0] = np.int64(0)
-    for row in range(len(yz_start)):
-        total += np.int64(min(yz_end[row] - yz_start[row], xz_end[row] - xz_start[row]))
-        prefix[row + 1] = total
+def _fill_directory(column: Keys, shift: int, starts: Keys) -> None:
+    for row in range(len(column)):
+        starts[np.uint64((column[row] >> shift) + 1)] = row + 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] = max(starts[bucket], starts[bucket - 1])
+
+
+@compiled
+def _sum_work(
+    xy_x: Keys, xy_y: Keys, sums: Numbers,
+    yz_y: Keys, yz_shift: int, yz_starts: Keys, xz_x: Keys, xz_shift: int, xz_starts: Keys,
+) -> np.int64:  # fmt: skip
+    total = np.int64(0)
+    for row in range(len(xy_x)):
+        yz_first, yz_last = key_range(yz_y, yz_shift, yz_starts, xy_y[row])
+        xz_first, xz_last = key_range(xz_x, xz_shift, xz_starts, xy_x[row])
+        total += min(np.int64(yz_last - yz_first), np.int64(xz_last - xz_first))
+        sums[row] = total
+    return total
