@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Byte-compiling every dependency would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 
-.PHONY: setup demo lab test lint notebooks bench clean
+.PHONY: setup demo lab test test-oldest test-packages lint notebooks bench clean
 
 setup: .venv/dev
 
@@ -16,6 +16,16 @@ lab: .venv/c
 
 test: .venv/dev
 	$(BIN)/pytest --nbval
+
+# The library's tests again, on the oldest versions that pyproject.toml allows, and without numba-cuda.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	$(PYTHON) scripts/oldest_versions.py > .venv-oldest/constraints.txt
+	.venv-oldest/bin/python -m pip install --quiet --no-compile -c .venv-oldest/constraints.txt -e '.[c]' pytest hypothesis
+	.venv-oldest/bin/pytest explainer tests --ignore tests/test_notebooks.py -m 'not toolkit'
+
+test-packages: .venv/dev
+	$(BIN)/python scripts/check_packages.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -32,7 +42,7 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/explorers.py $(firstword $(GRAPHS))
 
 clean:
-	rm -rf .venv build dist
+	rm -rf .venv .venv-oldest build dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("explainer needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

@@ -121,9 +121,8 @@ def memory(_files):
         tracemalloc.stop()
         return most, result
 
-    print(
-        f"Memory to count Kronecker 20: {peak(ex.count_triangles, edges_of(20))[0] / edges_of(20).nbytes:.2f} times the input"
-    )
+    extra, _ = peak(ex.count_triangles, edges_of(20))
+    print(f"Memory to count Kronecker 20: {extra / edges_of(20).nbytes:.2f} times the input")
     (counting, _), (listing, rows) = (
         peak(function, edges_of(16)) for function in (ex.count_triangles, ex.list_triangles)
     )

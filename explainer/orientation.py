@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from explainer.columns import Keys
 from explainer.threads import compiled, even_cuts, run_jobs, thread_count
 
-
 # As 64-bit numbers, this many edges stay in a core's own cache.
 SORTED_AT_ONCE = 1 << 15
 

@@ -31,8 +31,8 @@ def build(path: Path) -> None:
             # A widget leaves its still picture. GitHub refuses a notebook that refers to live ones.
             output.get("data", {}).pop(WIDGET_VIEW, None)
             if output.get("text", "").startswith("Timing: "):
-                output.text = "Timing: run this cell to measure your own machine\n" * output.text.count(
-                    "Timing: "
+                output.text = re.sub(
+                    r"(Timing: [^:]*?)( on this .*?)?: .*", r"\1: run this cell to measure", output.text
                 )
     nbformat.write(notebook, path)
     print(f"{path.name}: {path.stat().st_size // 1000} kB")

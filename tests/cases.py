@@ -25,6 +25,8 @@ def need(found, what):
 
 def shared(name):
     path = ROOT.parent / "shared" / name
+    if os.environ.get("EXPLAINER_NO_SHARED_DATA"):
+        pytest.skip("this machine has no ../shared")
     need(path.exists(), f"../shared/{name}, which is public data kept outside the project")
     return path
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 import explainer as ex
 from explainer.cli.console import announcing_compilation, command, note, show, show_report
-from explainer.files.dialect import Options
 from explainer.files.fields import read_fields, write_fields
 from explainer.files.output import write_csv, write_rows
+from explainer.files.pairs import Options
 from explainer.join import BACKENDS, answer_backend, number_relations
 from explainer.plan_struct import PLAN_ARRAYS, SCALARS
 from explainer.relation import Relations
@@ -136,7 +136,7 @@ def verify(options: Namespace) -> int:
 def _add_shared_options(parser: ArgumentParser, with_backend: bool = True) -> None:
     if with_backend:
         parser.add_argument("--backend", choices=BACKENDS, default="auto")
-    group = parser.add_argument_group("reading a table, where the file leaves it open")
+    group = parser.add_argument_group("reading a file, where it leaves these open")
     group.add_argument(
         "--source", metavar="COLUMN", help="the first column: its name, or its position from 0"
     )
@@ -146,6 +146,7 @@ def _add_shared_options(parser: ArgumentParser, with_backend: bool = True) -> No
     group.add_argument("--delimiter", metavar="CHARACTER")
     group.add_argument("--comment", metavar="SIGNS", help="the signs that start a comment line; '' for none")
     group.add_argument("--text-ids", action="store_true", help="take every id as a name, as it is written")
+    group.add_argument("--format", help="edges, mtx, gml, graphml, metis, dimacs, pajek, parquet or npy")
     group.add_argument("--encoding", default="utf-8", help="default: utf-8")
 
 

@@ -3,7 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
+from explainer.files.pairs import Options
 from explainer.graph import Graph
+from explainer.report import InputError
 
 __all__ = ["read_graph"]
 
@@ -18,8 +20,11 @@ def read_graph(
     comment: str | None = None,
     text_ids: bool = False,
     encoding: str = "utf-8",
+    format: str | None = None,
 ) -> Graph:
-    """Return the graph in an edge list, plain or compressed. Its `notes` say how the file was understood.
+    """Return the graph in a file, plain or compressed. Its `notes` say how the file was understood.
+
+    It reads edge lists and the formats "mtx", "gml", "graphml", "metis", "dimacs", "pajek", "parquet" and "npy".
 
     The options settle what a file leaves open. `source` and `target` are column names, or positions from 0;
     `header` says whether the first row is one; `comment` holds the signs that start a comment line; and
@@ -32,12 +37,13 @@ def read_graph(
     ...     read_graph(path)
     Graph of 3 nodes and 3 edges
     """
-    from explainer.files.dialect import Options
-    from explainer.files.edge_list import read_edge_list
-    from explainer.files.text import read_text
+    from explainer.files.formats import read_pairs
 
-    options = Options(source, target, header, delimiter, comment, text_ids, encoding)
-    pairs = read_edge_list(read_text(Path(path), encoding), str(path), options).of_one_kind()
-    graph = Graph(pairs.frame())
+    options = Options(source, target, header, delimiter, comment, text_ids, encoding, format)
+    pairs = read_pairs(Path(path).expanduser(), options).of_one_kind()
+    try:
+        graph = Graph(pairs.frame())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     graph.notes = pairs.notes
     return graph

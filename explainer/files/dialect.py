@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from explainer.columns import endpoint_positions, pick_columns
+from explainer.files.pairs import Options
 from explainer.report import InputError
 
 SAMPLE_LINES = 2000
@@ -20,19 +21,6 @@ NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row", re.I)
 JOIN_HEADERS = (["x", "y"], ["y", "z"], ["x", "z"])
 PICK = "Pick the two columns with source= and target= (--source, --target)"
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user has said about a file. See `read_graph`."""
-
-    source: str | int | None = None
-    target: str | int | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    comment: str | None = None
-    text_ids: bool = False
-    encoding: str = "utf-8"
 
 
 class Row(NamedTuple):
@@ -123,13 +111,12 @@ def _delimiter(lines: list[str], name: str, options: Options) -> str:
         return delimiter
     sample = lines[:200]
 
-    def score(delimiter: str) -> tuple[int, int]:
+    def score(delimiter: str) -> tuple[int, bool, int]:
         rows = [cells for line in sample if len(cells := split(line, delimiter)) >= 2]
         numeric = sum(is_number(cells[0]) and is_number(cells[1]) for cells in rows)
-        if delimiter == SPACES and 2 * numeric <= len(sample):
-            # Names and titles have spaces too, so they count only where nothing else splits most lines.
-            return 0, min(len(rows), len(sample) // 2) - 1 if rows else -2
-        return numeric if 2 * numeric > len(sample) else 0, len(rows) if rows else -3
+        # Names and titles have spaces too, so those count only where nothing else splits half the lines.
+        is_usual = delimiter != SPACES and 2 * len(rows) >= len(sample)
+        return numeric if 2 * numeric > len(sample) else 0, is_usual, len(rows)
 
     return max(DELIMITERS, key=score)
 
@@ -170,7 +157,7 @@ def _after_titles(rows: list[Row], name: str) -> int:
     if not usual:
         raise InputError(f"{name}, line {rows[0].line}: an edge needs two ids, and no line has two columns")
     for position, row in enumerate(rows[:PREAMBLE_LINES]):
-        if len(row.cells) == usual[0][0] or _recurs(row.cells[:2], rows[position + 1 :]):
+        if len(row.cells) == usual[0][0] or _recurs(row.cells, rows[position + 1 :]):
             return position
     return 0
 
@@ -213,12 +200,7 @@ def _columns(
     header: list[str] | None, width: int, name: str, options: Options
 ) -> tuple[tuple[int, int], bool]:
     names = [*(header or []), *[""] * width][: max(width, len(header or []), 2)]
-    # The command line gives a position as text.
-    source, target = (
-        int(column) if isinstance(column, str) and column.isdigit() and column not in names else column
-        for column in (options.source, options.target)
-    )
-    if picked := pick_columns(names, name, source, target) or endpoint_positions(names):
+    if picked := pick_columns(names, name, *options.columns(names)) or endpoint_positions(names):
         return picked, True
     first = 0
     while header and first + 2 < len(names) and re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[first]):

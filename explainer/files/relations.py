@@ -3,18 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from explainer.files.dialect import Options
-from explainer.files.edge_list import Pairs, read_edge_list, same_kind
-from explainer.files.text import read_text
+from explainer.files.formats import read_pairs
+from explainer.files.pairs import Options, Pairs, same_kind
 from explainer.report import InputError
 
 
 def read_join_tables(paths: list[Path], options: Options) -> list[Pairs]:
     """Return the pairs of xy, yz and xz."""
-    read = {
-        path: read_edge_list(read_text(path, options.encoding), str(path), options)
-        for path in dict.fromkeys(paths)
-    }
+    read = {path: read_pairs(path, options) for path in dict.fromkeys(paths)}
     xy, yz, xz = (read[path] for path in paths)
     x, y, z = same_kind(xy.first, xz.first), same_kind(xy.second, yz.first), same_kind(yz.second, xz.second)
     if options.header is None and not any(table.has_header for table in read.values()):

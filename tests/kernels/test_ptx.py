@@ -19,6 +19,7 @@ from explainer import datasets, gpu, machines
 from explainer.kernels import plain, tuned
 from explainer.simulator import Buffer
 
+pytestmark = pytest.mark.toolkit
 MODULES = [plain, tuned]
 KERNELS = {
     f"{module.__name__.rpartition('.')[2]}.{name}": kernel

@@ -116,6 +116,7 @@ def cuda_headers():
     return need(folders, "the CUDA toolkit's headers, which the dev extra installs on Linux")[:1]
 
 
+@pytest.mark.toolkit
 def test_cuda_h_works_on_all_nine_targets(cuda_headers):
     c = parse_c("#include <cuda.h>", cuda_headers)
     assert {(c.layout("CUtensorMap", t).size, c.layout("CUtensorMap", t).align) for t in TARGETS} == {
@@ -123,6 +124,7 @@ def test_cuda_h_works_on_all_nine_targets(cuda_headers):
     }
 
 
+@pytest.mark.toolkit
 def test_the_catalogs_texture_desc_matches_cudas(cuda_headers):
     report = compare(parse_c("#include <texture_types.h>", cuda_headers), catalog.source(), TARGETS)
     assert report.ok and report.checked == ("cudaTextureDesc",)

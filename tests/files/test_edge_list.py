@@ -1,0 +1,190 @@
+"""One graph, saved in the ways that people save it. Its answer is two triangles."""
+
+import bz2
+import gzip
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import explainer as ex
+from explainer.cli import main
+
+EDGES = [(1, 2), (2, 3), (3, 1), (3, 4), (4, 1), (5, 4)]
+NAMES = ["", "Erdős, Paul", "NA", 'Ann "A" Lee', "C#", "null"]
+
+
+def lines(pattern, end="\n"):
+    return "".join(pattern.format(a, b, row=row) + end for row, (a, b) in enumerate(EDGES))
+
+
+def frame(names=range(6), columns=("a", "b")):
+    return pd.DataFrame([(names[a], names[b]) for a, b in EDGES], columns=columns)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(content, name="edges.txt", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return ex.read_graph(tmp_path / name, **options)
+
+    return save_and_read
+
+
+def assert_same(graph, names=range(6)):
+    found = {frozenset(pair) for pair in graph.labels[list(map(list, graph.relations()[0]))].tolist()}
+    assert found == {frozenset((names[a], names[b])) for a, b in EDGES} and ex.count_triangles(graph) == 2
+
+
+SAVED = {
+    "spaces": lines("  {}   {} "),
+    "tabs and spaces": lines("{}\t{}").replace("\t", " ", 1),
+    "commas": lines("{}, {}"),
+    "semicolons and decimal commas": lines("{};{};0,5"),
+    "spaces and decimal commas": lines("{} {} 0,5"),
+    "quoted": '"a","b"\n' + lines('"{}","{}"'),
+    "CRLF and a BOM": "\ufeff" + lines("{},{}", "\r\n"),
+    "CR": lines("{} {}", "\r"),
+    "CR CR LF": lines("{}\t{}", "\r\r\n"),
+    "no last line end": lines("{} {}").rstrip(),
+    "comments": "# a, b\n% c\n" + lines("{} {} # note\n// more") + "# end",
+    "empty rows": "\n,,\n" + lines("{},{},\n,,\n  "),
+    "a title": "Friends of the club, 2024\n\nfirst,second\n" + lines("{},{}"),
+    "a padded title": "Friends;;\nfirst;second;w\n" + lines("{};{};1"),
+    "a sentence": "Edges of my network\n" + lines("{} {}"),
+    "one number": "5\n" + lines("{} {}"),
+    "a spreadsheet's separator line": "sep=;\n" + lines("{};{}"),
+    "floats": lines("{}.0,{}.0"),
+    "savetxt": lines("{:.18e} {:.18e}"),
+    "networkx": lines("{} {} {{'weight': 1, 'kind': 'a b'}}"),
+    "weights that come and go": lines("{} {}").replace("\n", " 0.5\n", 2),
+    "Source and Target anywhere": "Weight,Target,Label,Source\n" + lines("9,{1},x y,{0}"),
+    "Gephi": "Id,Source,Target\n" + lines("{row},{},{}"),
+    "pandas": frame().to_csv(),
+    "pandas' default names": frame(columns=(0, 1)).to_csv(),
+    "pandas twice": frame().reset_index(names="Unnamed: 0").to_csv(sep="\t"),
+    "R": '"a" "b"\n' + lines('"{row}" {} {}'),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_any_saving_gives_the_same_graph(how, read):
+    assert_same(read(SAVED[how]))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("header", [False, ["Source", "Target"]])
+@pytest.mark.parametrize(
+    "names", [NAMES, ["", "a", "7", "b", "c", "d"], [2**63 + k for k in range(6)], [k - 3 for k in range(6)]]
+)
+def test_ids_come_back_as_they_were_written(names, header, separator, read):
+    assert_same(read(frame(names).to_csv(sep=separator, header=header, index=False)), names)
+
+
+def test_compression_and_encodings(read):
+    assert_same(read(gzip.compress(lines("{} {}").encode()), "e.txt.gz"))
+    assert_same(read(bz2.compress(lines("{} {}").encode()), "e.bz2"))
+    assert_same(read(lines("{} {}").encode("utf-16"), encoding="utf-16"))
+
+
+def test_what_was_taken_and_dropped_is_reported(read):
+    graph = read("Report\nw,from,to\n" + lines("1,{},{}") + "1,2,1\n1,5,5\n")
+    assert graph.notes == ("passed over line 1, a title", "took columns 'from' and 'to'")
+    assert (graph.self_loops_dropped, graph.repeats_dropped) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        (lines("{row},{},{}"), "row numbers", {"source": 1, "target": 2}),
+        ("year,a,b\n" + lines("2020,{},{}"), "not clear which", {"source": "a", "target": "b"}),
+        (lines("{} -> {}"), "share no id", {"source": 0, "target": 2}),
+        ("5 6\n" + lines("{} {}"), "numbers of nodes and edges", {"header": True}),
+        (lines("{} {}").replace("\n", " 9\n", 1), "line 1.*3 columns", {"source": 0, "target": 1}),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, options, read):
+    with pytest.raises(ex.InputError, match=rf"{message}.*{next(iter(options))}="):
+        read(content)
+    assert_same(read(content, **options))
+
+
+def test_hashtags_and_stray_words_need_their_options(read):
+    tags = ["", *(f"#{letter}" for letter in "ab"), *"cde"]
+    for names, option in ((tags, {"comment": ""}), (["", "1", "2", "3", "4", "x"], {"text_ids": True})):
+        content = frame(names).to_csv(header=False, index=False)
+        with pytest.raises(ex.InputError, match=f"{next(iter(option))}="):
+            read(content)
+        assert_same(read(content, **option), names)
+
+
+LONG = "".join(f"{k} {k * 7 % 1000}\n" for k in range(5000))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("# c\n1 2\n\n3\n2 3\n", "line 4.*one is missing"),
+        ("1,2\r\r\n,3\r\r\n2,3\r\r\n", "line 2.*one is missing"),
+        ("1\t2\n2\t\t7\n3\t1\t7\n", "line 2.*one is missing"),
+        ("1 x\n2 3\n3 1\n", "line 1.*'x' is not a number"),
+        ("1 2\n2 3\nTotal 2\n", "line 3.*'Total' is not a number"),
+        ("1 2\n2.5 3\n", "line 2.*not a whole number"),
+        ("1,2\n1.23457E+15,3\n", "line 2.*spreadsheet has rounded"),
+        ('a,b\n"c,d\ne,f\n', "line 2"),
+        ("a,b\nSmith, J,b\nb,c\n", "line 2.*needs quotes"),
+        ("New York Boston\nBoston Rome\nRome Paris\n", "line 1.*needs quotes"),
+        (LONG + "7\n", "line 5001.*one is missing"),
+        (LONG + "7 oops\n", "line 5001.*not a number"),
+        (LONG + "1 2 3 4\n", "line 5001.*4 columns"),
+        ("1 2 3 4\n2 3\n3 4\n", "adjacency list"),
+        ("0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "matrix of 0s and 1s"),
+        ("4 3 3\n1 2 1\n2 3 1\n3 1 1\n", "not square"),
+        ("(1, 2)\n(2, 3)\n(3, 1)\n", "brackets"),
+        ("% bip unweighted\n1 1\n", "marked bipartite"),
+        ("", "is empty"),
+        ("# only this\n", "no edges"),
+        ("source,target\n", "no edges"),
+        ("1\n2\n", "two ids"),
+        ("é a\n".encode("cp1252"), "encoding="),
+        ("1 2\n".encode("utf-16-le"), "encoding="),
+    ],
+    ids=lambda value: repr(value[-24:]),
+)
+def test_a_broken_file_is_an_error_with_its_line(content, message, read):
+    with pytest.raises(ex.InputError, match=message):
+        read(content)
+
+
+def test_a_truncated_gzip_is_called_that(read):
+    with pytest.raises(ex.InputError, match="truncated"):
+        read(gzip.compress(LONG.encode())[:-30], "e.gz")
+
+
+def test_join_numbers_three_tables_together_and_writes_no_formula(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    big = 2**53
+    Path("xy.csv").write_text("user,drink\n=1+1,7\n=1+1,7\nBo,tea\nCy,tea\n")
+    Path("yz.csv").write_text(f"drink,cafe\n7,{big}\n7,{big + 1}\n")
+    Path("xz.csv").write_text(f"user,cafe\n=1+1,{big + 1}\n")
+    assert main(["join", "xy.csv", "yz.csv", "xz.csv", "--out", "out.csv"]) == 0
+    assert Path("out.csv").read_text() == f"x,y,z\n'=1+1,7,{big + 1}\n"
+    assert "dropped 1 repeated row" in capsys.readouterr().err
+    assert (
+        main(["join", "xy.csv", "yz.csv", "xz.csv", "--out", "out.npy"]) == 2 and not Path("out.npy").exists()
+    )
+
+
+def test_headers_that_would_join_with_each_other_are_not_taken_for_keys(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {
+        "xy": "user,item\nann,tea\n",
+        "yz": "item,tag\ntea,hot\n",
+        "xz": "user,tag\nann,hot\n",
+    }.items():
+        Path(name).write_text(text)
+    assert main(["join", "xy", "yz", "xz"]) == 2 and "--header" in capsys.readouterr().err
+    assert (
+        main(["join", "xy", "yz", "xz", "--header"]) == 0
+        and capsys.readouterr().out == "x,y,z\nann,tea,hot\n"
+    )

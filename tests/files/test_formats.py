@@ -1,0 +1,120 @@
+import csv
+
+import networkx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from cases import shared
+
+import explainer as ex
+
+KARATE = networkx.karate_club_graph()
+EDGES = np.array(KARATE.edges)
+
+
+def test_every_public_file_gives_its_count_with_no_options():
+    folder = shared("graphs")
+    expected = {
+        row["file"]: int(row["triangles"])
+        for row in csv.DictReader((folder / "expected.tsv").read_text().splitlines(), delimiter="\t")
+    }
+    assert {name: ex.count_triangles(ex.read_graph(folder / name)) for name in expected} == expected != {}
+
+
+def metis(path, code, before, after):
+    rows = (before + " ".join(f"{other + 1}{after}" for other in KARATE[node]) for node in KARATE)
+    path.write_text(f"% karate\n35 78 {code}\n" + "\n".join(rows) + f"\n{before}\n")
+
+
+WRITERS = {
+    "sparse.mtx": lambda path: scipy.io.mmwrite(path, networkx.to_scipy_sparse_array(KARATE)),
+    "dense.mtx": lambda path: scipy.io.mmwrite(path, networkx.to_numpy_array(KARATE)),
+    "k.gml": lambda path: networkx.write_gml(KARATE, path),
+    "k.gml.gz": lambda path: networkx.write_gml(networkx.MultiDiGraph(KARATE), path),
+    "gml.txt": lambda path: path.write_text(
+        "\n".join(networkx.generate_gml(networkx.MultiGraph([*KARATE.edges] * 2))).replace("multigraph 1", "")
+    ),
+    "k.graphml": lambda path: networkx.write_graphml(KARATE, path),
+    "graphml.xml": lambda path: networkx.write_graphml(KARATE, path),
+    "k.net": lambda path: networkx.write_pajek(KARATE, path),
+    "k.parquet": lambda path: networkx.to_pandas_edgelist(KARATE).iloc[:, ::-1].to_parquet(path),
+    "names.parquet": lambda path: pd.DataFrame(EDGES.astype(str), columns=["a", "b"]).to_parquet(path),
+    "k.npy": lambda path: np.save(path, EDGES),
+    "rows.npy": lambda path: np.save(path, EDGES.T.astype(float)),
+    "plain.graph": lambda path: metis(path, "", "", ""),
+    "weighted.metis": lambda path: metis(path, "011 2", "7 7 ", " 3"),
+    "metis.txt": lambda path: metis(path, "1", "", " 3"),
+    "k.col": lambda path: path.write_text(
+        "c karate\np edge 34 78\n" + "".join(f"e {a} {b}\n" for a, b in EDGES + 1)
+    ),
+    "k.gr": lambda path: path.write_text("p sp 34 78\n" + "".join(f"a {a} {b} 9\n" for a, b in EDGES + 1)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*not processed")
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_gives_the_karate_club(name, tmp_path):
+    WRITERS[name](tmp_path / name)
+    graph = ex.read_graph(tmp_path / name)
+    assert (graph.node_count, graph.edge_count, ex.count_triangles(graph)) == (34, 78, 45)
+
+
+@pytest.mark.filterwarnings("ignore:.*not processed")
+@pytest.mark.parametrize("name", [name for name in WRITERS if name != "k.net"])
+def test_a_truncated_file_is_refused(name, tmp_path):
+    """Pajek is left out: it states no number of edges."""
+    path = tmp_path / name
+    WRITERS[name](path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(ex.InputError, match=name):
+        ex.read_graph(path)
+
+
+BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.mtx", BANNER + "18 14 1\n1 2\n", "18 by 14 matrix.*not square"),
+        ("a.mtx", BANNER + "9 9 99999999999\n1 2\n", "promises 99,999,999,999 entries"),
+        ("a.mtx", BANNER.replace("coordinate pattern", "array real") + "999999 999999\n1\n", "truncated"),
+        ("a.mtx", BANNER + "3 3 2\n1 2\n1 9\n", "Line 4"),
+        ("a.mtx", "3 3 1\n1 2\n", "format='edges'"),
+        ("a.graph", "99999999999 99999999999\n2\n1\n", "truncated, or is not METIS"),
+        ("a.graph", "3 2\n2\n1 x\n", "line 3: 'x' is not a node"),
+        ("a.graph", "1 2\n2 3\n3 1\n", "line 2.*not a node"),
+        ("a.clq", "p edge 3 2\ne 1 2\ne 3\n", "line 3"),
+        ("a.net", "*Vertices 4 2\n*Edges\n1 3\n", "bipartite"),
+        ("a.net", "*Vertices 2\n*Matrix\n0 1\n1 0\n", r"Pajek section, \*Matrix"),
+        ("a.graphml", "<graphml><graph></graph><graph></graph></graphml>", "several graphs"),
+        ("a.xlsx", "PK", ".xlsx files are not read"),
+        ("a.txt", "digraph G {\n a -> b\n}", "DOT"),
+        ("a.txt", "<!DOCTYPE html>\n<p>Not found</p>", "HTML"),
+    ],
+)
+def test_what_is_no_graph_is_refused_by_name(name, text, message, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ex.InputError, match=message):
+        ex.read_graph(tmp_path / name)
+
+
+def test_a_stated_size_allocates_nothing(tmp_path):
+    (tmp_path / "a.mtx").write_text(BANNER + "99999999999 99999999999 1\n1 99999999999\n")
+    assert ex.read_graph(tmp_path / "a.mtx").labels.tolist() == [1, 99999999999]
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<i8", "fortran_order": False, "shape": (10**12, 2)}
+        )
+    with pytest.raises(ex.InputError, match="not valid"):
+        ex.read_graph(tmp_path / "a.npy")
+
+
+def test_a_wide_array_needs_its_columns_and_format_overrides_a_suffix(tmp_path):
+    np.save(tmp_path / "a.npy", np.column_stack([EDGES[:, 0] * 0, EDGES]))
+    with pytest.raises(ex.InputError, match="source="):
+        ex.read_graph(tmp_path / "a.npy")
+    assert ex.read_graph(tmp_path / "a.npy", source="1", target="2").edge_count == 78
+    np.savetxt(tmp_path / "a.graph", EDGES, "%d")
+    assert ex.read_graph(tmp_path / "a.graph", format="edges").edge_count == 78
