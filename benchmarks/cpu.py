@@ -1,6 +1,6 @@
 """The CPU path against its peers: two threads, warm, from one shuffled array to the answer.
 
-python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list join scaling memory]
+python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list join scaling memory loading]
 """
 
 import argparse
@@ -8,14 +8,18 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
+from typing import Any
 
 os.environ["NUMBA_NUM_THREADS"] = "2"
 
 import numba
 import numpy as np
+import pandas as pd
 import peers
 from timing import race
 
@@ -23,25 +27,25 @@ import explainer as ex
 from explainer import datasets
 
 
-def shuffled(pairs):
+def shuffled(pairs: Any) -> np.ndarray:
     pairs = np.asarray(pairs, np.uint32)
     return pairs[np.random.default_rng(0).permutation(len(pairs))]
 
 
 @cache
-def edges_of(name):
+def edges_of(name: str | int) -> np.ndarray:
     return shuffled(datasets.kronecker_edges(name) if isinstance(name, int) else np.loadtxt(name, np.uint32))
 
 
-def label(name):
+def label(name: str | int) -> str:
     return f"Kronecker {name}" if isinstance(name, int) else Path(name).name.split(".")[0]
 
 
-def size(result):
+def size(result: Any) -> int:
     return result if isinstance(result, int) else len(result)
 
 
-def against(work, ours, rivals, repeats):
+def against(work: str, ours: Callable, rivals: dict[str, Callable], repeats: int) -> float:
     seconds = race({"ours": ours, **rivals}, repeats, size)
     own = seconds.pop("ours")
     ratio = min(seconds.values()) / own
@@ -50,7 +54,7 @@ def against(work, ours, rivals, repeats):
     return ratio
 
 
-def count(files):
+def count(files: list[str]) -> None:
     rivals = {
         "GraphBLAS": peers.graphblas_by("rows"),
         "GraphBLAS dot": peers.graphblas_by("dot"),
@@ -67,7 +71,7 @@ def count(files):
     print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |")
 
 
-def list_(files):
+def list_(files: list[str]) -> None:
     for name in (*files, 16):
         edges = edges_of(name)
         others = {"DuckDB": partial(peers.duckdb_list, edges), "igraph": partial(peers.igraph_list, edges)}
@@ -79,8 +83,8 @@ def list_(files):
         )
 
 
-def join(_files):
-    def compare(function, what, relations, repeats):
+def join(_files: list[str]) -> None:
+    def compare(function: Callable, what: str, relations: list[np.ndarray], repeats: int) -> None:
         duckdb = {"DuckDB": partial(peers.duckdb_join, *relations, function is ex.triangle_join)}
         against(
             f"`{function.__name__}`, {what}", partial(function, *relations, backend="cpu"), duckdb, repeats
@@ -93,8 +97,8 @@ def join(_files):
             compare(function, f"a million rows over {what}", list(relations), 7)
 
 
-def scaling(_files):
-    def on_threads(threads):
+def scaling(_files: list[str]) -> None:
+    def on_threads(threads: int) -> int:
         numba.set_num_threads(threads)
         return ex.count_triangles(edges_of(18), backend="cpu")
 
@@ -112,8 +116,8 @@ def scaling(_files):
     print(f"import explainer: {np.median(times):.2f} s")
 
 
-def memory(_files):
-    def peak(function, edges):
+def memory(_files: list[str]) -> None:
+    def peak(function: Callable, edges: np.ndarray) -> tuple[int, Any]:
         function(edges[:1000], backend="cpu")
         tracemalloc.start()  # It sees NumPy's arrays, and those that compiled code makes.
         result = function(edges, backend="cpu")
@@ -129,8 +133,27 @@ def memory(_files):
     print(f"More to list Kronecker 16: {(listing - counting) / rows.nbytes:.2f} times the output")
 
 
+def loading(_files: list[str]) -> None:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "edges.txt")
+        pd.DataFrame(edges_of(20)[:10_000_000]).to_csv(path, sep=" ", header=False, index=False)
+        rivals = {
+            "ours": partial(ex.read_graph, path),
+            "pandas": partial(pd.read_csv, path, sep=" ", header=None),
+        }
+        ours, parse = race(rivals, 3, lambda _: None).values()
+    print(f"read_graph, ten million edges: {ours:.1f} s, {ours / parse:.1f} times a bare pandas.read_csv")
+
+
 if __name__ == "__main__":
-    parts = {"count": count, "list": list_, "join": join, "scaling": scaling, "memory": memory}
+    parts = {
+        "count": count,
+        "list": list_,
+        "join": join,
+        "scaling": scaling,
+        "memory": memory,
+        "loading": loading,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", help="SNAP edge lists, such as ego-Facebook and Slashdot")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -1,7 +1,9 @@
 """One step of each browsing slider, against drawing that picture anew. Both end in a PNG."""
 
 import sys
+from collections.abc import Callable
 from itertools import cycle
+from typing import Any
 
 from timing import race
 
@@ -10,7 +12,7 @@ from explainer import datasets, viz
 from explainer.figures.blocks import item_scene
 
 
-def compare(name, explorer, control, draw_anew):
+def compare(name: str, explorer: Any, control: str, draw_anew: Callable[[], Any]) -> None:
     slider = explorer.controls[control]
     values = cycle(range(slider.max, -1, -max(1, slider.max // 20)))
     rivals = {"step": lambda: setattr(slider, "value", next(values)), "new": lambda: draw_anew()._repr_png_()}
@@ -18,13 +20,13 @@ def compare(name, explorer, control, draw_anew):
     print(f"{name}, {control}: a step {step:.0f} ms, a new figure {new:.0f} ms, ratio {step / new:.2f}")
 
 
-def lit_item(plan):
+def lit_item(plan: ex.WorkPlan) -> Any:
     scene = item_scene(plan)
     scene.light(0)
     return scene.figure
 
 
-def measure(name, graph, unit):
+def measure(name: str, graph: ex.Graph, unit: int) -> None:
     plan = ex.build_plan(*graph.relations(), unit)
     run = ex.run_plan(plan, threads_per_block=8)
     compare(name, viz.explore_plan(plan), "item", lambda: lit_item(plan))

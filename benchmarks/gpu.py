@@ -16,6 +16,7 @@ from timing import race
 
 import explainer as ex
 from explainer import datasets, gpu, machines
+from explainer.relation import Relations
 
 
 def main() -> None:
@@ -35,7 +36,7 @@ def main() -> None:
     numba.set_num_threads(min(2, numba.config.NUMBA_NUM_THREADS))
     print(f"Backend: {backend} ({reason})" + ". These are not GPU times." * (backend != "cuda"))
 
-    def count(kernels, relations):
+    def count(kernels: str, relations: Relations) -> int:
         machine = machines.Device() if backend == "cuda" else machines.Simulator()
         return gpu.KernelJoin(machine, relations, options.unit, kernels, options.threads).count()
 

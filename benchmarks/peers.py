@@ -4,6 +4,8 @@ Cleaning is included for all: the array has self-loops, repeats and both directi
 degree, here or by the library itself.
 """
 
+from collections.abc import Callable
+
 import duckdb
 import graphblas as gb
 import igraph
@@ -17,7 +19,7 @@ networkit.setNumberOfThreads(THREADS)
 JOIN = "FROM xy JOIN yz ON xy.b = yz.a JOIN xz ON xz.a = xy.a AND xz.b = yz.b"
 
 
-def oriented_matrix(edges):
+def oriented_matrix(edges: np.ndarray) -> gb.Matrix:
     size = int(edges.max()) + 1
     low, high = np.minimum(edges[:, 0], edges[:, 1]), np.maximum(edges[:, 0], edges[:, 1])
     upper = gb.Matrix.from_coo(low, high, True, nrows=size, ncols=size).select("offdiag").new()
@@ -33,10 +35,10 @@ def oriented_matrix(edges):
     )
 
 
-def graphblas_by(form):
+def graphblas_by(form: str) -> Callable[[np.ndarray], int]:
     """The masked product on the degree-oriented matrix, by rows or by dot products."""
 
-    def count(edges):
+    def count(edges: np.ndarray) -> int:
         matrix = oriented_matrix(edges)
         product = gb.semiring.plus_pair[gb.dtypes.INT64](matrix @ (matrix.T if form == "dot" else matrix))
         return product.new(mask=matrix.S).reduce_scalar(allow_empty=False).new().value
@@ -44,7 +46,7 @@ def graphblas_by(form):
     return count
 
 
-def networkit_count(edges):
+def networkit_count(edges: np.ndarray) -> int:
     graph = networkit.GraphFromCoo(tuple(np.ascontiguousarray(edges.T, np.uint64)), n=int(edges.max()) + 1)
     graph.removeSelfLoops()
     graph.removeMultiEdges()
@@ -54,11 +56,11 @@ def networkit_count(edges):
     return int(sum(scores.scores())) // 3
 
 
-def igraph_list(edges):
+def igraph_list(edges: np.ndarray) -> list[tuple[int, int, int]]:
     return igraph.Graph(n=int(edges.max()) + 1, edges=edges).simplify().list_triangles()
 
 
-def connect(**tables):
+def connect(**tables: np.ndarray) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"threads": THREADS})
     connection.execute("SET enable_progress_bar = false")
     for name, pairs in tables.items():
@@ -66,7 +68,7 @@ def connect(**tables):
     return connection
 
 
-def duckdb_list(edges):
+def duckdb_list(edges: np.ndarray) -> np.ndarray:
     with connect(raw=edges) as connection:
         connection.execute("""
             CREATE TABLE edges AS SELECT DISTINCT least(a, b) a, greatest(a, b) b FROM raw WHERE a <> b;
@@ -79,7 +81,7 @@ def duckdb_list(edges):
         return connection.execute(f"SELECT xy.a x, xy.b y, yz.b z {JOIN}").fetchnumpy()["x"]
 
 
-def duckdb_join(xy, yz, xz, with_rows):
+def duckdb_join(xy: np.ndarray, yz: np.ndarray, xz: np.ndarray, with_rows: bool) -> np.ndarray | int:
     with connect(raw_xy=xy, raw_yz=yz, raw_xz=xz) as connection:
         for name in ("xy", "yz", "xz"):
             connection.execute(f"CREATE TABLE {name} AS SELECT DISTINCT a, b FROM raw_{name}")

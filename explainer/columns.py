@@ -29,6 +29,9 @@ ENDPOINT_NAMES = (
     ("node1", "node2"),
     ("nodea", "nodeb"),
     ("id1", "id2"),
+    ("sender", "receiver"),
+    ("sender", "recipient"),
+    ("caller", "callee"),
     ("u", "v"),
 )
 

@@ -59,7 +59,7 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
     except NotImplementedError:
         return unfinished
     if not failures:
-        how = ", each under the sanitizer in two orders" if exercise.launch else ""
+        how = ", each on the simulator in two orders" if exercise.launch else ""
         return ExerciseReport(title, checked=(counted(len(cases), "case") + how,))
     return ExerciseReport(title, (*failures[0], *_diagnose(exercise, failures)))
 

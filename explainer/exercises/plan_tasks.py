@@ -143,7 +143,7 @@ EXERCISES = (
         _work_cases,
         lambda values: [sum(values[:end]) for end in range(len(values) + 1)],
         exclusive_scan,
-        "exclusive_scan(values): return the sum of the values before each one, and then the total.",
+        "exclusive_scan(values): return one list: the sum of the values before each one, and last the total.",
         ["The first entry is always 0, and there is one more entry than there are values."],
         {
             INCLUSIVE: lambda values: list(accumulate(values)),
@@ -183,6 +183,7 @@ EXERCISES = (
         ["A block starts where all the blocks before it end."],
         {
             INCLUSIVE: lambda counts: list(accumulate(counts)),
+            "with no blocks there are no offsets": lambda counts: [0, *accumulate(counts[:-1])],
             "there is one entry a block, so the total is left out here": exclusive_scan,
         },
     ),

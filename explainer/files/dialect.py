@@ -18,7 +18,8 @@ SPACES = " "
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
 COMMENT_SIGNS = "#%"
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row", re.I)
+MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row|id", re.I)
+SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"
 JOIN_HEADERS = (["x", "y"], ["y", "z"], ["x", "z"])
 PICK = "Pick the two columns with source= and target= (--source, --target)"
 
@@ -48,7 +49,7 @@ def comment_lines(options: Options) -> re.Pattern[str]:
     """Return the pattern of a comment line."""
     signs = COMMENT_SIGNS if options.comment is None else options.comment
     starts = [*map(re.escape, signs), *(["//"] if options.comment is None else [])]
-    return re.compile(rf"^[ \t]*(?:{'|'.join(starts) or '(?!)'}).*", re.MULTILINE)
+    return re.compile(rf"^[ \t]*(?!{SPREADSHEET_ERROR})(?:{'|'.join(starts) or '(?!)'}).*", re.MULTILINE)
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -114,6 +115,10 @@ def _delimiter(lines: list[str], name: str, options: Options) -> str:
     def score(delimiter: str) -> tuple[int, bool, int]:
         rows = [cells for line in sample if len(cells := split(line, delimiter)) >= 2]
         numeric = sum(is_number(cells[0]) and is_number(cells[1]) for cells in rows)
+        if 2 * sum(len(cells) > 2 and all(cells[:2]) for cells in rows) >= len(rows):
+            numeric += sum(
+                not all(cells[:2]) for cells in rows
+            )  # A gap in a table is no reason to close it up.
         # Names and titles have spaces too, so those count only where nothing else splits half the lines.
         is_usual = delimiter != SPACES and 2 * len(rows) >= len(sample)
         return numeric if 2 * numeric > len(sample) else 0, is_usual, len(rows)
@@ -166,6 +171,17 @@ def _is_known_header(cells: list[str], later: list[Row], is_first: bool) -> bool
     words = [cell.lower() for cell in cells]
     if words in JOIN_HEADERS or {"u", "v"} <= set(words):
         return is_first and not _recurs(cells, later)  # Single letters are common names for nodes, too.
+    measures = [cell for cell in cells[:2] if MEASURES.fullmatch(cell)]
+    if (
+        is_first
+        and measures
+        and len(cells) > 2
+        and not any(map(is_number, cells))
+        and not _recurs(measures, later)
+    ):
+        return True
+    if is_first and not is_number(cells[0]) and len(cells) > 1 and _has_row_names(cells, later):
+        return True
     positions = endpoint_positions(cells)
     return positions is not None and (is_first or not _recurs([cells[i] for i in positions], later))
 
@@ -184,12 +200,17 @@ def _recurs(cells: list[str], rows: list[Row]) -> bool:
     return any(cell in row.cells for row in rows for cell in cells)
 
 
+def _has_row_names(header: list[str], rows: list[Row]) -> bool:
+    """Return whether rows count up in a first column that the header leaves out, as R writes them."""
+    counts = [row.cells[0] for row in rows if len(row.cells) == len(header) + 1]
+    return len(rows) > 1 and counts in ([str(n + first) for n in range(len(rows))] for first in (0, 1))
+
+
 def _with_row_names(header: list[str], rows: list[Row], name: str, options: Options) -> list[str]:
     """Return the header of a table whose first column may be row names, which R leaves out of the header."""
-    counts = [row.cells[0] for row in rows]
-    if counts in ([str(n + first) for n in range(len(rows))] for first in (0, 1)):
+    if _has_row_names(header, rows):
         return ["", *header]
-    if options.source is None and len(set(counts)) == len(counts):
+    if options.source is None and len({row.cells[0] for row in rows}) == len(rows):
         raise InputError(
             f"{name}, line {rows[0].line}: the rows have one more column than the header. {PICK}"
         )
@@ -205,7 +226,8 @@ def _columns(
     first = 0
     while header and first + 2 < len(names) and re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[first]):
         first += 1
-    if len(names) > first + 2 and any(MEASURES.fullmatch(word) for word in names[first : first + 2]):
+    words = [word.lower() for word in names[first : first + 2]]
+    if "weight" in words or (len(names) > first + 2 and any(map(MEASURES.fullmatch, words))):
         raise InputError(
             f"{name}: it is not clear which of the columns {header} are the ends of an edge. {PICK}"
         )

@@ -1,6 +1,7 @@
 """Read an edge list, and stop at the tables that would only pass for one."""
 
 import re
+from itertools import takewhile
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from explainer.report import InputError
 # Fewer rows than these may count up, or share no ids, by chance.
 INDEX_ROWS = 5
 DISJOINT_ROWS = 20
+# Two ids, a weight, a time and a few more. Wider than this, the first two columns are too bold a guess.
+MAX_UNNAMED_COLUMNS = 8
 
 
 def read_edge_list(text: str, name: str, options: Options) -> Pairs:
@@ -27,8 +30,9 @@ def read_edge_list(text: str, name: str, options: Options) -> Pairs:
     table = EdgeTable(text, name, options, dialect)
     first, second = table.ids()
     if options.source is None:
-        _check_shape(table)
         _check_ends_are_ids(table)
+        _check_not_a_matrix(table)
+        _check_even_rows(table)
     if not dialect.is_named:
         _check_not_an_index(table, first, second)
         _check_not_sizes(table, first, second)
@@ -40,22 +44,33 @@ def read_edge_list(text: str, name: str, options: Options) -> Pairs:
     return Pairs(first, second, dialect.notes, dialect.header is not None)
 
 
-def _check_shape(table: EdgeTable) -> None:
-    """Stop at tables that are not edge lists, though their first two columns would pass for one."""
+def _check_not_a_matrix(table: EdgeTable) -> None:
+    """Stop at an adjacency matrix, or at edges that run along two rows and not down two columns."""
+    rows = [row.cells for row in table.dialect.rows]
+    numbers = [cells if is_number(cells[0]) else cells[1:] for cells in rows]
+    width = min(map(len, numbers))
+    if table.dialect.is_named or width < 3 or not all(is_number(cell) for cells in numbers for cell in cells):
+        return
+    # The first row may be the numbers that pandas gives its columns.
+    is_binary = all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cells in numbers[1:] for cell in cells)
+    if (
+        width > MAX_UNNAMED_COLUMNS
+        or width >= max(len(rows), 4)
+        or (is_binary and len(rows) - width in (0, 1))
+    ):
+        raise InputError(
+            f"{table.name} has {width:,} columns of numbers, like an adjacency matrix or list, or like edges "
+            f"written along its rows. If it is an edge list: {PICK}"
+        )
+
+
+def _check_even_rows(table: EdgeTable) -> None:
     dialect = table.dialect
+    # A comment, or NetworkX's dict of attributes, may follow the ids.
     rows = [
-        row.cells[: next((i for i, c in enumerate(row.cells) if i > 1 and c[:1] in "#{" and c), None)]
+        [*row.cells[:2], *takewhile(lambda cell: not cell.startswith(("#", "{")), row.cells[2:])]
         for row in dialect.rows
     ]
-    body = [cells[1:] for cells in rows] if dialect.header and not dialect.header[0] else rows
-    body = [cells if all(map(is_number, cells[:1])) else cells[1:] for cells in body]
-    is_wide = len(body[0]) > 3 or len(body[0]) == len(body) == 3
-    if is_wide and all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cells in body for cell in cells):
-        raise InputError(f"{table.name} is a matrix of 0s and 1s, not an edge list. Save it as Matrix Market")
-    if len(body) == len(body[0]) > 3 and all(
-        cells[i : i + 1] in (["0"], ["0.0"]) for i, cells in enumerate(body)
-    ):
-        raise InputError(f"{table.name} is an adjacency matrix, not an edge list. Save it as Matrix Market")
     if dialect.header and dialect.delimiter != SPACES:
         usual = max(len(dialect.header), 2)
         odd = [row for row, cells in enumerate(rows) if len(cells) > usual]
@@ -70,7 +85,7 @@ def _check_shape(table: EdgeTable) -> None:
         table.fail(
             odd[0],
             f"it has {len(rows[odd[0]])} columns, unlike other rows. An adjacency list is not an edge list, and "
-            f"a name with the delimiter in it needs quotes. If the rest can be ignored: {PICK[0].lower()}{PICK[1:]}",
+            f"a name with the delimiter in it needs quotes. If the rest can be ignored: {PICK}",
         )
 
 
@@ -108,12 +123,17 @@ def _check_not_sizes(table: EdgeTable, first: Column, second: Column) -> None:
 def _check_ends_are_ids(table: EdgeTable) -> None:
     """Stop where the first two columns never meet, and something else in the rows explains why."""
     rows = [row.cells for row in table.dialect.rows if len(row.cells) >= 2]
-    if all(cells[0][:1] in ("(", "[") and cells[-1][-1:] in (")", "]") for cells in rows):
-        table.fail(0, "the pairs are in brackets, which would become part of the ids; remove them")
+    if all(cells[0][:1] in ("(", "[") and cells[0][-1:] not in (")", "]") for cells in rows):
+        table.fail(
+            0, "brackets span its columns. Remove them from pairs, or put quotes round ids that have them"
+        )
+    if all(cells[0].endswith(":") for cells in rows):
+        table.fail(0, "this is an adjacency list, not an edge list; write one edge a line")
     if table.dialect.is_named or min(map(len, rows), default=0) < 3:
         return
     first, second, third = ({cells[column] for cells in rows} for column in range(3))
     is_linked = not any(map(is_number, second)) and first & third  # As in "a -> b".
-    is_stamped = len(third) >= DISJOINT_ROWS and 2 * len(second & third) > len(third)  # As in "time a b".
+    is_enough = len(third) >= DISJOINT_ROWS or not any(map(is_number, third))
+    is_stamped = is_enough and 2 * len(second & third) >= len(third)  # As in "time a b".
     if not first & second and (is_linked or is_stamped):
         table.fail(0, f"the first two columns share no id, and the third shares some with them. {PICK}")

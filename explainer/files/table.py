@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from explainer.report import InputError
 STRAY_SHARE = 0.25
 # A spreadsheet shows this many digits, and saves a longer number rounded, as 1.23457E+11.
 SPREADSHEET_DIGITS = 11
+NO_VALUE = {"null", "\\n", "nan", "none", "n/a", "#n/a"}
 AS_TEXT = "If the ids are names, give text_ids=True (--text-ids)"
 
 
@@ -59,8 +61,11 @@ class EdgeTable:
             codes = codes[~is_blank.all(axis=1)]
         if self.options.text_ids:
             return spellings[codes[:, 0]], spellings[codes[:, 1]]
+        # One accented name has two spellings in Unicode, and macOS often saves the other.
+        spellings = object_column(normalize("NFC", spelling) for spelling in spellings)
         is_word = ~np.fromiter(map(is_number, spellings), bool)[codes]
-        if 0 < is_word.sum() <= STRAY_SHARE * is_word.size:
+        words = {spelling.lower() for spelling in spellings[np.unique(codes[is_word])]}
+        if words and (is_word.sum() <= STRAY_SHARE * is_word.size or words <= NO_VALUE):
             row, side = np.argwhere(is_word)[0]
             self.fail(
                 row, f"{spellings[codes[row, side]]!r} is not a number, and the other ids are. {AS_TEXT}"

@@ -15,6 +15,7 @@ from explainer.layouts.pairing import plain_name
 from explainer.layouts.rust import RustSource
 from explainer.layouts.targets import find_target, host_target
 from explainer.report import Finding, InputError, Report
+from explainer.tables import counted
 
 Source: TypeAlias = CSource | RustSource | PythonSource
 Names: TypeAlias = tuple[str, ...]
@@ -73,6 +74,7 @@ class _Comparison:
     faults: dict[tuple[str, Fault], list[str]] = field(default_factory=dict)
     checked: dict[str, None] = field(default_factory=dict)
     not_checked: dict[str, None] = field(default_factory=dict)
+    unresolved: set[str] = field(default_factory=set)
     seen: set[str] = field(default_factory=set)
 
     def run(self, target: str) -> None:
@@ -94,6 +96,7 @@ class _Comparison:
                 raise
             except InputError as error:
                 self.not_checked[f"{name} ({error})"] = None
+                self.unresolved.add(name)
                 continue
             else:
                 if _is_opaque(*layouts) or _is_opaque(*layouts[::-1]):
@@ -128,6 +131,8 @@ class _Comparison:
             findings.append(Difference(fault.kind, message, struct, fault.path or None, tuple(where)))
         on = targets[0] if len(targets) == 1 else f"{len(targets)} targets"
         title = f"{_language(self.sides[0])} against {_language(self.sides[1])} on {on}"
+        if self.unresolved:
+            title += f", without {counted(len(self.unresolved), 'struct')} that could not be worked out"
         return Report(title, tuple(findings), tuple(self.checked), tuple(self.not_checked))
 
     def _is_wanted(self, group: Names) -> bool:

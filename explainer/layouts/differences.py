@@ -41,6 +41,9 @@ class Differ:
             pairing = pair_fields(first, second)
             self.reached |= {layout.name for layout in pairing.opened}
             causes = [*self._unpaired(pairing, first, second), *self._swapped(pairing)]
+            if first.is_union != second.is_union and any(a.offset != b.offset for a, b in pairing.pairs):
+                kinds = self._both(*("a union" if side.is_union else "a struct" for side in (first, second)))
+                return [Fault("field-type", "", f"it is {kinds}. A union's members all start at offset 0")]
             for pair in pairing.pairs:
                 causes += self._field(*pair)
             faults = [*causes, *self._offsets(pairing, causes)]
@@ -96,7 +99,13 @@ class Differ:
             return  # bindgen gives each member of such a union no size, and keeps the bytes in one more field.
         (one, lengths), (other, other_lengths) = _unwrapped(first.type, second.type)
         types = f"{self._both(_described(first), _described(second))}"
-        if first.size != second.size:
+        if _is_inline_against_pointer(first, second) or _is_inline_against_pointer(second, first):
+            yield Fault(
+                "field-type",
+                first.name,
+                f"it is {types}: one holds the elements, and the other points to them",
+            )
+        elif first.size != second.size:
             inner = self._nested(first, one, other)
             yield from inner
             if not inner or lengths != other_lengths:
@@ -210,6 +219,11 @@ def _unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
             kind, more = innermost(real[0].type)
             sides[position] = kind, (lengths := lengths + more)
     return sides
+
+
+def _is_inline_against_pointer(array: Field, pointer: Field) -> bool:
+    is_pointer = isinstance(pointer.type, Scalar) and pointer.type.kind == "pointer"
+    return is_pointer and prod(innermost(array.type)[1]) > 1 and not FILLER.fullmatch(array.name)
 
 
 def _is_blob(kind: Type, lengths: tuple[int, ...], member: Field) -> bool:

@@ -19,8 +19,7 @@ MAX_BYTES = 1 << 26
 
 def pack(layout: Layout, values: Mapping[str, Any]) -> bytes:
     """Return the bytes of a struct with these values."""
-    if layout.size > MAX_BYTES:
-        raise InputError(f"{layout.name} is {layout.size:,} bytes; the limit for pack is {MAX_BYTES:,}")
+    _check_size(layout)
     data = bytearray(layout.size)
     _write_struct(data, 0, layout, values, layout.name)
     return bytes(data)
@@ -49,6 +48,7 @@ def dtype_of(kind: Type) -> np.dtype[Any]:
             return np.dtype((np.uint8, kind.size))
         code = {"float": "f", "signed": "i", "bool": "b"}.get(kind.kind, "u")
         return np.dtype(f"<{code}{kind.size}")
+    _check_size(kind)
     members = [member for member in kind.members() if member.size and not member.bits]
     description: Any = {
         "names": [member.name for member in members],
@@ -62,6 +62,11 @@ def dtype_of(kind: Type) -> np.dtype[Any]:
     with suppress(ValueError):
         dtype = np.dtype(description, align=True)
     return dtype
+
+
+def _check_size(layout: Layout) -> None:
+    if layout.size > MAX_BYTES:
+        raise InputError(f"{layout.name} is {layout.size:,} bytes; the limit for values is {MAX_BYTES:,}")
 
 
 def _write(data: bytearray, offset: int, kind: Type, value: Any, path: str) -> None:

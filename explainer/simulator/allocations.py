@@ -2,6 +2,7 @@
 
 import dis
 from collections.abc import Mapping
+from itertools import pairwise
 from math import prod
 from sys import _getframe
 from types import FrameType
@@ -17,6 +18,7 @@ from explainer.simulator.scheduler import Scheduler, Stop
 from explainer.simulator.trace import instruction
 
 MAX_SHARED_BYTES = 48 * 1024
+KNOWN_AT_LAUNCH = ("blockDim", "gridDim", "threadIdx", "blockIdx")
 MAX_LOCAL_BYTES = 512 * 1024
 # Past every static array, so that the two never seem to overlap.
 DYNAMIC_ADDRESS = 2 * MAX_SHARED_BYTES
@@ -32,10 +34,12 @@ class Allocator:
         self._calls: dict[tuple[Any, ...], Array] = {}
         self._shared_buffers = [self._dynamic]
         self._static_bytes = 0
+        self._parameters: set[str] = set()
         self._declared: dict[int, tuple[str, tuple[int, ...]]] = {}
 
     def arguments(self, given: Mapping[str, Any]) -> list[Any]:
         """Return the kernel's arguments as it will see them."""
+        self._parameters = set(given)
         arrays = [v.values if isinstance(v, Buffer) else v for v in given.values()]
         arrays = [array for array in arrays if isinstance(array, np.ndarray)]
         return [self._argument(name, value, arrays) for name, value in given.items()]
@@ -100,6 +104,10 @@ class Allocator:
         lengths = tuple(shape) if isinstance(shape, tuple) else (shape,)
         key = instruction(frame)
         if key not in self._declared:
+            if varying := _varying_part(frame, self._parameters):
+                raise TypeError(
+                    f"the shape of a shared or local array must be a constant, and this one uses {varying}"
+                )
             later = (i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
             stored = next(
                 (i.argval for i in later if i.opname.startswith(("STORE_FAST", "STORE_DEREF"))), "array"
@@ -129,6 +137,31 @@ class Allocator:
     def _refuse(self, frame: FrameType, reason: str) -> None:
         self._recorder.findings.add("invalid-launch", self._scheduler.here(frame), reason)
         raise Stop
+
+
+def _varying_part(frame: FrameType, parameters: set[str]) -> str | None:
+    """Return a name in the arguments of the call at `frame` that is known only at launch, as numba refuses."""
+    varying = {
+        *KNOWN_AT_LAUNCH,
+        *parameters.intersection(frame.f_code.co_varnames[: frame.f_code.co_argcount]),
+    }
+    used: list[str] = []
+    for step, following in pairwise(dis.get_instructions(frame.f_code)):
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        if step.offset > frame.f_lasti:
+            break
+        if step.opname.startswith("STORE_FAST"):
+            # A variable is as constant as what it was made from.
+            is_one_of_several = following.opname.startswith("STORE") or step.opname.count("STORE") > 1
+            varying |= {names[0]} if varying.intersection(used) and not is_one_of_several else set()
+            used = list(names[1:]) if "LOAD" in step.opname else []
+        elif step.argval in ("shared", "local") or step.opname.startswith(("STORE", "JUMP", "POP", "FOR")):
+            used = []
+        elif step.opname == "LOAD_ATTR" and step.argval == "dtype":
+            used = used[:-1]
+        elif step.opname.startswith("LOAD_") and "CONST" not in step.opname:
+            used += [name for name in names if isinstance(name, str)]
+    return next((name for name in used if name in varying), None)
 
 
 def scalar(value: Any) -> Any:

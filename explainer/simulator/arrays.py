@@ -123,11 +123,18 @@ class Array:
     def _report(self, fault: str, parts: tuple[Any, ...], frame: FrameType, kind: str) -> None:
         memory = self._memory
         index = tuple(part if isinstance(part, slice) else int(part) for part in parts)
-        what = "it" if self.shape == memory.values.shape else "that slice of it"
+        whole, shape, fixed = Array(memory), self.shape, memory.values.ndim - self.ndim
+        if fixed and (shape, self._steps) == (whole.shape[fixed:], whole._steps[fixed:]) and whole.size:
+            # `a[1][3]` is reported as a[1, 3].
+            index, shape = (
+                (*map(int, np.unravel_index(self._offset, whole.shape)[:fixed]), *index),
+                whole.shape,
+            )
+        what = "it" if shape == whole.shape else "that slice of it"
         if fault == "negative-index":
             detail = "a negative index counts from the end, which usually means that a guard is missing"
         else:
-            detail = f"{what} has " + (f"length {len(self)}" if self.ndim == 1 else f"shape {self.shape}")
+            detail = f"{what} has " + (f"length {len(self)}" if len(shape) == 1 else f"shape {shape}")
         shown = index[0] if len(index) == memory.values.ndim == 1 else index
         access = memory.site(kind, frame), memory.recorder.thread, 0, shown, None
         memory.recorder.findings.add(fault, access, detail)

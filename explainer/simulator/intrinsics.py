@@ -180,7 +180,9 @@ def _order_lanes(group: Group) -> dict[Thread, Any]:
 
 
 def _atomic(name: str, combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def atomic(ary: Array, idx: Any, val: Any) -> Any:
+    def atomic(ary: Array, idx: Any = None, val: Any = None) -> Any:
+        if val is None:
+            raise TypeError(f"cuda.atomic.{name} takes three arguments: (array, index, value)")
         value = _operand(ary, val, name)
         return ary._update(idx, lambda old: combine(old, value), _getframe(1), reads=name != "exch")
 

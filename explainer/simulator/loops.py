@@ -11,18 +11,26 @@ from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
 
+import numpy as np
 from bytecode import BinaryOp, Bytecode, Instr
 
 PLACEHOLDER = "<step counter>"
 GROWING = {
     BinaryOp[prefix + name] for name in ("MULTIPLY", "LSHIFT", "POWER") for prefix in ("", "INPLACE_")
 }  # fmt: skip
+CONVERSIONS: dict[Any, BinaryOp] = {
+    **dict.fromkeys((BinaryOp.TRUE_DIVIDE, BinaryOp.INPLACE_TRUE_DIVIDE), BinaryOp.OR),
+    **dict.fromkeys((BinaryOp.POWER, BinaryOp.INPLACE_POWER), BinaryOp.AND),
+}
 
 
 class StepCounter:
-    """`-counter` takes a step, and `value @ counter` wraps an integer to 64 bits."""
+    """`-counter` takes a step, and `value @ counter` wraps an integer to 64 bits.
 
-    __array_ufunc__ = None  # So that NumPy's scalars leave `@` to this class.
+    `|` and `&` make a divisor and an exponent NumPy floats, which give inf and NaN where Python's would raise.
+    """
+
+    __array_ufunc__ = None  # So that NumPy's scalars leave these operators to this class.
 
     def __init__(self, limit: int, exceeded: Callable[[FrameType], None]) -> None:
         self.limit, self.left, self._exceeded = limit, limit, exceeded
@@ -31,6 +39,12 @@ class StepCounter:
         self.left -= 1
         if self.left < 0:
             self._exceeded(_getframe(1))
+
+    def __ror__(self, divisor: Any) -> Any:
+        return np.float64(divisor) if type(divisor) in (int, float, bool) else divisor
+
+    def __rand__(self, exponent: Any) -> Any:
+        return np.float64(exponent) if type(exponent) is float else exponent
 
     def __rmatmul__(self, value: Any) -> Any:
         if type(value) is int and not -0x8000000000000000 <= value <= 0x7FFFFFFFFFFFFFFF:
@@ -62,6 +76,8 @@ def _marked(code: CodeType, _file: str) -> CodeType:
         load = Instr("LOAD_CONST", PLACEHOLDER, location=step.location)
         if "JUMP_BACKWARD" in step.name:
             marked += [load, *(Instr(name, location=step.location) for name in ("UNARY_NEGATIVE", "POP_TOP"))]
+        if step.name == "BINARY_OP" and step.arg in CONVERSIONS:
+            marked += [load, Instr("BINARY_OP", CONVERSIONS[step.arg], location=step.location)]
         marked.append(step)
         if step.name == "BINARY_OP" and step.arg in GROWING:
             marked += [load, Instr("BINARY_OP", BinaryOp.MATRIX_MULTIPLY, location=step.location)]

@@ -74,6 +74,8 @@ class Rebuilder:
         if cuda_name := self._cuda_names.get(id(value)):
             return getattr(self._cuda, cuda_name)
         library = (getattr(value, "__module__", None) or "").partition(".")[0]
+        if library == "math":
+            return _without_errors(value)
         function = python_function(value)
         if function and function.__module__ and function.__module__.startswith(("numba.", "numpy")):
             return _refusal(f"{library}'s {function.__name__}")
@@ -133,6 +135,21 @@ def _number_type(value: Any) -> np.dtype[Any] | None:
     ):
         return np.dtype(str(value))
     return None
+
+
+def _without_errors(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function of `math` as a GPU has it: it gives inf or NaN, and rounds a float to a float."""
+    name = function.__name__
+    twin = getattr(np, name, lambda *_: np.nan)
+
+    def call(*arguments: Any) -> Any:
+        try:
+            result = function(*arguments)
+        except (OverflowError, ValueError):
+            return np.float64(twin(*arguments))
+        return np.float64(result) if name in ("floor", "ceil", "trunc") else scalar(result)
+
+    return call
 
 
 def _refusal(name: str) -> Callable[..., NoReturn]:

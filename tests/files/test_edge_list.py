@@ -81,6 +81,14 @@ def test_ids_come_back_as_they_were_written(names, header, separator, read):
     assert_same(read(frame(names).to_csv(sep=separator, header=header, index=False)), names)
 
 
+def test_rs_row_names_are_no_ids(read):
+    assert ex.count_triangles(read('"V1" "V2"\n"1" "A" "B"\n"2" "B" "C"\n"3" "A" "C"\n')) == 1
+
+
+def test_an_accent_is_one_letter_however_it_is_encoded(read):
+    assert ex.count_triangles(read("Zo\u00eb,b\nb,c\nc,Zoe\u0308\n")) == 1
+
+
 def test_compression_and_encodings(read):
     assert_same(read(gzip.compress(lines("{} {}").encode()), "e.txt.gz"))
     assert_same(read(bz2.compress(lines("{} {}").encode()), "e.bz2"))
@@ -126,9 +134,11 @@ LONG = "".join(f"{k} {k * 7 % 1000}\n" for k in range(5000))
     [
         ("# c\n1 2\n\n3\n2 3\n", "line 4.*one is missing"),
         ("1,2\r\r\n,3\r\r\n2,3\r\r\n", "line 2.*one is missing"),
-        ("1\t2\n2\t\t7\n3\t1\t7\n", "line 2.*one is missing"),
+        ("1\t2\t7\n2\t\t7\n3\t1\t7\n", "line 2.*one is missing"),
         ("1 x\n2 3\n3 1\n", "line 1.*'x' is not a number"),
         ("1 2\n2 3\nTotal 2\n", "line 3.*'Total' is not a number"),
+        ("1,2\n#N/A,3\n3,1\n", "line 2.*not a number"),
+        ("source,weight\na,1\n", "not clear which"),
         ("1 2\n2.5 3\n", "line 2.*not a whole number"),
         ("1,2\n1.23457E+15,3\n", "line 2.*spreadsheet has rounded"),
         ('a,b\n"c,d\ne,f\n', "line 2"),
@@ -138,7 +148,16 @@ LONG = "".join(f"{k} {k * 7 % 1000}\n" for k in range(5000))
         (LONG + "7 oops\n", "line 5001.*not a number"),
         (LONG + "1 2 3 4\n", "line 5001.*4 columns"),
         ("1 2 3 4\n2 3\n3 4\n", "adjacency list"),
-        ("0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "matrix of 0s and 1s"),
+        ("0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
+        ("0,1,2,3\n0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency"),
+        ("1 2 3 3 4\n2 3 1 4 1\n", "along its rows"),
+        ("1: 2 3\n2: 1 3\n3: 1 2\n", "adjacency list"),
+        ("date,one,other\n2020-01-01,a,b\n2020-01-02,b,c\n", "not clear which"),
+        ("weight,a,b\n0.5,a,b\n1.5,b,c\n", "not clear which"),
+        ("id,user_a,user_b\n1,10,20\n2,20,30\n3,10,30\n", "not clear which"),
+        ("Mon,a,b\nTue,b,c\nWed,a,c\n", "share no id"),
+        ("(0, 0) (0, 1)\n(0, 1) (1, 1)\n", "brackets|not a number"),
+        ("from,to\n1,2\n2,NULL\n1,NULL\n", "line 3.*not a number"),
         ("4 3 3\n1 2 1\n2 3 1\n3 1 1\n", "not square"),
         ("(1, 2)\n(2, 3)\n(3, 1)\n", "brackets"),
         ("% bip unweighted\n1 1\n", "marked bipartite"),

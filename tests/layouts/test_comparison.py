@@ -89,6 +89,12 @@ def test_what_only_looks_different_passes(sides):
         ),
         ("field-size", "a", ("char a; long b;", "a: u32, b: i64")),
         ("field-size", "n", ("int n, m;", "count: i64, other: i32")),
+        ("field-type", "name", ("char name[8];", "name: *const i8")),
+        (
+            "field-type",
+            "u",
+            ("union { int a; float b; } u;", "u: U", "#[repr(C)] struct U { a: i32, b: f32 }"),
+        ),
         ("field-type", "a", ("float a;", "a: u32")),
         ("field-type", "m", ("float m[3][4];", "m: [[f32; 3]; 4]")),
         ("missing-field", "b", ("long a; int c, b;", "a: i64, c: i32")),

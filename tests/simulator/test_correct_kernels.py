@@ -200,6 +200,28 @@ def test_numbers_behave_as_numba_compiles_them():
     assert [array.tolist() for array in simulated] == [array.tolist() for array in compiled]
 
 
+def test_floats_overflow_and_divide_by_zero_as_on_a_gpu():
+    def kernel(out):
+        zero = cuda.grid(1)
+        out[:] = 1 / (1 + math.exp(1000)), 1.0 / zero, (zero - 2.0) ** 0.5, math.log(zero), math.acos(2), 2**3
+
+    out = np.zeros(6)
+    run(kernel, 1, 1, out)
+    np.testing.assert_array_equal(out, [0, np.inf, np.nan, -np.inf, np.nan, 8])
+
+
+def test_a_local_constant_may_size_an_array():
+    def kernel(out):
+        out[cuda.grid(1)] = 0
+        rows = 4
+        thread, columns = cuda.threadIdx.x, 2
+        out[thread] = cuda.shared.array((rows, columns), out.dtype).size
+
+    out = np.zeros(1)
+    run(kernel, 1, 1, out)
+    assert out[0] == 8
+
+
 def test_nothing_global_is_changed():
     run(lambda: cuda.syncthreads(), 1, 2)
     assert cuda is numba.cuda is device_functions.gpu

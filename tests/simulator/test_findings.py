@@ -116,6 +116,15 @@ def float_index(a):
     a[cuda.grid(1) / 2] = 1
 
 
+def sized_at_launch(a):
+    threads = cuda.blockDim.x
+    cuda.shared.array(2 * threads, int64)
+
+
+def sized_by_an_argument(a):
+    cuda.local.array(a.shape[0], a.dtype)
+
+
 NO_SOURCE = {}
 exec("def one_line_loop(a):\n    while True: pass", NO_SOURCE)
 BUGS = {
@@ -134,7 +143,7 @@ BUGS = {
     "divergent-barrier": [barrier_in_a_branch, one_line_from_two_branches, ballot_after_a_return],
     "invalid-launch": [too_much_shared],
     "step-limit": [endless_with_a_barrier, NO_SOURCE["one_line_loop"]],
-    "kernel-error": [float_index],
+    "kernel-error": [float_index, sized_at_launch, sized_by_an_argument],
 }
 
 
@@ -161,6 +170,13 @@ def test_a_finding_says_who_where_and_how_often():
     line = past_the_end.__code__.co_firstlineno + 1
     assert (finding.line, finding.block, finding.thread, finding.array, finding.index) == (line, 0, 7, "a", 8)
     assert finding.count == 9 and "`a[cuda.grid(1) + 1] = 1`" in finding.message
+
+
+def test_a_chained_index_is_reported_whole():
+    def kernel(a):
+        a[1][3] = 0
+
+    assert ex.simulate(kernel, 1, 1, np.zeros((2, 3))).findings[0].index == (1, 3)
 
 
 def test_a_race_names_both_sides_though_the_answer_was_right():

@@ -34,7 +34,7 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
 }
-LITERAL = re.compile(r"(0x[\da-fA-F]+|0o[0-7]+|0b[01]+|\d+)([iu](?:\d+|size))?")
+LITERAL = re.compile(r"(0x[\da-fA-F]+|0o[0-7]+|0b[01]+|\d{1,40})([iu](?:\d+|size))?")
 
 
 def evaluate(node: Node, scope: Scope, types: "Resolver", within: Type | None = None) -> int:
@@ -72,10 +72,12 @@ def evaluate(node: Node, scope: Scope, types: "Resolver", within: Type | None = 
 
 def value_of(item: Item, types: "Resolver", within: Type | None = None) -> int:
     """Return the value of a `const` item."""
-    scope = Scope(item.module, {})
-    with types.inside(item):
-        declared = within or types.resolve(part(item.node, "type"), scope)
-        return evaluate(part(item.node, "value"), scope, types, declared)
+    if item.node.id not in types.values:
+        scope = Scope(item.module, {})
+        with types.inside(item):
+            declared = within or types.resolve(part(item.node, "type"), scope)
+            types.values[item.node.id] = evaluate(part(item.node, "value"), scope, types, declared)
+    return types.values[item.node.id]
 
 
 def wrapped(value: int, kind: Type) -> int:
@@ -120,5 +122,5 @@ def _named(node: Node, scope: Scope, types: "Resolver") -> int:
         if path[-1] in known:
             return known[path[-1]]
     raise InputError(
-        f"the constant {text_of(node)} is not declared. Add it to the text, as in `const {path[-1]}: usize = 4;`"
+        f"the constant {text_of(node)} is not declared. Add it to the text, as in `const {path[-1]}: usize = …;`"
     )

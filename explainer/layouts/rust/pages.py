@@ -3,12 +3,13 @@
 import re
 
 HEADING = re.compile(
-    r"^\s*(Struct|Union|Enum|Type Alias|Type Definition) [\w:]+\s*(Copy item path)?\s*$|^\s*Fields\W*$", re.M
+    r"^[ \t]*(Struct|Union|Enum|Type Alias|Type Definition) [\w:]+\s*(Copy item path)?\s*$|^Fields§?[ \t]*$",
+    re.M,
 )
 TOGGLE = re.compile(r"Show \d+ (fields|variants)(?=\s|pub|[A-Z_a-z])")
 DECLARATION = re.compile(
     r"""
-    (?: (?:\#\[[^\n]*?\]\s*)+ (?://.*\s*)* | ^[ \t]* | (?=pub\ ) )
+    (?: (?:\#\[[^\]\n]{0,500}+\]\s*+){1,20}+ (?://.*+\s*+){0,50}+ | ^[ \t]* | (?=pub\ ) )
     (?:pub(?:\([\w ]+\))?\ )?
     (?: (?:struct|union|enum)\ \w+ [^{;\n]* (?:\s*where[^{;]*)? \s* (?P<open>\{)
       | struct\ \w+ [^;{\n]* (?:\([^;{]*\))? ;

@@ -25,7 +25,7 @@ from explainer.layouts.rust.syntax import (
 )
 from explainer.report import InputError
 
-# Generic types and constants can double their work at each level.
+# Generic types can double their work at each level.
 MAX_STEPS = 200_000
 
 
@@ -34,6 +34,8 @@ class Resolver:
 
     def __init__(self, index: Index, build: Build, support: "Resolver | None") -> None:
         self.names, self.build, self.target = Names(index, build), build, build.target
+        self.values: dict[int, int] = {}
+        """The constants that have been worked out."""
         self._support = support
         self._known: dict[int, tuple[Type, set[str]]] = {}
         self._open: list[int] = []
@@ -100,7 +102,7 @@ class Resolver:
         errors = self.names.index.error_lines
         raise InputError(
             f"the type {'::'.join(found)} is not declared, and its size is never guessed. Add its declaration to "
-            f"the text, as in `type {name} = u32;`"
+            f"the text, as in `type {name} = …;`"
             + (f". Line {errors[0]} has a syntax error" if errors else "")
         )
 

@@ -41,9 +41,16 @@ class RustSource:
         self, text: str, features: Iterable[str] | None, cfg: Mapping[str, bool], support: RustSource | None
     ) -> None:
         # tree-sitter loads here, so that the rest of the package works without it.
-        from explainer.layouts.rust.syntax import Index
+        from explainer.layouts.rust.syntax import MAX_SOURCE_BYTES, Index
 
-        self._index = Index(pages.declarations(text))
+        if len(text) > MAX_SOURCE_BYTES:
+            raise InputError(
+                f"the Rust source is {len(text):,} characters; the limit is {MAX_SOURCE_BYTES:,}"
+            )
+        try:
+            self._index = Index(pages.declarations(text))
+        except RecursionError:
+            raise InputError("the Rust source is nested too deeply") from None
         self._features = (
             None if features is None else frozenset([features] if isinstance(features, str) else features)
         )

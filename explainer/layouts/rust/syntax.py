@@ -43,9 +43,6 @@ class Index:
     """The items of one source text. A path has several where `cfg` chooses between them."""
 
     def __init__(self, source: str) -> None:
-        data = source.encode(errors="replace")
-        if len(data) > MAX_SOURCE_BYTES:
-            raise InputError(f"the Rust source is {len(data):,} bytes; the limit is {MAX_SOURCE_BYTES:,}")
         self.types: dict[Path, list[Item]] = defaultdict(list)
         self.values: dict[Path, list[Item]] = defaultdict(list)
         self.paths_named: dict[str, dict[Path, None]] = defaultdict(dict)
@@ -53,7 +50,7 @@ class Index:
         self.constants_of: dict[Path, list[Item]] = defaultdict(list)
         """The constants declared with each type, or in an `impl` of it."""
         self.error_lines: list[int] = []
-        self._add_module(parse(data), (), ())
+        self._add_module(parse(source.encode(errors="replace")), (), ())
 
     def _add_module(self, body: Node, module: Path, inherited: tuple[Node, ...]) -> None:
         if len(module) > MAX_DEPTH:

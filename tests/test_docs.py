@@ -1,0 +1,34 @@
+import re
+
+import pytest
+from cases import ROOT
+
+import explainer as ex
+from explainer import exercises
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    pytest.param(code, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_an_example_runs_and_prints_the_numbers_in_its_comments(code, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(exercises, "_DEFINED", {})
+    exec(code, {})
+    assert set(re.findall(r"print\(.*  # ([\d\[].*)", code)) <= set(capsys.readouterr().out.splitlines())
+
+
+def test_every_public_name_is_in_the_reference():
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text()))
+    for module in (ex, ex.datasets, ex.exercises, ex.gpu, ex.layouts, ex.viz):
+        assert set(module.__all__) <= words
+
+
+def test_every_link_leads_to_a_file():
+    for page in PAGES:
+        for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
