@@ -53,15 +53,18 @@ def _check_not_a_matrix(table: EdgeTable) -> None:
         return
     # The first row may be the numbers that pandas gives its columns.
     is_binary = all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cells in numbers[1:] for cell in cells)
-    if (
-        width > MAX_UNNAMED_COLUMNS
-        or width >= max(len(rows), 4)
-        or (is_binary and len(rows) - width in (0, 1))
-    ):
+    is_matrix = len(rows) - width in (0, 1) and (is_binary or _has_zero_diagonal(numbers[-width:]))
+    ids = {cells[column] for cells in rows for column in (0, 1)}
+    is_all_ids = width > 3 and (len(rows) == 2 or all(cell in ids for cells in rows for cell in cells))
+    if width > MAX_UNNAMED_COLUMNS or is_matrix or (is_all_ids and width >= len(rows)):
         raise InputError(
             f"{table.name} has {width:,} columns of numbers, like an adjacency matrix or list, or like edges "
             f"written along its rows. If it is an edge list: {PICK}"
         )
+
+
+def _has_zero_diagonal(rows: list[list[str]]) -> bool:
+    return all(float(cells[i].replace(",", ".")) == 0 for i, cells in enumerate(rows))
 
 
 def _check_even_rows(table: EdgeTable) -> None:

@@ -81,6 +81,10 @@ def test_ids_come_back_as_they_were_written(names, header, separator, read):
     assert_same(read(frame(names).to_csv(sep=separator, header=header, index=False)), names)
 
 
+def test_a_tiny_file_may_have_more_columns_than_rows(read):
+    assert ex.count_triangles(read("1 2 1 2001\n2 3 1 2002\n3 1 2 2003\n")) == 1
+
+
 def test_rs_row_names_are_no_ids(read):
     assert ex.count_triangles(read('"V1" "V2"\n"1" "A" "B"\n"2" "B" "C"\n"3" "A" "C"\n')) == 1
 
@@ -151,6 +155,8 @@ LONG = "".join(f"{k} {k * 7 % 1000}\n" for k in range(5000))
         ("0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
         ("0,1,2,3\n0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency"),
         ("1 2 3 3 4\n2 3 1 4 1\n", "along its rows"),
+        ("0 5 2\n5 0 7\n2 7 0\n", "adjacency matrix"),
+        ("1 2 3 4\n2 1 3 4\n3 1 2 4\n4 3 2 1\n", "adjacency"),
         ("1: 2 3\n2: 1 3\n3: 1 2\n", "adjacency list"),
         ("date,one,other\n2020-01-01,a,b\n2020-01-02,b,c\n", "not clear which"),
         ("weight,a,b\n0.5,a,b\n1.5,b,c\n", "not clear which"),
