@@ -29,7 +29,7 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
-        from explainer.machines import find_gpu
+        from explainer.backends.device import find_gpu
 
         if not (gpu := find_gpu()).available:
             (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(gpu.detail)

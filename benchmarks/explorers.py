@@ -9,7 +9,7 @@ from timing import race
 
 import explainer as ex
 from explainer import datasets, viz
-from explainer.figures.blocks import item_scene
+from explainer.pictures.figures.blocks import item_scene
 
 
 def compare(name: str, explorer: Any, control: str, draw_anew: Callable[[], Any]) -> None:

@@ -1,11 +1,11 @@
 """Plain kernels, tuned kernels and the CPU path, on a GPU. It needs only NumPy, numba and numba-cuda.
 
-python benchmarks/gpu.py [--scales 12 14 16 18 20] [--backend simulator]
+python benchmarks/gpu.py [--scales 14 16 18 20 22]
 """
 
 import argparse
+import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -15,48 +15,57 @@ import numba
 from timing import race
 
 import explainer as ex
-from explainer import datasets, gpu, machines
-from explainer.relation import Relations
+from explainer import datasets, gpu
+from explainer.backends import device, opening
+from explainer.backends.choice import KERNELS, Options
+from explainer.data.relation import Relations
+
+FIRST_CALL = """
+import time, explainer as ex
+graph = ex.datasets.kronecker(5)
+start = time.perf_counter()
+ex.count_triangles(graph, backend="cuda")
+print(time.perf_counter() - start)
+"""
+
+
+def resident(kernels: str, relations: Relations) -> partial[int]:
+    """Return the whole join, planning included, with its relations already on the device."""
+    machine = opening.open_machine("cuda", Options(kernels=kernels))
+    columns = machine.upload_columns(relations)
+    machine.upload_columns = lambda _: columns
+    return partial(lambda: gpu.start_join(machine, relations, opening.ANSWER_UNIT).count())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scales", type=int, nargs="+", default=[12, 14, 16, 18, 20])
-    parser.add_argument("--unit", type=int, default=gpu.ANSWER_UNIT)
-    parser.add_argument("--threads", type=int, default=256)
-    parser.add_argument(
-        "--backend", choices=("cuda", "simulator"), default="cuda", help="the simulator only tries the script"
-    )
+    parser.add_argument("--scales", type=int, nargs="+", default=[14, 16, 18, 20, 22])
     options = parser.parse_args()
-    start = time.perf_counter()
-    try:
-        backend, reason = gpu.choose_backend(options.backend, "tuned")
-    except ex.BackendError as error:
-        raise SystemExit(error) from None
-    numba.set_num_threads(min(2, numba.config.NUMBA_NUM_THREADS))
-    print(f"Backend: {backend} ({reason})" + ". These are not GPU times." * (backend != "cuda"))
-
-    def count(kernels: str, relations: Relations) -> int:
-        machine = machines.Device() if backend == "cuda" else machines.Simulator()
-        return gpu.KernelJoin(machine, relations, options.unit, kernels, options.threads).count()
-
-    count("tuned", datasets.kronecker(5).relations())
-    print(f"Starting and compiling, once in each process: {time.perf_counter() - start:.1f} s")
-    print("From a built graph to its count, with the copies to the device, in ms:\n")
+    found = device.find_gpu()
+    if not found.available:
+        raise SystemExit(f"{found.detail}. {device.HOW_TO_GET_CUDA}")
+    start = float(subprocess.check_output([sys.executable, "-c", FIRST_CALL], cwd=sys.path[0]))
+    cores = numba.get_num_threads()
+    print(f"{found.detail}. Starting CUDA and compiling, once in each process: {start:.1f} s\n")
     print(
-        "| Scale | Edges | Plain | Tuned | CPU, 2 threads | Plain / tuned | CPU / tuned |\n"
-        + "|---:" * 7
-        + "|"
+        f"| Scale | Edges | Plain | Tuned | Plain / tuned | Tuned, with copies | CPU, 2 threads | CPU, {cores} |"
     )
+    print("|---:" * 8 + "|")
+
+    def on_cpu(graph: ex.Graph, threads: int) -> int:
+        numba.set_num_threads(min(threads, cores))
+        return ex.count_triangles(graph, backend="cpu")
+
     for scale in options.scales:
         graph = datasets.kronecker(scale)
-        rivals = {kernels: partial(count, kernels, graph.relations()) for kernels in gpu.KERNELS}
-        rivals["cpu"] = partial(ex.count_triangles, graph, backend="cpu")
-        plain, tuned, cpu = (1e3 * seconds for seconds in race(rivals, repeats=3).values())
-        times = f"{plain:,.1f} | {tuned:,.1f} | {cpu:,.1f} | {plain / tuned:.1f} | {cpu / tuned:.1f}"
-        print(f"| {scale} | {graph.edge_count:,} | {times} |", flush=True)
+        rivals = {kernels: resident(kernels, graph.relations()) for kernels in KERNELS}
+        rivals["with copies"] = partial(ex.count_triangles, graph, backend="cuda")
+        rivals |= {"two": partial(on_cpu, graph, 2), "all": partial(on_cpu, graph, cores)}
+        plain, tuned, *others = (1e3 * seconds for seconds in race(rivals, 3 if scale < 22 else 1).values())
+        cells = [f"{cell:,.1f}" for cell in (plain, tuned, plain / tuned, *others)]
+        print(f"| {scale} | {graph.edge_count:,} | {' | '.join(cells)} |", flush=True)
     print(
-        "\nGPU_MIN_ROWS in explainer/join.py belongs where the CPU's time passes the tuned time plus the start."
+        "\nIn ms, from a built graph to its count. GPU_MIN_ROWS belongs where the CPU's time passes the start."
     )
 
 

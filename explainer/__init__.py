@@ -10,12 +10,13 @@ Importing this package loads no dependency but NumPy. The others load when they 
 from importlib import import_module
 from types import ModuleType
 
+from explainer.backends.run import PlanRun
+from explainer.base.report import BackendError, CheckFailed, ExplainerError, Finding, InputError, Report
+from explainer.data.graph import Graph
+from explainer.data.relation import Relation
 from explainer.files import read_graph
-from explainer.graph import Graph
 from explainer.join import count_join, count_triangles, iter_join, list_triangles, run_plan, triangle_join
-from explainer.plan import PlanRun, WorkPlan, build_plan
-from explainer.relation import Relation
-from explainer.report import BackendError, CheckFailed, ExplainerError, Finding, InputError, Report
+from explainer.plan import WorkPlan, build_plan
 from explainer.simulator import simulate
 from explainer.verify import verify_plan
 

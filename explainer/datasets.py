@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.columns import MAX_ROWS, U32_MAX, Keys
-from explainer.graph import Graph
-from explainer.memory import allocate
-from explainer.relation import Relation, Relations
-from explainer.report import InputError, whole_number
+from explainer.base.memory import allocate
+from explainer.base.report import InputError, whole_number
+from explainer.data.columns import MAX_ROWS, U32_MAX, Keys
+from explainer.data.graph import Graph
+from explainer.data.relation import Relation, Relations
 
 __all__ = [
     "hubs",

@@ -1,7 +1,4 @@
-"""The answers, and the choice of backend.
-
-numba takes a second to import, so the modules that need it are imported where they are used.
-"""
+"""The answers. numba takes a second to import, so the modules that need it are imported where they are used."""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -9,21 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.columns import Column, Keys, fits_u32, pair_columns
-from explainer.graph import Graph
-from explainer.numbering import number_together
-from explainer.plan import PlanRun, WorkPlan
-from explainer.relation import Relation, Relations
-from explainer.report import unknown_name, whole_number
+from explainer.backends.choice import Choice, Options, choose_for_answer, choose_for_plan, with_fallback
+from explainer.backends.run import PlanRun
+from explainer.base.report import DeviceFull, whole_number
+from explainer.data.columns import Keys
+from explainer.data.graph import Graph
+from explainer.data.numbering import number_relations
+from explainer.data.relation import Relations
+from explainer.plan import WorkPlan
 
 if TYPE_CHECKING:
-    from explainer.cpu import MarkJoin
-    from explainer.gpu import KernelJoin
-
-BACKENDS = ("auto", "cuda", "simulator", "cpu")
-# Below this the CPU is done in about the second that starting CUDA and compiling the kernels takes. It is an
-# estimate: benchmarks/gpu.py measures the crossing point on a card.
-GPU_MIN_ROWS = 16_000_000
+    from explainer.backends.cpu import MarkJoin
+    from explainer.backends.waves import Waves
 
 
 def run_plan(
@@ -37,7 +31,8 @@ def run_plan(
 ) -> PlanRun:
     """Return the run of a plan: its triangles, and what each block did.
 
-    "auto" takes the GPU; with none, the simulator for a lesson-sized plan, and past that the CPU.
+    "auto" takes the GPU; with none, the simulator for a plan of a few seconds, and past that the CPU.
+    It also takes the CPU if the GPU runs out of memory.
     `memory_budget` and `seed` are as in `gpu.run_kernels`.
 
     >>> from explainer import build_plan
@@ -46,28 +41,14 @@ def run_plan(
     >>> run.block_counts.tolist(), run.triangles.tolist()
     ([3, 1], [[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]])
     """
-    from explainer import cpu, gpu
+    from explainer import gpu
+    from explainer.backends import cpu
 
-    _check_backend(backend)
-    gpu.check_options(plan, kernels, threads_per_block, memory_budget)
-    reason = "asked for"
-    if backend == "auto":
-        chosen, why = gpu.choose_backend(backend, kernels)
-        if chosen != "cuda" and gpu.simulated_steps(plan, threads_per_block) > gpu.LESSON_STEPS:
-            backend, reason = "cpu", f"{why}, and the plan is too large to simulate in a few seconds"
-    if backend != "cpu":
-        return gpu.run_kernels(
-            plan,
-            backend=backend,
-            kernels=kernels,
-            threads_per_block=threads_per_block,
-            memory_budget=memory_budget,
-            seed=seed,
-        )
-    triangles = cpu.MarkJoin(plan.xy, plan.yz, plan.xz).rows()
-    offsets = cpu.block_offsets(plan, triangles)
-    counts = np.diff(offsets, append=len(triangles))
-    return PlanRun(plan, triangles, counts, offsets, "cpu", reason, int(threads_per_block))
+    options = Options(backend, kernels, threads_per_block, memory_budget, seed)
+    return with_fallback(
+        choose_for_plan(plan, options),
+        lambda choice: (cpu.run_on if choice.backend == "cpu" else gpu.run_on)(choice, plan, options),
+    )
 
 
 def triangle_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> NDArray[Any]:
@@ -77,7 +58,8 @@ def triangle_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> NDArra
     [['ann', 'tea', 'cafe']]
     """
     relations, labels = number_relations(xy, yz, xz)
-    return _prepare(relations, backend).rows(labels)
+    choice = choose_for_answer(backend, len(relations[0]))
+    return with_fallback(choice, lambda where: _prepare(relations, where).rows(labels))
 
 
 def count_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> int:
@@ -86,7 +68,9 @@ def count_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> int:
     >>> count_join([(1, 2)], [(2, 3), (2, 4)], [(1, 3), (1, 4)])
     2
     """
-    return _prepare(number_relations(xy, yz, xz)[0], backend).count()
+    relations, _ = number_relations(xy, yz, xz)
+    choice = choose_for_answer(backend, len(relations[0]))
+    return with_fallback(choice, lambda where: _prepare(relations, where).count())
 
 
 def iter_join(
@@ -99,7 +83,7 @@ def iter_join(
     """
     batch_rows = whole_number("batch_rows", batch_rows, low=1)
     relations, labels = number_relations(xy, yz, xz)
-    batches = _in_batches(_prepare(relations, backend).pieces(), batch_rows)
+    batches = _in_batches(_pieces(relations, choose_for_answer(backend, len(relations[0]))), batch_rows)
     return batches if labels is None else (labels[batch] for batch in batches)
 
 
@@ -109,12 +93,16 @@ def count_triangles(graph: Any, *, backend: str = "auto") -> int:
     >>> count_triangles([(1, 2), (2, 3), (3, 1), (3, 4), (4, 1)])
     2
     """
-    from explainer import cpu
+    from explainer.backends import cpu
 
     graph = Graph(graph)
-    if answer_backend(backend, graph.edge_count)[0] == "cpu":
-        return cpu.count_oriented(graph._oriented.starts, graph._oriented.neighbours)
-    return _prepare(graph.relations(), backend).count()
+
+    def count(where: Choice) -> int:
+        if where.backend == "cpu":
+            return cpu.count_oriented(graph.oriented.starts, graph.oriented.neighbours)
+        return _prepare(graph.relations(), where).count()
+
+    return with_fallback(choose_for_answer(backend, graph.edge_count), count)
 
 
 def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
@@ -126,59 +114,33 @@ def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
     [['a', 'b', 'c']]
     """
     graph = Graph(graph)
-    return _prepare(graph.relations(), backend).rows(graph.labels)
+    choice = choose_for_answer(backend, graph.edge_count)
+    return with_fallback(choice, lambda where: _prepare(graph.relations(), where).rows(graph.labels))
 
 
-def answer_backend(backend: str, row_count: int) -> tuple[str, str]:
-    """Return where an answer function runs for this many rows of xy, and why."""
-    _check_backend(backend)
-    if backend != "auto":
-        return backend, "asked for"
-    if row_count < GPU_MIN_ROWS:
-        return "cpu", "the input is too small to pay for starting a GPU"
-    from explainer.machines import find_gpu
-
-    gpu = find_gpu()
-    return ("cuda" if gpu.available else "cpu"), gpu.detail
-
-
-def number_relations(xy: Any, yz: Any, xz: Any) -> tuple[Relations, Column | None]:
-    """Return three Relations and, where their keys had to be numbered, the labels that the numbers index."""
-    from explainer.threads import run_jobs, thread_count
-
-    given = {id(pairs): (name, pairs) for name, pairs in (("xz", xz), ("yz", yz), ("xy", xy))}
-    ready = {key: pairs for key, (_, pairs) in given.items() if isinstance(pairs, Relation)}
-    columns = {
-        key: (pairs.col0, pairs.col1) if key in ready else pair_columns(pairs, name)
-        for key, (name, pairs) in reversed(given.items())
-    }
-    flat = [column for pair in columns.values() for column in pair]
-    threads = thread_count(sum(map(len, flat)))
-    labels = None
-    if not all(run_jobs(fits_u32, flat, threads)):
-        keys, labels = number_together(flat)
-        columns, ready = dict(zip(columns, zip(keys[::2], keys[1::2], strict=True), strict=True)), {}
-    unsorted = [key for key in columns if key not in ready]
-    # With three sorts and two threads, one thread would idle for a third of the time.
-    made = run_jobs(lambda key: Relation._of_columns(*columns[key]), unsorted, 3 if threads > 1 else 1)
-    ready |= zip(unsorted, made, strict=True)
-    return (ready[id(xy)], ready[id(yz)], ready[id(xz)]), labels
-
-
-def _check_backend(backend: str) -> None:
-    if backend not in BACKENDS:
-        raise unknown_name("backend", backend, BACKENDS)
-
-
-def _prepare(relations: Relations, backend: str) -> "MarkJoin | KernelJoin":
-    backend, _ = answer_backend(backend, len(relations[0]))
-    if backend == "cpu":
-        from explainer.cpu import MarkJoin
+def _prepare(relations: Relations, choice: Choice) -> "MarkJoin | Waves":
+    if choice.backend == "cpu":
+        from explainer.backends.cpu import MarkJoin
 
         return MarkJoin(*relations)
     from explainer import gpu
+    from explainer.backends.opening import answer_machine
 
-    return gpu.prepare_answer(relations, backend)
+    machine, unit = answer_machine(choice, relations)
+    return gpu.start_join(machine, relations, unit)
+
+
+def _pieces(relations: Relations, choice: Choice) -> Iterator[Keys]:
+    """Yield the sorted triangles. Every backend has one order, so the CPU can go on where a full device stopped."""
+    given = 0
+    try:
+        for piece in _prepare(relations, choice).pieces():
+            given += len(piece)
+            yield piece
+    except DeviceFull as error:
+        for piece in _prepare(relations, choice.instead(error)).pieces():
+            yield piece[given:]
+            given = max(0, given - len(piece))
 
 
 def _in_batches(pieces: Iterable[Keys], batch_rows: int) -> Iterator[Keys]:

@@ -1,25 +1,28 @@
-"""The work plan of `tri(x, y, z) :- xy(x, y), yz(y, z), xz(x, z)`, and the record of running it.
+"""The whole join, `tri(x, y, z) :- xy(x, y), yz(y, z), xz(x, z)`, in plain NumPy.
 
 Each *row* of xy has a range of yz (the same y) and a range of xz (the same x). Its *work* is the shorter
 length. Laid end to end, all the work is a line of *items*, which is cut into equal *blocks*. An item picks
-a *candidate* z from the shorter range, and it is a *hit* if the other range has that z too.
+a *candidate* z from the shorter range, and it is a *hit* if the other range has that z too. The blocks'
+counts of hits, summed, tell each block where to write.
+
+kernels/plain.py has the same steps for one thread, and gpu.py launches them.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer import plan_struct
-from explainer.columns import Column, Keys
-from explainer.relation import Relation, as_relations, read_only
-from explainer.report import InputError, whole_number
-from explainer.simulator import Launch
-from explainer.tables import ShownAsTable, Table, counted, preview
+from explainer.base.report import one_of, whole_number
+from explainer.base.tables import ShownAsTable, Table, counted, preview
+from explainer.data import plan_struct
+from explainer.data.columns import Column, Keys
+from explainer.data.relation import Relation, as_relations, read_only
 
 # Signed and 64-bit: total work passes 2^32 on real graphs, and a difference should never wrap.
 Numbers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
 
 
 def build_plan(xy: Any, yz: Any, xz: Any, block_work_unit: int = 1024) -> "WorkPlan":
@@ -35,13 +38,17 @@ def build_plan(xy: Any, yz: Any, xz: Any, block_work_unit: int = 1024) -> "WorkP
     yz_start, yz_end = key_ranges(yz, xy.col1)
     xz_start, xz_end = key_ranges(xz, xy.col0)
     work = np.minimum(yz_end - yz_start, xz_end - xz_start)
-    prefix = np.concatenate([[0], np.cumsum(work)])
-    return WorkPlan(xy, yz, xz, prefix, yz_start, yz_end, xz_start, xz_end, unit)
+    return WorkPlan(xy, yz, xz, exclusive_scan(work), yz_start, yz_end, xz_start, xz_end, unit)
 
 
 def key_ranges(relation: Relation, keys: Keys) -> tuple[Numbers, Numbers]:
     """Return where each key's rows start and end. An absent key has an empty range where it would go."""
     return np.searchsorted(relation.col0, keys, "left"), np.searchsorted(relation.col0, keys, "right")
+
+
+def exclusive_scan(values: Numbers) -> Numbers:
+    """Return the sum of the values before each one, and last the total."""
+    return np.concatenate([[0], np.cumsum(values)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,18 +95,14 @@ class WorkPlan(ShownAsTable):
         return self.xy.labels
 
     def locate(self, item: int) -> tuple[int, int]:
-        """Return an item's row, the last one whose prefix is at most the item, and its offset there."""
-        item = _one_of(self.total_work, "item", item)
-        row = int(np.searchsorted(self.xy_work_prefix, item, "right")) - 1
-        return row, item - int(self.xy_work_prefix[row])
+        """Return an item's row, and its offset there."""
+        row, offset = locate(self, np.array(one_of(self.total_work, "item", item)))
+        return int(row), int(offset)
 
     def candidates(self, items: Numbers) -> tuple[Numbers, Keys]:
-        """Return each item's row and its candidate z, from the shorter range (yz on a tie)."""
-        rows = np.searchsorted(self.xy_work_prefix, items, "right") - 1
-        offsets = items - self.xy_work_prefix[rows]
-        yz_start, xz_start = self.xy_yz_start[rows], self.xy_xz_start[rows]
-        from_yz = self.xy_yz_end[rows] - yz_start <= self.xy_xz_end[rows] - xz_start
-        return rows, np.where(from_yz, self.yz.col1[yz_start + offsets], self.xz.col1[xz_start + offsets])
+        """Return each item's row and its candidate z."""
+        rows, offsets = locate(self, items)
+        return rows, candidates(self, rows, offsets)
 
     def buffers(self) -> plan_struct.Buffers:
         """Return the `length` and device `bytes` of each of the struct's ten buffers, by name."""
@@ -115,53 +118,58 @@ class WorkPlan(ShownAsTable):
         )
 
 
-class Block(NamedTuple):
-    """What one block did, with one entry an item."""
-
-    items: Numbers
-    rows: Numbers
-    candidates: Keys
-    hits: NDArray[np.bool_]
+def locate(plan: WorkPlan, items: Numbers) -> tuple[Numbers, Numbers]:
+    """Return each item's row, the last one whose prefix is at most the item, and its offset there."""
+    rows = np.searchsorted(plan.xy_work_prefix, items, "right") - 1
+    return rows, items - plan.xy_work_prefix[rows]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PlanRun(ShownAsTable):
-    """What `run_plan` returns. On a device or a simulator, `plan` is the one that the kernels rebuilt."""
-
-    plan: WorkPlan
-    triangles: Keys
-    block_counts: Numbers
-    block_offsets: Numbers
-    backend: str
-    reason: str
-    threads_per_block: int = 256
-    launches: tuple[Launch, ...] = ()
-    """On the simulator, each launch's report, with its `trace` and `cost`."""
-
-    def block(self, b: int) -> Block:
-        """Return block b's items, their rows and candidates, and which of them are in its output."""
-        plan = self.plan
-        first = _one_of(plan.block_count, "block", b) * plan.block_work_unit
-        items = np.arange(first, min(first + plan.block_work_unit, plan.total_work))
-        rows, candidates = plan.candidates(items)
-        output = self.triangles[self.block_offsets[b] :][: self.block_counts[b]]
-        written = set(map(tuple, output.tolist()))
-        probes = np.column_stack([plan.xy.col0[rows], plan.xy.col1[rows], candidates]).tolist()
-        return Block(items, rows, candidates, np.array([tuple(probe) in written for probe in probes], bool))
-
-    def to_struct(self) -> dict[str, Any]:
-        """Return the 13 fields of `WcojTriangleHgWorkPlanU32` as u32. Unused scratch slots are zero."""
-        names = (*plan_struct.PLAN_ARRAYS, *plan_struct.SCALARS)
-        fields = {name: getattr(self.plan, name) for name in names}
-        return plan_struct.to_u32(fields, self.block_counts, self.block_offsets, self.triangles)
-
-    def _table(self) -> Table:
-        title = f"PlanRun: {counted(len(self.triangles), 'triangle')} from {counted(self.plan.block_count, 'block')}"
-        rows = [(name, preview(getattr(self, name), 24)) for name in plan_struct.BLOCK_ARRAYS]
-        return Table(title, rows=rows, notes=[f"Backend: {self.backend} ({self.reason})"])
+def candidates(plan: WorkPlan, rows: Numbers, offsets: Numbers) -> Keys:
+    """Return the z at each offset of its row's shorter range, which is yz's on a tie."""
+    yz_start, xz_start = plan.xy_yz_start[rows], plan.xy_xz_start[rows]
+    from_yz = plan.xy_yz_end[rows] - yz_start <= plan.xy_xz_end[rows] - xz_start
+    return np.where(from_yz, plan.yz.col1[yz_start + offsets], plan.xz.col1[xz_start + offsets])
 
 
-def _one_of(count: int, what: str, number: int) -> int:
-    if count == 0:
-        raise InputError(f"this plan has no work, so it has no {what} {number!r}")
-    return whole_number(what, number, low=0, high=count - 1)
+def probe(plan: WorkPlan, rows: Numbers, z: Keys) -> Flags:
+    """Return which candidates are hits: those that both of their row's ranges have."""
+    in_yz = range_has(plan.yz.col1, plan.xy_yz_start[rows], plan.xy_yz_end[rows], z)
+    return in_yz & range_has(plan.xz.col1, plan.xy_xz_start[rows], plan.xy_xz_end[rows], z)
+
+
+def range_has(values: Keys, start: Numbers, end: Numbers, z: Keys) -> Flags:
+    """Return whether each sorted, non-empty `values[start:end]` has its z: many binary searches at once."""
+    while (end - start > 1).any():
+        middle = (start + end) // 2
+        is_past = values[middle] > z
+        start, end = np.where(is_past, start, middle), np.where(is_past, middle, end)
+    return np.equal(values[start], z)
+
+
+def block_items(plan: WorkPlan, block: int) -> Numbers:
+    """Return the items that a block owns."""
+    first = block * plan.block_work_unit
+    return np.arange(first, min(first + plan.block_work_unit, plan.total_work))
+
+
+def block_triangles(plan: WorkPlan, block: int) -> Keys:
+    """Return a block's hits as rows of (x, y, z), in item order."""
+    rows, z = plan.candidates(block_items(plan, block))
+    hits = probe(plan, rows, z)
+    return np.column_stack([plan.xy.col0[rows[hits]], plan.xy.col1[rows[hits]], z[hits]])
+
+
+def join(plan: WorkPlan) -> tuple[Keys, Numbers, Numbers]:
+    """Return the triangles, and each block's count and offset: count, scan, write.
+
+    >>> edges = [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)]
+    >>> [part.tolist() for part in join(build_plan(edges, edges, edges, block_work_unit=3))]
+    [[[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]], [3, 1], [0, 3]]
+    """
+    scratch = [block_triangles(plan, block) for block in range(plan.block_count)]
+    counts = np.array([len(hits) for hits in scratch], np.int64)
+    offsets = exclusive_scan(counts)
+    triangles = np.empty((offsets[-1], 3), np.uint32)
+    for block, hits in enumerate(scratch):  # Any order would do.
+        triangles[offsets[block] : offsets[block + 1]] = hits
+    return triangles, counts, offsets[:-1]

@@ -1,13 +1,13 @@
 """Pictures. `plot_*` returns a matplotlib Figure, and `explore_*` a widget."""
 
-from explainer.explorers.joins import explore_balance, explore_join, explore_plan, explore_trace
-from explainer.explorers.structs import explore_layout
-from explainer.figures.blocks import plot_balance, plot_blocks
-from explainer.figures.byte_map import plot_layout
-from explainer.figures.output import plot_block_output, plot_hits
-from explainer.figures.prefix import plot_prefix_sum, plot_scan
-from explainer.figures.relations import plot_growth, plot_relations
-from explainer.figures.traces import plot_sectors, plot_trace, plot_traffic
+from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan, explore_trace
+from explainer.pictures.explorers.structs import explore_layout
+from explainer.pictures.figures.blocks import plot_balance, plot_blocks
+from explainer.pictures.figures.byte_map import plot_layout
+from explainer.pictures.figures.output import plot_block_output, plot_hits
+from explainer.pictures.figures.prefix import plot_prefix_sum, plot_scan
+from explainer.pictures.figures.relations import plot_growth, plot_relations
+from explainer.pictures.figures.traces import plot_sectors, plot_trace, plot_traffic
 
 __all__ = [
     "explore_balance",

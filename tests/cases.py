@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from itertools import product
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pytest
 import explainer as ex
 
 ROOT = Path(__file__).parent.parent
-DATA = ROOT / "tests" / "data"
+DATA = ROOT / "tests" / "fixtures"
 REFERENCE = json.loads((DATA / "reference_plans.json").read_text())
 TOP = 2**32 - 1
 
@@ -24,11 +26,22 @@ def need(found, what):
 
 
 def shared(name):
+    """Return a path in ../shared, which holds public data outside the project. A clone need not have it."""
+    if not (ROOT.parent / "shared").is_dir():
+        pytest.skip("there is no ../shared beside this clone")
     path = ROOT.parent / "shared" / name
-    if os.environ.get("EXPLAINER_NO_SHARED_DATA"):
-        pytest.skip("this machine has no ../shared")
-    need(path.exists(), f"../shared/{name}, which is public data kept outside the project")
+    assert path.exists(), f"../shared has no {name}"
     return path
+
+
+def run_python(code, **environment):
+    """Run code in a new Python, and return what it printed."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests")))} | environment
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def set_join(xy, yz, xz):

@@ -1,6 +1,6 @@
 """Describe the surface that docs/api.md of commit b170ad6 promised, as the importable explainer has it now.
 
-Run under that commit, this printed tests/data/released/surface.json.
+Run under that commit, this printed tests/fixtures/released/surface.json.
 """
 
 import argparse

@@ -15,11 +15,15 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs_and_prints_the_numbers_in_its_comments(code, tmp_path, monkeypatch, capsys):
+def test_an_example_runs_and_each_print_shows_what_its_comment_says(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(exercises, "_DEFINED", {})
-    exec(code, {})
-    assert set(re.findall(r"print\(.*  # ([\d\[].*)", code)) <= set(capsys.readouterr().out.splitlines())
+    printed = []
+    exec(code, {"print": lambda *values: printed.append(" ".join(map(str, values)))})
+    promised = re.findall(r"print\(.*  # (.*)", code)
+    assert promised, "an example shows its result"
+    for comment, output in zip(promised, printed, strict=True):
+        assert re.search(rf"(?<!\w){re.escape(comment)}(?!\w)", output), output
 
 
 def test_every_public_name_is_in_the_reference():

@@ -1,19 +1,17 @@
 """The kernels, case for case, on the simulator and on a device. With `-m gpu` this needs no greenlet."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
-from cases import EDGE_CASES, REFERENCE, ROOT, check_reference, check_run
+from cases import EDGE_CASES, REFERENCE, check_reference, check_run, run_python
 
 import explainer as ex
-from explainer import datasets, gpu, machines
+from explainer import datasets, gpu
+from explainer.backends.choice import KERNELS, Options
+from explainer.backends.opening import open_machine
 
 BACKENDS = ["simulator", pytest.param("cuda", marks=pytest.mark.gpu)]
 everywhere = pytest.mark.parametrize("backend", BACKENDS)
-all_kernels = pytest.mark.parametrize("kernels", gpu.KERNELS)
+all_kernels = pytest.mark.parametrize("kernels", KERNELS)
 
 
 @everywhere
@@ -50,12 +48,14 @@ def test_waves_give_the_same_run(budget, kernels, backend):
 @everywhere
 @pytest.mark.parametrize("threads", [1, 2, 3, 8])
 def test_the_scan_is_right_at_any_length(threads, backend):
-    machine = machines.Simulator() if backend == "simulator" else machines.Device()
-    join = gpu.KernelJoin(machine, (ex.Relation([]),) * 3, 1, "plain", threads)
+    machine = open_machine(backend, Options(threads_per_block=threads))
     for length in (0, 1, 2, 3, 7, 8, 9, 63, 64, 65, 130):
-        values = np.random.default_rng(length).integers(0, 2**40, length)
-        prefix = machine.download(join.exclusive_scan(machine.upload(values), length))
-        assert prefix.tolist() == [0, *np.cumsum(values)]
+        values, prefix = (
+            np.random.default_rng(length).integers(0, 2**40, length),
+            machine.empty(length + 1, np.int64),
+        )
+        gpu.exclusive_scan(machine, machine.upload(values), prefix)
+        assert machine.download(prefix).tolist() == [0, *np.cumsum(values)]
 
 
 @everywhere
@@ -90,36 +90,9 @@ def test_no_work_means_no_count_or_write_launch():
     assert [launch.kernel for launch in run.launches] == ["plan_rows", "scan_tiles"]
 
 
-def test_the_run_holds_the_kernels_own_plan():
-    plan = ex.build_plan(*datasets.lesson_graph().relations())
-    spoilt = ex.WorkPlan(**vars(plan) | {"xy_yz_start": plan.xy_yz_start + 1})
-    assert np.array_equal(gpu.run_kernels(spoilt, threads_per_block=8).plan.xy_yz_start, plan.xy_yz_start)
-
-
 def test_a_plan_beyond_the_simulator_is_refused_at_once():
     with pytest.raises(ex.InputError, match=r"too large to simulate.*backend='cpu'"):
         ex.run_plan(ex.build_plan(*datasets.kronecker(15).relations()), "simulator")
-
-
-def test_a_driver_whose_launch_fails_is_no_gpu(monkeypatch):
-    def fail(*_):
-        raise RuntimeError("unsupported PTX version")
-
-    monkeypatch.setattr(machines.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(machines.Device, "upload", fail)
-    monkeypatch.setattr(np, "row_stack", None, raising=False)
-    monkeypatch.delattr(np, "row_stack")
-    found = machines.find_gpu.__wrapped__()
-    assert not found.available and "unsupported PTX version" in found.detail
-    assert vars(np)["row_stack"] is np.vstack, "numba-cuda needs it to compile under NumPy 2.5"
-
-
-def run_python(code, **environment):
-    environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests")))}
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=400
-    )
-    assert done.returncode == 0, done.stderr
 
 
 def test_the_kernels_pass_on_numbas_simulator_without_our_simulators_packages():

@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import explainer as ex
-from explainer import datasets, gpu, machines, memory
+from explainer import datasets
+from explainer.backends.choice import KERNELS
+from explainer.base import memory
 
 KEY_SETS = [range(4), range(9), [0, 1, 2, 2**31, TOP - 1, TOP]]
 joins = st.sampled_from(KEY_SETS).flatmap(
@@ -19,7 +21,7 @@ joins = st.sampled_from(KEY_SETS).flatmap(
 
 
 @settings(max_examples=60)
-@given(joins, st.integers(1, 12), st.integers(1, 40), st.sampled_from(gpu.KERNELS), st.integers(0, 9))
+@given(joins, st.integers(1, 12), st.integers(1, 40), st.sampled_from(KERNELS), st.integers(0, 9))
 def test_the_simulator_agrees_with_sets(relations, unit, threads, kernels, seed):
     check_run(*relations, unit, backend="simulator", kernels=kernels, threads_per_block=threads, seed=seed)
 
@@ -127,32 +129,6 @@ def test_a_result_too_large_for_memory_is_refused_with_its_size(monkeypatch):
     with pytest.raises(ex.InputError, match=r"27,000,000 rows would take 0.3 GB.*iter_join"):
         ex.triangle_join(keys, keys, keys)
     assert len(next(ex.iter_join(keys, keys, keys))) == 1_000_000
-
-
-def test_without_a_gpu_auto_simulates_a_lesson_and_no_more(monkeypatch):
-    monkeypatch.setattr(gpu, "find_gpu", lambda: machines.Availability(False, "none here"))
-    small = ex.run_plan(ex.build_plan(*datasets.les_miserables().relations()))
-    plan = ex.build_plan(*datasets.kronecker(10).relations())
-    large = ex.run_plan(plan)
-    assert (small.backend, small.reason, large.backend) == ("simulator", "none here", "cpu")
-    assert "too large to simulate" in large.reason
-    for ask in (lambda: ex.run_plan(plan, "cuda"), lambda: ex.count_triangles([(1, 2)], backend="cuda")):
-        with pytest.raises(ex.BackendError, match=r"none here.*cuda12"):
-            ask()
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"backend": "gpu"}, "unknown backend 'gpu'"),
-        ({"backend": "cpu", "kernels": "fast"}, "unknown kernels 'fast'"),
-        ({"threads_per_block": 0}, "threads_per_block .* from 1 to 1,024, not 0"),
-        ({"threads_per_block": 1025}, "threads_per_block"),
-    ],
-)
-def test_bad_options_are_named(options, message):
-    with pytest.raises(ex.InputError, match=message):
-        ex.run_plan(ex.build_plan([], [], []), **options)
 
 
 def test_iter_join_checks_its_input_before_the_first_batch():

@@ -2,11 +2,12 @@ import dataclasses
 
 import numpy as np
 import pytest
-from cases import REFERENCE
+from cases import EDGE_CASES, REFERENCE, as_tuples, set_join
 
 import explainer as ex
 from explainer import datasets
-from explainer.plan_struct import FIELDS
+from explainer.data.plan_struct import FIELDS
+from explainer.plan import join
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,25 @@ def test_locate_passes_over_rows_without_work():
 def test_a_tie_takes_its_candidates_from_yz():
     run = ex.run_plan(ex.build_plan([(0, 1)], [(1, 5), (1, 6)], [(0, 6), (0, 7)]), "cpu")
     assert run.block(0).candidates.tolist() == [5, 6] and run.block(0).hits.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_the_numpy_join_equals_the_reference(name):
+    case = REFERENCE[name]
+    found = join(ex.build_plan(case["xy"], case["yz"], case["xz"], case["block_work_unit"]))
+    assert [part.tolist() for part in found] == [
+        case[key] for key in ("triangles", "block_counts", "block_offsets")
+    ]
+
+
+@pytest.mark.parametrize("name", EDGE_CASES)
+def test_the_numpy_join_is_right_at_the_edges(name):
+    assert as_tuples(join(ex.build_plan(*EDGE_CASES[name], 7))[0]) == set_join(*EDGE_CASES[name])
+
+
+def test_hits_come_from_probing_and_not_from_the_output(run):
+    emptied = dataclasses.replace(run, triangles=run.triangles[:0])
+    assert emptied.block(1).hits.sum() == 5
 
 
 def test_a_plan_is_frozen(run):

@@ -1,4 +1,4 @@
-"""What commit b170ad6 released keeps working. tests/data/released was written by that commit: never edit it."""
+"""What commit b170ad6 released keeps working. tests/fixtures/released was written by that commit: never edit it."""
 
 import json
 

@@ -1,16 +1,18 @@
 """The `explainer` command. Results go to stdout, and notes and progress to stderr.
 
-It exits 0 on success, 1 where a check fails, and 2 on bad input or a missing tool.
+It exits 0 on success, 1 where a check fails, and 2 on bad input, a missing tool or any other trouble.
 """
 
 import argparse
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from typing import TextIO
 
 from explainer import __version__
+from explainer.base.report import ExplainerError
 from explainer.cli import joins, lessons, structs, tour
-from explainer.report import ExplainerError
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
@@ -24,21 +26,39 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for group in (tour, lessons, joins, structs):
         group.add_commands(commands)
-    options = parser.parse_args(arguments)
     try:
-        status = int(options.run(options) or 0)
-        sys.stdout.flush()
-        return status
+        try:
+            options = parser.parse_args(arguments)
+            return int(options.run(options) or 0)
+        finally:
+            print(end="", flush=True)
     except ExplainerError as error:
-        print(f"explainer: {error}", file=sys.stderr)
-        return 2
+        return _fail(error)
     except MemoryError:
-        print("explainer: this input needs more memory than is free", file=sys.stderr)
-        return 2
+        return _fail("this input needs more memory than is free")
     except KeyboardInterrupt:
-        print("explainer: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as after `| head`. Python's last flush must not complain of it.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:  # The reader has gone, as after `| head`.
+        _discard(sys.stdout)
         return PIPE_CLOSED
+    except (OSError, UnicodeEncodeError) as error:
+        _discard(sys.stdout)
+        return _fail(f"{getattr(error, 'filename', None) or 'the output cannot be written'}: {error}")
+    except Exception:  # Python would exit 1, and that means that a check has failed.
+        return _fail(f"this is a bug in explainer\n{traceback.format_exc()}")
+
+
+def _fail(message: object, status: int = 2) -> int:
+    try:
+        print(f"explainer: {message}", file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+    return status
+
+
+def _discard(stream: TextIO) -> None:
+    """Drop what a stream could not take, or Python's last flush would complain of it."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

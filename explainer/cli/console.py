@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from explainer.report import Report
+from explainer.base.report import Report
 
 
 def command(commands: Any, run: Callable[[Namespace], int | None], with_json: bool = True) -> ArgumentParser:

@@ -2,8 +2,9 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 import explainer as ex
+from explainer.backends.choice import BACKENDS, Choice, choose_for_answer, with_fallback
+from explainer.base.tables import counted
 from explainer.cli.console import announcing_compilation, command, note, show, show_report
+from explainer.data.numbering import number_relations
+from explainer.data.plan_struct import PLAN_ARRAYS, SCALARS
+from explainer.data.relation import Relations
 from explainer.files.fields import read_fields, write_fields
 from explainer.files.output import write_csv, write_rows
 from explainer.files.pairs import Options
-from explainer.join import BACKENDS, answer_backend, number_relations
-from explainer.plan_struct import PLAN_ARRAYS, SCALARS
-from explainer.relation import Relations
-from explainer.tables import counted
 
 BATCH_ROWS = 1 << 18
 
@@ -59,10 +61,9 @@ def triangles(options: Namespace) -> None:
     _refuse_overwriting(options.list, [options.file])
     with announcing_compilation():
         graph = _read_graph(options.file, options)
-        backend = _backend(options, graph.edge_count)
-        count = ex.count_triangles(graph, backend=backend)
+        count, backend = _count(options, graph.edge_count, partial(ex.count_triangles, graph))
         if options.list:
-            batches = ex.iter_join(*graph.relations(), BATCH_ROWS, backend=backend)
+            batches = ex.iter_join(*graph.relations(), BATCH_ROWS, backend=_for_listing(options, backend))
             write_rows(options.list, _with_progress((graph.labels[keys] for keys in batches), count), count)
             note(f"wrote {options.list}")
     sizes = {"nodes": graph.node_count, "edges": graph.edge_count}
@@ -80,8 +81,7 @@ def join(options: Namespace) -> None:
             note(
                 f"{path}: {counted(len(relation), 'row')}, dropped {counted(relation.repeats_dropped, 'repeated row')}"
             )
-        backend = _backend(options, len(relations[0]))
-        count = ex.count_join(*relations, backend=backend)
+        count, backend = _count(options, len(relations[0]), partial(ex.count_join, *relations))
         summary = {
             "triangles": count,
             "repeats_dropped": [r.repeats_dropped for r in relations],
@@ -89,7 +89,7 @@ def join(options: Namespace) -> None:
         }
         if options.count:
             return show(options, count, summary)
-        batches = ex.iter_join(*relations, BATCH_ROWS, backend=backend)
+        batches = ex.iter_join(*relations, BATCH_ROWS, backend=_for_listing(options, backend))
         batches = _with_progress((keys if labels is None else labels[keys] for keys in batches), count)
         if options.out:
             write_rows(options.out, batches, count)
@@ -181,10 +181,19 @@ def _read_relations(options: Namespace) -> Relations:
     return built.xy, built.yz, built.xz
 
 
-def _backend(options: Namespace, row_count: int) -> str:
-    backend, reason = answer_backend(options.backend, row_count)
-    note(f"backend: {backend} ({reason})")
-    return backend
+def _count(options: Namespace, row_count: int, count: Callable[..., int]) -> tuple[int, str]:
+    """Return the number of triangles, and the backend that counted them."""
+
+    def count_on(choice: Choice) -> tuple[int, str]:
+        note(f"backend: {choice.backend} ({choice.reason})")
+        return count(backend=choice.backend), choice.backend
+
+    return with_fallback(choose_for_answer(options.backend, row_count), count_on)
+
+
+def _for_listing(options: Namespace, counted_on: str) -> str:
+    # Listing takes more of a GPU's memory than counting, so "auto" must stay free to leave it.
+    return str(options.backend) if counted_on == "cuda" else counted_on
 
 
 def _refuse_overwriting(out: Path | None, inputs: list[str]) -> None:

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from explainer.base.report import BackendError
 from explainer.cli.console import command, note
 from explainer.files.output import make_folder, whole_file
-from explainer.report import BackendError
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel has the notebooks inside the package, and a checkout has them beside it.

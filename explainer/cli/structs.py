@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from explainer import layouts
+from explainer.base.report import InputError, unknown_name
 from explainer.cli.console import command, note, show, show_report
 from explainer.files.text import read_text
 from explainer.layouts import catalog
-from explainer.layouts.layout import Unspecified
-from explainer.report import InputError, unknown_name
+from explainer.layouts.parts import Unspecified
 
 C_SUFFIXES = {".h": "c", ".c": "c", ".hpp": "c++", ".hh": "c++", ".cpp": "c++", ".cc": "c++", ".cuh": "c++"}
 
@@ -58,7 +58,7 @@ def layout(options: Namespace) -> None:
     source = _read_c(path, options) if path.suffix.lower() in C_SUFFIXES else _read_rust(path, options)
     found, errors = [], []
     for target in targets:
-        for name in options.structs or [group[0] for group in source._records(target)]:
+        for name in options.structs or [group[0] for group in source.name_groups(target)]:
             try:
                 found.append(source.layout(name, target))
             except InputError as error:

@@ -8,8 +8,8 @@ from typing import Any
 
 import explainer as ex
 from explainer import datasets
+from explainer.base.tables import Table, counted
 from explainer.cli.console import announcing_compilation, command, note, show
-from explainer.tables import Table, counted
 
 DEMO_UNIT = 8
 PACKAGES = ("numpy", "numba", "numba-cuda", "greenlet", "matplotlib", "ipywidgets", "jupyterlab", "pandas")
@@ -95,8 +95,8 @@ def _version(package: str) -> str:
 def _backends() -> dict[str, dict[str, Any]]:
     import numba
 
+    from explainer.backends.device import HOW_TO_GET_CUDA, find_gpu, uses_numba_simulator
     from explainer.layouts.c.clang import HOW_TO_GET_CLANG, find_clang
-    from explainer.machines import HOW_TO_GET_CUDA, find_gpu, uses_numba_simulator
 
     try:
         clang = True, find_clang().program

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from textwrap import dedent
 from typing import Any
 
+from explainer.base.report import InputError, Report, unknown_name, whole_number
 from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks
 from explainer.exercises.checker import grade
 from explainer.exercises.exercise import Cases, Exercise
-from explainer.report import InputError, Report, unknown_name, whole_number
 
 __all__ = ["Exercise", "check", "define", "get", "hint", "names", "solution"]
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from explainer.base.report import Finding, InputError, Report
+from explainer.base.tables import counted
 from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.guards import CountedList, Endless, call_bounded
-from explainer.report import Finding, InputError, Report
 from explainer.simulator import Buffer, simulate
-from explainer.tables import counted
 
 # A mistake is named only if it gives the student's own answer in each of this many failures.
 FAILURES_TO_DIAGNOSE = 8

@@ -3,9 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
+from explainer.base.report import InputError
+from explainer.data.graph import Graph
 from explainer.files.pairs import Options
-from explainer.graph import Graph
-from explainer.report import InputError
 
 __all__ = ["read_graph"]
 

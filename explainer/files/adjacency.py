@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from explainer.columns import Column, object_column
+from explainer.base.report import InputError
+from explainer.data.columns import Column, object_column
 from explainer.files.pairs import Options, Pairs
-from explainer.report import InputError
 
 METIS_HEADER = re.compile(
     r"\A(?:[ \t]*(?:%.*)?\n)*+[ \t]*(\d+)[ \t]+(\d+)"

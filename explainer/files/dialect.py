@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from explainer.columns import endpoint_positions, pick_columns
+from explainer.base.report import InputError
+from explainer.data.columns import endpoint_positions, pick_columns
 from explainer.files.pairs import Options
-from explainer.report import InputError
 
 SAMPLE_LINES = 2000
 # Titles and a header are looked for among this many lines, comments aside.

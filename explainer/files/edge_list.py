@@ -5,11 +5,11 @@ from itertools import takewhile
 
 import numpy as np
 
-from explainer.columns import Column
+from explainer.base.report import InputError
+from explainer.data.columns import Column
 from explainer.files.dialect import PICK, SPACES, is_number, sniff
 from explainer.files.pairs import Options, Pairs
 from explainer.files.table import EdgeTable
-from explainer.report import InputError
 
 # Fewer rows than these may count up, or share no ids, by chance.
 INDEX_ROWS = 5

@@ -1,15 +1,14 @@
 """A plan's fields in a .npz or .json file, one entry a field."""
 
 import json
-import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from explainer.base.report import InputError
 from explainer.files.output import whole_file
 from explainer.files.text import read_text, reading
-from explainer.report import InputError
 
 
 def read_fields(path: Path) -> dict[str, Any]:
@@ -22,13 +21,24 @@ def read_fields(path: Path) -> dict[str, Any]:
         if not isinstance(fields, dict):
             raise InputError(f"{path} must hold one JSON object, of field names and their values")
         return fields
-    try:
-        with reading(path), path.open("rb") as file:
-            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-    except (ValueError, zipfile.BadZipFile) as error:
-        if isinstance(error, InputError):
+    with reading(path), path.open("rb") as file:
+        try:
+            return _read_npz(file)
+        except MemoryError:
             raise
-        raise InputError(f"{path} is not a .npz of numbers: {error}") from None
+        except Exception as error:  # Damage to a zip's headers comes out as nearly any exception.
+            raise InputError(f"{path} is damaged, or is not a .npz of numbers: {error}") from None
+
+
+def _read_npz(file: BinaryIO) -> dict[str, Any]:
+    archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+    # NumPy reads only as far as an array's header says, and so would miss a checksum that has failed.
+    if damaged := archive.zip.testzip():
+        raise ValueError(f"{damaged} fails its checksum")
+    # A damaged length in the zip's directory turns the entries after it into one entry's comment.
+    if any(b"PK\x01\x02" in entry.comment for entry in archive.zip.infolist()):
+        raise ValueError("its list of fields is broken")
+    return dict(archive)
 
 
 def write_fields(path: Path, fields: dict[str, Any]) -> None:

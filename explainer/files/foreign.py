@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from explainer.columns import frame_positions, object_column, pair_columns
+from explainer.base.report import InputError
+from explainer.data.columns import frame_positions, object_column, pair_columns
 from explainer.files.pairs import Options, Pairs
 from explainer.files.text import reading
-from explainer.report import InputError
 
 
 def read_matrix_market(text: str, name: str, _options: Options) -> Pairs:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from explainer.base.report import InputError, unknown_name
 from explainer.files import adjacency, foreign
 from explainer.files.edge_list import read_edge_list
 from explainer.files.pairs import Options, Pairs
 from explainer.files.text import plain_suffix, read_text
-from explainer.report import InputError, unknown_name
 
 TEXT_READERS: dict[str, Callable[[str, str, Options], Pairs]] = {
     "edges": read_edge_list,

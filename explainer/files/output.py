@@ -1,9 +1,14 @@
 """Write results so that a file appears whole or not at all."""
 
 import csv
+import os
 import re
+import shutil
+import signal
+import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
@@ -11,25 +16,47 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from explainer.base.report import InputError
 from explainer.files.text import open_file, plain_suffix
-from explainer.report import InputError
 
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a place to write, which becomes `path` only if the writing ends well."""
+    """Yield a place to write, which becomes `path` only if the writing ends well. It keeps who may read it."""
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
             yield path  # A pipe or a device must be written to, not replaced.
             return
         real = path.resolve()
-        with TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
-            yield Path(folder, path.name)
-            Path(folder, path.name).replace(real)
+        with _unwinding_when_stopped(), TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
+            partial = Path(folder, path.name)
+            yield partial
+            if real.is_file():
+                with suppress(
+                    PermissionError, AttributeError
+                ):  # Not every user or system can give a file away.
+                    os.chown(partial, real.stat().st_uid, real.stat().st_gid)
+                shutil.copymode(real, partial)
+            partial.replace(real)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
+def _unwinding_when_stopped() -> Iterator[None]:
+    """Make a signal that would end the process at once raise SystemExit, so that clean-up runs."""
+    is_main = threading.current_thread() is threading.main_thread()
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in stops:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
 
 
 def make_folder(folder: Path) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from explainer.columns import Column
+from explainer.data.columns import Column
 
 
 @dataclass(frozen=True)

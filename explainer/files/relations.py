@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from explainer.base.report import InputError
 from explainer.files.formats import read_pairs
 from explainer.files.pairs import Options, Pairs, same_kind
-from explainer.report import InputError
 
 
 def read_join_tables(paths: list[Path], options: Options) -> list[Pairs]:

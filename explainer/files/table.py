@@ -12,10 +12,10 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from explainer.columns import Column, narrowed, object_column
+from explainer.base.report import InputError
+from explainer.data.columns import Column, narrowed, object_column
 from explainer.files.dialect import PICK, SPACES, Dialect, comment_lines, is_number, split
 from explainer.files.pairs import Options
-from explainer.report import InputError
 
 # Ids that are nearly all numbers, with up to this share of words, are numbers with a fault among them.
 STRAY_SHARE = 0.25

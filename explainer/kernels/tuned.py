@@ -9,10 +9,12 @@
 The scan and the write are `plain`'s. Positions in a relation fit u32, so they are staged as that.
 """
 
+from typing import NamedTuple
+
 from numba import cuda, int64, uint32
 
 from explainer.kernels import MAX_THREADS, Array
-from explainer.kernels.plain import lower_bound, probe
+from explainer.kernels.plain import Items, Plan, Scratch, lower_bound
 
 WARP = 32
 WARPS = MAX_THREADS // WARP
@@ -20,42 +22,46 @@ WARPS = MAX_THREADS // WARP
 STAGED_ROWS = 256
 STAGED_STARTS = STAGED_ROWS + 1
 # What is staged for each row. It is the first index, so a warp's stores fall in different banks.
-X, Y, FROM_YZ, SHORTER_START, LONGER_START, LONGER_END = range(6)
+X, Y, FROM_YZ, SHORTER_START, LONGER_START, LONGER_LENGTH = range(6)
 STAGED_SHAPE = (6, STAGED_ROWS)
 
 
+class Directory(NamedTuple):
+    """Key k is in bucket `k >> shift`. The last bucket is empty, and stands for every key past the others."""
+
+    shift: int
+    starts: Array
+
+
 @cuda.jit
-def index_keys(column: Array, shift: int, directory: Array) -> None:
-    """One thread a bucket: where the keys whose top bits are the bucket's number start in a sorted column."""
+def index_keys(column: Array, directory: Directory) -> None:
+    """One thread a bucket: where its keys start in a sorted column."""
     bucket = cuda.grid(1)
-    if bucket < len(directory):
-        directory[bucket] = lower_bound(column, 0, len(column), int64(bucket) << shift)
+    if bucket < len(directory.starts):
+        directory.starts[bucket] = lower_bound(column, 0, len(column), int64(bucket) << directory.shift)
 
 
 @cuda.jit(device=True)
-def key_range(column: Array, shift: int, directory: Array, key: int) -> tuple[int, int]:
-    """Return a key's range. The directory's last bucket is empty, and stands for every key past the others."""
-    bucket = min(key >> shift, len(directory) - 2)
-    start, end = directory[bucket], directory[bucket + 1]
-    if shift > 0:
+def key_range(column: Array, directory: Directory, key: int) -> tuple[int, int]:
+    """Return where a key's rows start and end."""
+    bucket = min(key >> directory.shift, len(directory.starts) - 2)
+    start, end = directory.starts[bucket], directory.starts[bucket + 1]
+    if directory.shift > 0:
         start = lower_bound(column, start, end, key)
         end = lower_bound(column, start, end, key + 1)
     return start, end
 
 
 @cuda.jit
-def plan_rows(
-    xy_x: Array, xy_y: Array,
-    yz_y: Array, yz_shift: int, yz_directory: Array, xz_x: Array, xz_shift: int, xz_directory: Array,
-    yz_start: Array, yz_end: Array, xz_start: Array, xz_end: Array, work: Array,
-) -> None:  # fmt: skip
+def plan_rows(plan: Plan, work: Array, in_yz: Directory, in_xz: Directory) -> None:
     """One thread a row: look up its two ranges, and take the shorter length as its work."""
     row = cuda.grid(1)
-    if row < len(xy_x):
-        yz_first, yz_last = key_range(yz_y, yz_shift, yz_directory, int64(xy_y[row]))
-        xz_first, xz_last = key_range(xz_x, xz_shift, xz_directory, int64(xy_x[row]))
-        yz_start[row], yz_end[row], xz_start[row], xz_end[row] = yz_first, yz_last, xz_first, xz_last
-        work[row] = min(yz_last - yz_first, xz_last - xz_first)
+    if row < len(work):
+        yz_start, yz_end = key_range(plan.yz_y, in_yz, int64(plan.xy_y[row]))
+        xz_start, xz_end = key_range(plan.xz_x, in_xz, int64(plan.xy_x[row]))
+        plan.yz_start[row], plan.yz_end[row] = yz_start, yz_end
+        plan.xz_start[row], plan.xz_end[row] = xz_start, xz_end
+        work[row] = min(yz_end - yz_start, xz_end - xz_start)
 
 
 @cuda.jit(device=True)
@@ -65,13 +71,39 @@ def row_of(prefix: Array, start: int, end: int, item: int) -> int:
 
 
 @cuda.jit
-def find_rows(prefix: Array, first_item: int, end_item: int, unit: int, block_rows: Array) -> None:
+def find_rows(prefix: Array, items: Items, block_rows: Array) -> None:
     """One thread a block: the rows of its first item and its last."""
     block = cuda.grid(1)
     if block < len(block_rows):
-        start = first_item + block * unit
+        start = items.first + block * items.unit
         block_rows[block, 0] = first_row = row_of(prefix, 0, len(prefix), start)
-        block_rows[block, 1] = row_of(prefix, first_row, len(prefix), min(start + unit, end_item) - 1)
+        block_rows[block, 1] = row_of(prefix, first_row, len(prefix), min(start + items.unit, items.end) - 1)
+
+
+@cuda.jit(device=True)
+def last_at_most(values: Array, first: int, length: int, key: int) -> int:
+    """Return the last of `length` positions from `first` whose value is at most `key`, or else `first`.
+
+    The number of steps depends on the length alone, so the lanes of one row stay together. A GPU's registers
+    hold 32 bits, and an unsigned index needs no test for a negative one.
+    """
+    position, left = uint32(first), uint32(length)
+    while left > uint32(1):
+        half = uint32(left >> 1)
+        middle = uint32(position + half)
+        position = middle if values[middle] <= key else position
+        left = uint32(left - half)
+    return position
+
+
+@cuda.jit(device=True)
+def warp_total(lanes: int, value: int) -> int:
+    """Return the sum of `value` over the warp, a bit at a time, which works for a partial warp too."""
+    total, bit = 0, 0
+    while cuda.any_sync(lanes, value >> bit != 0):
+        total += int64(cuda.popc(int64(cuda.ballot_sync(lanes, value >> bit & 1 == 1)) & lanes)) << bit
+        bit += 1
+    return total
 
 
 @cuda.jit(device=True)
@@ -91,12 +123,7 @@ def scan_warps(warp_sums: Array, value: int) -> tuple[int, int]:
 
 
 @cuda.jit
-def count_hits(
-    xy_x: Array, xy_y: Array, yz_z: Array, xz_z: Array,
-    prefix: Array, yz_start: Array, yz_end: Array, xz_start: Array, xz_end: Array,
-    first_item: int, end_item: int, unit: int, block_rows: Array,
-    scratch_x: Array, scratch_y: Array, scratch_z: Array, block_counts: Array,
-) -> None:  # fmt: skip
+def count_hits(plan: Plan, items: Items, scratch: Scratch, block_counts: Array, block_rows: Array) -> None:
     """One block for each `unit` items: count their hits, and pack them into scratch unless that is empty."""
     starts = cuda.shared.array(STAGED_STARTS, int64)
     staged = cuda.shared.array(STAGED_SHAPE, uint32)
@@ -105,62 +132,63 @@ def count_hits(
     thread, threads, block = int64(cuda.threadIdx.x), int64(cuda.blockDim.x), int64(cuda.blockIdx.x)
     lanes = (1 << min(WARP, threads - thread // WARP * WARP)) - 1  # The last warp may be partial.
     lanes_before = (1 << thread % WARP) - 1
-    keeps_hits = len(scratch_x) > 0
+    keeps_hits = len(scratch.x) > 0
     if thread == 0:
         bounds[0], bounds[1] = block_rows[block, 0], block_rows[block, 1]
     cuda.syncthreads()
     first_row, end_row = bounds[0], bounds[1] + 1
-    tile_start = first_item + block * unit
-    block_end = min(tile_start + unit, end_item)
-    count = 0  # The block's while hits are kept, and otherwise this warp's.
+    tile_start = items.first + block * items.unit
+    block_end = min(tile_start + items.unit, items.end)
+    count = 0  # The block's while hits are kept, and otherwise this thread's.
 
     while tile_start < block_end:
         rows = min(STAGED_ROWS, end_row - first_row)
         for i in range(thread, rows + 1, threads):
-            starts[i] = prefix[first_row + i]
+            starts[i] = plan.prefix[first_row + i]
         cuda.syncthreads()
         for i in range(thread, rows, threads):
             if starts[i] < starts[i + 1]:
                 row = first_row + i
-                yz_first, yz_last, xz_first = yz_start[row], yz_end[row], xz_start[row]
+                yz_first, yz_last, xz_first = plan.yz_start[row], plan.yz_end[row], plan.xz_start[row]
                 if yz_last - yz_first == starts[i + 1] - starts[i]:
                     staged[FROM_YZ, i], staged[SHORTER_START, i] = 1, yz_first
-                    staged[LONGER_START, i], staged[LONGER_END, i] = xz_first, xz_end[row]
+                    staged[LONGER_START, i], staged[LONGER_LENGTH, i] = xz_first, plan.xz_end[row] - xz_first
                 else:
                     staged[FROM_YZ, i], staged[SHORTER_START, i] = 0, xz_first
-                    staged[LONGER_START, i], staged[LONGER_END, i] = yz_first, yz_last
+                    staged[LONGER_START, i], staged[LONGER_LENGTH, i] = yz_first, yz_last - yz_first
                 if keeps_hits:
-                    staged[X, i], staged[Y, i] = xy_x[row], xy_y[row]
+                    staged[X, i], staged[Y, i] = plan.xy_x[row], plan.xy_y[row]
         tile_end = min(starts[rows], block_end)
         cuda.syncthreads()
 
         for round_start in range(tile_start, tile_end, threads):
             item = round_start + thread
-            i, z, hit = 0, 0, False
+            slot, z, hit = uint32(0), uint32(0), False
             if item < tile_end:
-                i = row_of(starts, 0, rows, item)
-                position = int64(staged[SHORTER_START, i]) + item - starts[i]
-                start, end = int64(staged[LONGER_START, i]), int64(staged[LONGER_END, i])
-                if staged[FROM_YZ, i]:
-                    z, hit = probe(yz_z, position, xz_z, start, end)
-                else:
-                    z, hit = probe(xz_z, position, yz_z, start, end)
-            ballot = int64(cuda.ballot_sync(lanes, hit)) & lanes
-            hits = int64(cuda.popc(ballot))
+                slot = last_at_most(starts, 0, rows, item)
+                shorter, longer = (plan.yz_z, plan.xz_z) if staged[FROM_YZ, slot] else (plan.xz_z, plan.yz_z)
+                z = shorter[uint32(staged[SHORTER_START, slot] + uint32(item - starts[slot]))]
+                hit = (
+                    longer[last_at_most(longer, staged[LONGER_START, slot], staged[LONGER_LENGTH, slot], z)]
+                    == z
+                )
             if keeps_hits:
-                hits_before, hits = scan_warps(warp_sums, hits)
+                ballot = int64(cuda.ballot_sync(lanes, hit)) & lanes
+                hits_before, hits = scan_warps(warp_sums, int64(cuda.popc(ballot)))
                 if hit:
-                    slot = block * unit + count + hits_before + int64(cuda.popc(ballot & lanes_before))
-                    scratch_x[slot], scratch_y[slot], scratch_z[slot] = staged[X, i], staged[Y, i], z
-            count += hits
+                    place = block * items.unit + count + hits_before + int64(cuda.popc(ballot & lanes_before))
+                    scratch.x[place], scratch.y[place], scratch.z[place] = staged[X, slot], staged[Y, slot], z
+                count += hits
+            elif hit:
+                count += 1
 
         first_row += rows
         if tile_end == tile_start:  # A run of rows without work may be any length, so jump it.
-            first_row = row_of(prefix, first_row, end_row, tile_start)
+            first_row = row_of(plan.prefix, first_row, end_row, tile_start)
         tile_start = tile_end
         cuda.syncthreads()  # Everyone is done with these rows before the next are staged.
 
     if not keeps_hits:
-        _, count = scan_warps(warp_sums, count)
+        _, count = scan_warps(warp_sums, warp_total(lanes, count))
     if thread == 0:
         block_counts[block] = count

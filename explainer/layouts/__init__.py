@@ -3,7 +3,8 @@
 from explainer.layouts import catalog
 from explainer.layouts.c import CSource, parse_c
 from explainer.layouts.comparison import Difference, compare
-from explainer.layouts.layout import Field, Hole, Layout
+from explainer.layouts.layout import Hole, Layout
+from explainer.layouts.parts import Field
 from explainer.layouts.rust import RustSource, parse_rust
 from explainer.layouts.targets import TARGETS, host_target
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
+from explainer.base.report import Finding, InputError, Report
+from explainer.base.tables import counted
 from explainer.layouts.c import CSource
 from explainer.layouts.c.clang import CompileError
 from explainer.layouts.differences import Differ, Fault
 from explainer.layouts.host import PythonSource, is_python_struct
-from explainer.layouts.layout import Layout, Unspecified
+from explainer.layouts.layout import Layout
 from explainer.layouts.pairing import plain_name
+from explainer.layouts.parts import Unspecified
 from explainer.layouts.rust import RustSource
 from explainer.layouts.targets import find_target, host_target
-from explainer.report import Finding, InputError, Report
-from explainer.tables import counted
 
 Source: TypeAlias = CSource | RustSource | PythonSource
 Names: TypeAlias = tuple[str, ...]
@@ -79,7 +80,7 @@ class _Comparison:
 
     def run(self, target: str) -> None:
         first, second = self.sides
-        groups = [side._records(target) for side in self.sides]
+        groups = [side.name_groups(target) for side in self.sides]
         self.seen |= {name for side in groups for group in side for name in group}
         has_alignment = all(_has_alignment(side, target) for side in self.sides)
         differ = Differ(_language(first), _language(second), has_alignment)

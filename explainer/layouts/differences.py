@@ -6,9 +6,9 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
-from explainer.layouts.layout import Field, Layout, Scalar, Type, innermost
+from explainer.base.tables import counted
 from explainer.layouts.pairing import FILLER, UNION_MEMBER, Pairing, pair_fields
-from explainer.tables import counted
+from explainer.layouts.parts import Field, Scalar, Struct, Type, innermost
 
 FOLLOWS_POINTER = ("pointer", "size_t", "ssize_t", "ptrdiff_t", "intptr_t", "uintptr_t", "usize", "isize")
 NAMED_IN_FULL = 8
@@ -32,9 +32,9 @@ class Differ:
     reached: set[str] = field(default_factory=set)
     """The nested structs that were compared through a field."""
     remarks: list[str] = field(default_factory=list)
-    _known: dict[tuple[int, int], tuple[Layout, Layout, list[Fault]]] = field(default_factory=dict)
+    _known: dict[tuple[int, int], tuple[Struct, Struct, list[Fault]]] = field(default_factory=dict)
 
-    def faults(self, first: Layout, second: Layout) -> list[Fault]:
+    def faults(self, first: Struct, second: Struct) -> list[Fault]:
         """Return the differences, causes before their effects."""
         if (id(first), id(second)) not in self._known:
             self.reached |= {first.name, second.name}
@@ -54,7 +54,7 @@ class Differ:
     def _both(self, first: object, second: object) -> str:
         return f"{first} in {self.first} and {second} in {self.second}"
 
-    def _unpaired(self, pairing: Pairing, first: Layout, second: Layout) -> Iterator[Fault]:
+    def _unpaired(self, pairing: Pairing, first: Struct, second: Struct) -> Iterator[Fault]:
         sides = [(pairing.only_first, self.first, first), (pairing.only_second, self.second, second)]
         for position, (alone, here, layout) in enumerate(sides):
             across, there, _ = sides[1 - position]
@@ -113,7 +113,7 @@ class Differ:
                 yield Fault("field-size", first.name, f"it is {types}. {cause}".strip())
         elif not first.size or _is_blob(one, lengths, first) or _is_blob(other, other_lengths, second):
             return
-        elif isinstance(one, Layout) and isinstance(other, Layout) and prod(lengths) == prod(other_lengths):
+        elif isinstance(one, Struct) and isinstance(other, Struct) and prod(lengths) == prod(other_lengths):
             yield from self._nested(first, one, other)
         elif isinstance(one, Scalar) and isinstance(other, Scalar):
             if (one.kind == "float") != (other.kind == "float"):
@@ -128,7 +128,7 @@ class Differ:
             self.remarks.append(f"the inside of {first.name} ({types})")
 
     def _nested(self, outer: Field, one: Type, other: Type) -> list[Fault]:
-        if not (isinstance(one, Layout) and isinstance(other, Layout)):
+        if not (isinstance(one, Struct) and isinstance(other, Struct)):
             return []
         return [
             fault._replace(path=f"{outer.name}.{fault.path}".strip(".")) for fault in self.faults(one, other)
@@ -174,7 +174,7 @@ class Differ:
             message += f". Also out of place: {', '.join(later[:NAMED_IN_FULL])}{more}"
         yield Fault("field-offset", first.name, message)
 
-    def _whole(self, first: Layout, second: Layout, faults: list[Fault]) -> list[Fault]:
+    def _whole(self, first: Struct, second: Struct, faults: list[Fault]) -> list[Fault]:
         found = []
         follows = f"That follows from {faults[0].path}" if faults else None
         if self.checks_alignment and first.align != second.align:
@@ -211,10 +211,10 @@ def _unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
     sides = [innermost(first), innermost(second)]
     for position in (0, 1):
         kind, lengths = sides[position]
-        while isinstance(kind, Layout):
+        while isinstance(kind, Struct):
             real = [member for member in kind.fields if member.size]
             is_wrapper = len(real) == 1 and real[0].size == kind.size and not real[0].bits
-            if not is_wrapper or (isinstance(sides[1 - position][0], Layout) and real[0].name != "0"):
+            if not is_wrapper or (isinstance(sides[1 - position][0], Struct) and real[0].name != "0"):
                 break
             kind, more = innermost(real[0].type)
             sides[position] = kind, (lengths := lengths + more)
@@ -260,7 +260,7 @@ def _alignment_cause(first: Field, second: Field) -> str:
     return "its two types are aligned differently"
 
 
-def _bit_field_rule(layout: Layout) -> str:
+def _bit_field_rule(layout: Struct) -> str:
     if "windows" in layout.target:
         return "MSVC starts a new storage unit whenever the declared type changes size"
     return "A bit-field that would cross a boundary of its declared type moves to the next"

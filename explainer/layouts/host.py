@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from explainer.layouts.layout import Array, Field, Kind, Layout, Scalar, Type
+from explainer.base.report import InputError
+from explainer.layouts.layout import Layout
+from explainer.layouts.parts import Array, Field, Kind, Scalar, Type
 from explainer.layouts.targets import host_target
-from explainer.report import InputError
 
 KINDS: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float", "b": "bool"}
 UNNAMED = "dtype"
@@ -24,7 +25,7 @@ class PythonSource:
     def language(self) -> str:
         return "NumPy" if isinstance(self.value, np.dtype) else "ctypes"
 
-    def _records(self, target: str) -> list[tuple[str, ...]]:
+    def name_groups(self, target: str) -> list[tuple[str, ...]]:
         if self.language == "ctypes" and target != host_target():
             raise InputError(
                 f"ctypes lays a struct out for this machine, so it cannot be compared on {target}"

@@ -1,75 +1,17 @@
-"""A type with its bytes placed. Rust, C, ctypes and NumPy are all read into these same classes."""
+"""A struct as a user meets it: its holes, its other orders, and its values."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from explainer.layouts import rules
-from explainer.report import InputError, unknown_name
-from explainer.tables import ShownAsTable, Table, counted
-
-Kind: TypeAlias = Literal["signed", "unsigned", "float", "bool", "pointer", "opaque"]
-
-
-class Unspecified(InputError):
-    """The type is known, and Rust does not say where its bytes are."""
-
-
-@dataclass(frozen=True)
-class Scalar:
-    """A number, a pointer, an enum, or bytes whose inside is unknown. `name` is the type behind any alias."""
-
-    name: str
-    size: int
-    align: int
-    kind: Kind
-    constants: Mapping[str, int] = field(default_factory=dict, hash=False)
-    is_closed: bool = False
-    """Whether only the constants are valid values, as in a Rust enum."""
-
-
-@dataclass(frozen=True)
-class Array:
-    """Elements end to end."""
-
-    element: Type
-    length: int
-
-    @property
-    def size(self) -> int:
-        return self.element.size * self.length
-
-    @property
-    def align(self) -> int:
-        return self.element.align
-
-
-@dataclass(frozen=True)
-class Field:
-    """A member of a struct. `align` is what it gets there, after any packing.
-
-    A bit-field has `bits`, its first bit within the byte at `offset` and its width; `size` is the bytes it touches.
-    """
-
-    name: str
-    offset: int
-    size: int
-    align: int
-    type_name: str
-    type: Type = field(repr=False)
-    bits: tuple[int, int] | None = None
-    is_anonymous: bool = False
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.size
-
-    def overlaps(self, other: Field) -> bool:
-        return self.offset < other.end and other.offset < self.end
+from explainer.base.report import InputError
+from explainer.base.tables import ShownAsTable, Table, counted
+from explainer.layouts import rules, values
+from explainer.layouts.parts import Field, Struct
 
 
 @dataclass(frozen=True)
@@ -82,7 +24,7 @@ class Hole:
 
 
 @dataclass(frozen=True, repr=False)
-class Layout(ShownAsTable):
+class Layout(ShownAsTable, Struct):
     """A struct or union on one target.
 
     >>> from explainer.layouts import parse_rust
@@ -93,35 +35,6 @@ class Layout(ShownAsTable):
            1     3  (hole)  b must start at a multiple of 4
            4     4  b       u32
     """
-
-    name: str
-    target: str
-    size: int
-    align: int
-    fields: tuple[Field, ...]
-    is_union: bool = False
-    notes: tuple[str, ...] = ()
-
-    def __getitem__(self, name: str) -> Field:
-        """Return a field by name. The members of an anonymous struct or union count as fields, as in C."""
-        members = {member.name: member for member in (*self.fields, *self.members())}
-        if name not in members:
-            raise unknown_name(f"field of {self.name}", name, members)
-        return members[name]
-
-    __iter__ = None  # Else Python would try layout[0], layout[1], ...
-
-    def members(self) -> list[Field]:
-        """Return the fields, with each anonymous one replaced by its own."""
-        found = []
-        for outer in self.fields:
-            if outer.is_anonymous and isinstance(outer.type, Layout):
-                found += [
-                    replace(inner, offset=outer.offset + inner.offset) for inner in outer.type.members()
-                ]
-            else:
-                found.append(outer)
-        return found
 
     @property
     def holes(self) -> tuple[Hole, ...]:
@@ -162,20 +75,14 @@ class Layout(ShownAsTable):
     @property
     def dtype(self) -> np.dtype[Any]:
         """A NumPy dtype with this target's offsets. Bit-fields and fields of no size are left out."""
-        from explainer.layouts import values
-
         return values.dtype_of(self)
 
     def pack(self, /, **fields: Any) -> bytes:
         """Return the struct's bytes. An enum takes a name or a number, and a field not given is zero."""
-        from explainer.layouts import values
-
         return values.pack(self, fields)
 
     def unpack(self, data: Any) -> dict[str, Any]:
         """Return the fields in `size` bytes, with enums by name, arrays as lists and structs as dicts."""
-        from explainer.layouts import values
-
         return values.unpack(self, data)
 
     def _table(self) -> Table:
@@ -197,9 +104,6 @@ class Layout(ShownAsTable):
         return Table(title, ("offset", "size", "field", "type"), rows, notes)
 
 
-Type: TypeAlias = Scalar | Array | Layout
-
-
 def lay_out(
     name: str, target: str, fields: Sequence[Field], least_align: int = 1, is_union: bool = False
 ) -> Layout:
@@ -207,15 +111,6 @@ def lay_out(
     offsets, whole = rules.place([rules.Extent(f.size, f.align) for f in fields], least_align, is_union)
     placed = tuple(replace(member, offset=offset) for member, offset in zip(fields, offsets, strict=True))
     return Layout(name, target, whole.size, whole.align, placed, is_union)
-
-
-def innermost(kind: Type) -> tuple[Type, tuple[int, ...]]:
-    """Return what is at the bottom of any arrays, and their lengths."""
-    lengths = []
-    while isinstance(kind, Array):
-        lengths.append(kind.length)
-        kind = kind.element
-    return kind, tuple(lengths)
 
 
 def _hole_reason(start: int, following: Field, previous: Field | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from explainer.layouts.layout import Field, Layout
+from explainer.layouts.parts import Field, Struct
 
 # What bindgen and people call the fields that stand for no field of C's.
 FILLER = re.compile(
@@ -22,7 +22,7 @@ class Pairing:
     pairs: list[tuple[Field, Field]] = field(default_factory=list)
     only_first: list[Field] = field(default_factory=list)
     only_second: list[Field] = field(default_factory=list)
-    opened: list[Layout] = field(default_factory=list)
+    opened: list[Struct] = field(default_factory=list)
     """The nested structs whose members were paired as if they were the outer struct's own."""
 
 
@@ -32,7 +32,7 @@ def plain_name(name: str) -> str:
     return "type" if letters == "ty" else letters
 
 
-def pair_fields(first: Layout, second: Layout) -> Pairing:
+def pair_fields(first: Struct, second: Struct) -> Pairing:
     """Pair by name, then by name in any style, then by place. Anonymous members are opened first."""
     result = Pairing()
     result.only_first, result.only_second = _opened(first.fields, result), _opened(second.fields, result)
@@ -61,7 +61,7 @@ def _is_data(member: Field) -> bool:
 def _opened(fields: tuple[Field, ...], result: Pairing, forced: Field | None = None) -> list[Field]:
     found = []
     for outer in fields:
-        if isinstance(outer.type, Layout) and (
+        if isinstance(outer.type, Struct) and (
             outer is forced or outer.is_anonymous or ANONYMOUS.fullmatch(outer.name)
         ):
             result.opened.append(outer.type)
@@ -76,7 +76,7 @@ def _open_a_named_member(result: Pairing) -> bool:
     for side, other in ((result.only_first, result.only_second), (result.only_second, result.only_first)):
         missed = {plain_name(member.name) for member in other}
         for outer in side:
-            if isinstance(outer.type, Layout) and missed & {plain_name(m.name) for m in outer.type.members()}:
+            if isinstance(outer.type, Struct) and missed & {plain_name(m.name) for m in outer.type.members()}:
                 side[:] = _opened(tuple(side), result, forced=outer)
                 return True
     return False

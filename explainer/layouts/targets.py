@@ -4,7 +4,7 @@ import platform
 import sys
 from dataclasses import dataclass
 
-from explainer.report import InputError, unknown_name
+from explainer.base.report import InputError, unknown_name
 
 
 @dataclass(frozen=True)

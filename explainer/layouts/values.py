@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from explainer.layouts.layout import Array, Field, Layout, Scalar, Type, innermost
-from explainer.report import InputError, unknown_name
-from explainer.tables import counted
+from explainer.base.report import InputError, unknown_name
+from explainer.base.tables import counted
+from explainer.layouts.parts import Array, Field, Scalar, Struct, Type, innermost
 
 FLOATS = {2: "<e", 4: "<f", 8: "<d"}
 MAX_BYTES = 1 << 26
 
 
-def pack(layout: Layout, values: Mapping[str, Any]) -> bytes:
+def pack(layout: Struct, values: Mapping[str, Any]) -> bytes:
     """Return the bytes of a struct with these values."""
     _check_size(layout)
     data = bytearray(layout.size)
@@ -25,7 +25,7 @@ def pack(layout: Layout, values: Mapping[str, Any]) -> bytes:
     return bytes(data)
 
 
-def unpack(layout: Layout, data: Any) -> dict[str, Any]:
+def unpack(layout: Struct, data: Any) -> dict[str, Any]:
     """Return the values in the bytes of a struct. Every member of a union is read."""
     try:
         raw = memoryview(data).tobytes()
@@ -64,13 +64,13 @@ def dtype_of(kind: Type) -> np.dtype[Any]:
     return dtype
 
 
-def _check_size(layout: Layout) -> None:
+def _check_size(layout: Struct) -> None:
     if layout.size > MAX_BYTES:
         raise InputError(f"{layout.name} is {layout.size:,} bytes; the limit for values is {MAX_BYTES:,}")
 
 
 def _write(data: bytearray, offset: int, kind: Type, value: Any, path: str) -> None:
-    if isinstance(kind, Layout):
+    if isinstance(kind, Struct):
         _write_struct(data, offset, kind, value, path)
     elif isinstance(kind, Array):
         if isinstance(value, bytes | bytearray) and kind.element.size == 1 and len(value) <= kind.length:
@@ -84,7 +84,7 @@ def _write(data: bytearray, offset: int, kind: Type, value: Any, path: str) -> N
         data[offset : offset + kind.size] = _scalar_bytes(kind, value, path)
 
 
-def _write_struct(data: bytearray, offset: int, layout: Layout, values: Any, path: str) -> None:
+def _write_struct(data: bytearray, offset: int, layout: Struct, values: Any, path: str) -> None:
     members = {member.name: member for member in layout.members()}
     if not isinstance(values, Mapping):
         if len(members) != 1:
@@ -117,7 +117,7 @@ def _bits_of(data: bytes | bytearray, offset: int, member: Field) -> int:
     )
 
 
-def _own_tag(layout: Layout) -> dict[str, int]:
+def _own_tag(layout: Struct) -> dict[str, int]:
     """Return a Vulkan struct's `s_type`: the constant that is named after the struct."""
     if not layout.fields or layout.fields[0].name not in ("s_type", "sType"):
         return {}
@@ -179,7 +179,7 @@ def _read(data: bytes, offset: int, kind: Type) -> Any:
     if isinstance(kind, Array):
         starts = range(offset, offset + kind.size, kind.element.size or 1)
         return [_read(data, start, kind.element) for start in starts]
-    if isinstance(kind, Layout):
+    if isinstance(kind, Struct):
         return {
             member.name: _named(member.type, _bits_of(data, offset, member), member.bits[1])
             if member.bits and isinstance(member.type, Scalar)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 from explainer.simulator.arrays import Array, Records
 from explainer.simulator.memory import Buffer, Memory, device_array, widening
 from explainer.simulator.scheduler import Scheduler, Stop
@@ -83,7 +83,14 @@ class Allocator:
     def _argument(self, name: str, value: Any, arrays: list[NDArray[Any]]) -> Any:
         if isinstance(value, tuple):
             arrays = arrays + [part for part in value if isinstance(part, np.ndarray)]
-            parts = [self._argument(f"{name}[{i}]", part, arrays) for i, part in enumerate(value)]
+            parts = [
+                self._argument(
+                    f"{name}.{value._fields[i]}" if hasattr(value, "_fields") else f"{name}[{i}]",
+                    part,
+                    arrays,
+                )
+                for i, part in enumerate(value)
+            ]
             return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
         if value is None or isinstance(value, int | float | complex | np.number | np.bool_):
             return scalar(value)

@@ -10,14 +10,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 from explainer.simulator.memory import Memory, device_array
 
 
 class Array:
     """A view of a Memory: element (i, j) is at position `offset + i * steps[0] + j * steps[1]`."""
 
-    __slots__ = ("_flat_length", "_memory", "_offset", "_step", "_steps", "dtype", "ndim", "shape", "size")
+    __slots__ = ("_flat_length", "_offset", "_step", "_steps", "dtype", "memory", "ndim", "shape", "size")
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class Array:
     ) -> None:
         self.shape = shape = memory.values.shape if shape is None else shape
         self.ndim, self.size, self.dtype = len(shape), prod(shape), memory.values.dtype
-        self._memory, self._offset = memory, offset
+        self.memory, self._offset = memory, offset
         self._steps = steps or tuple(prod(shape[axis + 1 :]) for axis in range(self.ndim))
         self._flat_length, self._step = (shape[0], self._steps[0]) if self.ndim == 1 else (0, 0)
 
@@ -37,12 +37,12 @@ class Array:
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is int and 0 <= index < self._flat_length:
-            return self._memory.load(self._offset + index * self._step, _getframe(1))
+            return self.memory.load(self._offset + index * self._step, _getframe(1))
         return self._get(index, _getframe(1))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if type(index) is int and 0 <= index < self._flat_length:
-            self._memory.store(self._offset + index * self._step, value, _getframe(1))
+            self.memory.store(self._offset + index * self._step, value, _getframe(1))
         else:
             self._set(index, value, _getframe(1))
 
@@ -63,12 +63,12 @@ class Array:
         target = self._resolve(index, frame, "read")
         if target is None:
             return self._rubbish()
-        return self._memory.load(target, frame) if isinstance(target, int) else target
+        return self.memory.load(target, frame) if isinstance(target, int) else target
 
     def _set(self, index: Any, value: Any, frame: FrameType) -> None:
         target = self._resolve(index, frame, "write")
         if isinstance(target, int):
-            self._memory.store(target, value, frame)
+            self.memory.store(target, value, frame)
         elif target is not None:
             if isinstance(value, Array | tuple):
                 source_shape = value.shape if isinstance(value, Array) else (len(value),)
@@ -82,18 +82,18 @@ class Array:
                 else:
                     target._set(at, value[at[0]] if isinstance(value, tuple) else value, frame)
 
-    def _update(self, index: Any, change: Callable[[Any], Any], frame: FrameType, reads: bool) -> Any:
+    def update(self, index: Any, change: Callable[[Any], Any], frame: FrameType, reads: bool) -> Any:
         target = self._resolve(index, frame, "atomic")
         if isinstance(target, Array):
-            raise TypeError(f"an atomic on {self._memory.name} needs {self.ndim} indices")
-        return self._rubbish() if target is None else self._memory.update(target, change, frame, reads)
+            raise TypeError(f"an atomic on {self.memory.name} needs {self.ndim} indices")
+        return self._rubbish() if target is None else self.memory.update(target, change, frame, reads)
 
     def _resolve(self, index: Any, frame: FrameType, kind: str) -> "int | Array | None":
         """Return the position or the view that `index` means, or None where it is out of bounds."""
         parts = index if type(index) is tuple else (index,)
         if len(parts) > self.ndim:
             raise TypeError(
-                f"{len(parts)} indices are too many for {self._memory.name}, of shape {self.shape}"
+                f"{len(parts)} indices are too many for {self.memory.name}, of shape {self.shape}"
             )
         position, shape, steps, fault = self._offset, [], [], None
         for part, length, step in zip(parts, self.shape, self._steps, strict=False):
@@ -104,7 +104,7 @@ class Array:
                 steps.append(taken.step * step)
                 continue
             if type(part) is not int:
-                part = _integer(part, self._memory.name)
+                part = _integer(part, self.memory.name)
             if not -length <= part < length:
                 fault, part = "out-of-bounds", 0
             elif part < 0:
@@ -116,12 +116,12 @@ class Array:
             self._report(fault, parts, frame, kind)
         if fault == "out-of-bounds":
             # A view of scratch memory lets the thread carry on without touching the real array.
-            stray = Memory(self._memory.recorder, self._memory.name, "local", np.zeros(shape, self.dtype))
+            stray = Memory(self.memory.recorder, self.memory.name, "local", np.zeros(shape, self.dtype))
             return Array(stray) if shape else None
-        return Array(self._memory, tuple(shape), tuple(steps), position) if shape else position
+        return Array(self.memory, tuple(shape), tuple(steps), position) if shape else position
 
     def _report(self, fault: str, parts: tuple[Any, ...], frame: FrameType, kind: str) -> None:
-        memory = self._memory
+        memory = self.memory
         index = tuple(part if isinstance(part, slice) else int(part) for part in parts)
         whole, shape, fixed = Array(memory), self.shape, memory.values.ndim - self.ndim
         if fixed and (shape, self._steps) == (whole.shape[fixed:], whole._steps[fixed:]) and whole.size:
@@ -141,28 +141,28 @@ class Array:
 
     def _rubbish(self) -> Any:
         value = device_array(1, self.dtype).values.item(0)
-        return self._memory.widen(value) if self._memory.widen else value
+        return self.memory.widen(value) if self.memory.widen else value
 
 
 class Records:
     """An array of structs, held as one strided Array a field."""
 
     def __init__(self, fields: "dict[str, Array | Records]", shape: tuple[int, ...]) -> None:
-        self._fields, self.shape, self.ndim, self.size = fields, shape, len(shape), prod(shape)
+        self._columns, self.shape, self.ndim, self.size = fields, shape, len(shape), prod(shape)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):
-            return self._fields[index]
+            return self._columns[index]
         return self._get(index, _getframe(1))
 
     def _get(self, index: Any, frame: FrameType) -> "Record":
         parts = index if isinstance(index, tuple) else (index,)
         if len(parts) != self.ndim or any(isinstance(part, slice) for part in parts):
             raise InputError("the simulator does not support slices of an array of structs")
-        return Record(self._fields, parts)
+        return Record(self._columns, parts)
 
     def _set(self, *_: Any) -> NoReturn:
         raise InputError("the simulator does not support assigning a whole struct; assign its fields")
@@ -173,17 +173,17 @@ class Records:
 class Record:
     """One struct of a Records. Its fields are read and written by attribute or by name."""
 
-    _fields: dict[str, Array | Records]
+    _columns: dict[str, Array | Records]
     _index: tuple[Any, ...]
 
     def __init__(self, fields: dict[str, Array | Records], index: tuple[Any, ...]) -> None:
-        vars(self).update(_fields=fields, _index=index)
+        vars(self).update(_columns=fields, _index=index)
 
     def __getitem__(self, name: str) -> Any:
-        return self._fields[name]._get(self._index, _getframe(1))
+        return self._columns[name]._get(self._index, _getframe(1))
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._fields[name]._set(self._index, value, _getframe(1))
+        self._columns[name]._set(self._index, value, _getframe(1))
 
     __getattr__, __setattr__ = __getitem__, __setitem__
 

@@ -11,8 +11,8 @@ from dataclasses import astuple, dataclass
 from functools import lru_cache
 from itertools import zip_longest
 
+from explainer.base.tables import ShownAsTable, Table
 from explainer.simulator.trace import WARP, Site
-from explainer.tables import ShownAsTable, Table
 
 SECTOR_BYTES = 32
 BANKS = 32
@@ -82,17 +82,17 @@ class Cost(ShownAsTable, Mapping[str, ArrayCost]):
         rows = [astuple(array)[1:] for array in self.values() if array.space in spaces]
         return ArrayCost(spaces[0], *map(sum, zip(*rows, strict=True)))
 
-    def _add_array(self, name: str, space: str) -> str:
+    def add_array(self, name: str, space: str) -> str:
         """Start an array's account, and return its name, primed if another array has it."""
         while name in self._arrays:
             name += "'"
         self._arrays[name] = ArrayCost(space)
         return name
 
-    def _watch(self, site: Site, base: int, itemsize: int) -> None:
+    def watch(self, site: Site, base: int, itemsize: int) -> None:
         self._sites.append((site, self._arrays[str(site.array)], base, itemsize))
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Charge for what the block has done since its last barrier."""
         for site, array, base, itemsize in self._sites:
             if not site.lanes:

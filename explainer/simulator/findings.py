@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from explainer.report import Finding
+from explainer.base.report import Finding
 from explainer.simulator.trace import Access, Event, Index
 
 KINDS = (

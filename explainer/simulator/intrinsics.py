@@ -6,7 +6,7 @@ from sys import _getframe
 from types import FrameType
 from typing import Any, NoReturn
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 from explainer.simulator.allocations import Allocator
 from explainer.simulator.arrays import Array
 from explainer.simulator.scheduler import Scheduler, Wait
@@ -184,14 +184,14 @@ def _atomic(name: str, combine: Callable[[Any, Any], Any]) -> Callable[..., Any]
         if val is None:
             raise TypeError(f"cuda.atomic.{name} takes three arguments: (array, index, value)")
         value = _operand(ary, val, name)
-        return ary._update(idx, lambda old: combine(old, value), _getframe(1), reads=name != "exch")
+        return ary.update(idx, lambda old: combine(old, value), _getframe(1), reads=name != "exch")
 
     return atomic
 
 
 def _cas(ary: Array, idx: Any, old: Any, val: Any, frame: FrameType | None = None) -> Any:
     expected = _operand(ary, old, "cas")
-    return ary._update(idx, lambda found: val if found == expected else found, frame or _getframe(1), True)
+    return ary.update(idx, lambda found: val if found == expected else found, frame or _getframe(1), True)
 
 
 def _compare_and_swap(ary: Array, old: Any, val: Any) -> Any:
@@ -203,4 +203,4 @@ def _operand(array: Array, value: Any, name: str) -> Any:
         raise TypeError(f"cuda.atomic.{name} takes an array and an index, not one of its elements")
     if name != "cas" and (array.dtype.itemsize < 4 or array.dtype.kind not in "iuf"):
         raise InputError(f"numba has no cuda.atomic.{name} for an array of {array.dtype}")
-    return array._memory.narrow(value)
+    return array.memory.narrow(value)

@@ -8,7 +8,7 @@ from numbers import Integral
 from types import FrameType
 from typing import Any
 
-from explainer.report import InputError, Report, unknown_name, whole_number
+from explainer.base.report import InputError, Report, unknown_name, whole_number
 from explainer.simulator.cost import Cost
 from explainer.simulator.findings import KINDS, Findings, Hazard
 from explainer.simulator.memory import Recorder

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 from explainer.simulator.cost import Cost
 from explainer.simulator.findings import Findings
 from explainer.simulator.races import Shadow
@@ -25,6 +25,9 @@ class Buffer:
 
     values: NDArray[Any]
     written: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.values)
 
 
 def device_array(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Buffer:
@@ -54,7 +57,7 @@ class Recorder:
 
     def barrier(self) -> None:
         """Note that the block has passed a barrier, or has ended."""
-        self.cost._settle()
+        self.cost.settle()
         for shadow in self.shadows.values():
             shadow.barrier()
 
@@ -80,7 +83,7 @@ class Memory:
             raise InputError(f"{name} is an array of {values.dtype}, which the simulator does not support")
         self.recorder, self.space, self.values = recorder, space, values
         self.shadow = recorder.shadows.get(space)
-        self.name = recorder.cost._add_array(name, space) if self.shadow else name
+        self.name = recorder.cost.add_array(name, space) if self.shadow else name
         self.written = buffer.written.data if isinstance(buffer, Buffer) else None
         self.all_written = int(np.iinfo(buffer.written.dtype).max) if isinstance(buffer, Buffer) else 0
         self.addresses = _addresses(values, address)
@@ -96,7 +99,7 @@ class Memory:
         thread = recorder.thread
         value = self.values.item(position)
         access = site, thread, thread.tick, position, value
-        recorder.trace._record(access)
+        recorder.trace.record(access)
         if self.written is not None and not self.written[position]:
             recorder.findings.add("uninitialized-read", access, UNWRITTEN)
         if self.shadow:
@@ -112,7 +115,7 @@ class Memory:
         thread = self.recorder.thread
         self.values.flat[position] = value = self.narrow(value)
         access = site, thread, thread.tick, position, value
-        self.recorder.trace._record(access)
+        self.recorder.trace.record(access)
         if self.written is not None:
             self.written[position] = self.all_written
         if self.shadow:
@@ -139,7 +142,7 @@ class Memory:
             if self.shadow:
                 # A device allocation starts on a sector, wherever the host's copy happens to lie.
                 base = self.addresses.start if isinstance(self.addresses, range) else min(self.addresses)
-                self.recorder.cost._watch(sites[key], base, self.values.itemsize)
+                self.recorder.cost.watch(sites[key], base, self.values.itemsize)
         sites[id(frame.f_code) + frame.f_lasti] = sites[key]  # What `load` and `store` look for first.
         return sites[key]
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 from explainer.simulator.allocations import Allocator, scalar
 from explainer.simulator.intrinsics import Cuda
 from explainer.simulator.loops import StepCounter, counting

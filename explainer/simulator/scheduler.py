@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 from explainer.simulator.memory import Recorder
 from explainer.simulator.trace import WARP, Access, Index, Site, Thread, instruction
 
@@ -97,7 +97,7 @@ class Scheduler:
         site, meeting = self._places.get(tuple(path)) or self._new_place(tuple(path), frame, mask)
         thread = self.recorder.thread
         access = site, thread, thread.tick, None, None
-        self.recorder.trace._record(access)
+        self.recorder.trace.record(access)
         if mask is not None:
             meeting = name, thread.number // WARP, mask
         return self._main.switch(Wait(meeting, mask, value, combine, access))

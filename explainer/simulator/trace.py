@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
-from explainer.tables import ShownAsTable, Table, counted
+from explainer.base.tables import ShownAsTable, Table, counted
 
 CACHE = opmap["CACHE"]
 WARP = 32
@@ -122,7 +122,7 @@ class Trace(ShownAsTable, Sequence[Event]):
         # The accesses end to end: a tuple each would keep the garbage collector busy.
         self._parts: list[Any] = []
 
-    def _record(self, access: Access) -> None:
+    def record(self, access: Access) -> None:
         self.total += 1
         if self.total <= self.limit:
             self._parts += access

@@ -15,7 +15,9 @@ from cases import need
 from numba import cuda
 
 import explainer as ex
-from explainer import datasets, gpu, machines
+from explainer import datasets, gpu
+from explainer.backends import tuned_stages
+from explainer.backends.simulated import Simulator
 from explainer.kernels import plain, tuned
 from explainer.simulator import Buffer
 
@@ -36,17 +38,20 @@ def signatures():
     """The argument types that gpu.py really launches each kernel with."""
     seen = {}
 
-    class Watching(machines.Simulator):
-        def launch(self, kernel, blocks, threads, *arguments):
-            values = [
-                a.values if isinstance(a, Buffer) else a.copy() if hasattr(a, "copy") else a
-                for a in arguments
-            ]
-            seen.setdefault(kernel, set()).add(tuple(map(numba.typeof, values)))
-            super().launch(kernel, blocks, threads, *arguments)
+    def as_array(value):
+        if isinstance(value, tuple):
+            return value._make(map(as_array, value))
+        return (
+            value.values if isinstance(value, Buffer) else value.copy() if hasattr(value, "copy") else value
+        )
 
-    for kernels in gpu.KERNELS:
-        join = gpu.KernelJoin(Watching(), datasets.lesson_graph().relations(), 8, kernels, threads=4)
+    class Watching(Simulator):
+        def run(self, kernel, blocks, threads, *arguments):
+            seen.setdefault(kernel, set()).add(tuple(numba.typeof(as_array(each)) for each in arguments))
+            super().run(kernel, blocks, threads, *arguments)
+
+    for stages in ({}, tuned_stages.STAGES):
+        join = gpu.start_join(Watching(threads=4, stages=stages), datasets.lesson_graph().relations(), 8)
         assert join.count() == len(join.rows()) == ex.count_triangles(datasets.lesson_graph())
     return seen
 

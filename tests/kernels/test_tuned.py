@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import explainer as ex
-from explainer import datasets, gpu, machines
+from explainer import datasets, gpu
+from explainer.backends.choice import KERNELS, Options
+from explainer.backends.opening import open_machine
 
 
 @pytest.mark.parametrize(
@@ -13,9 +15,7 @@ from explainer import datasets, gpu, machines
     ids=["kronecker", "zipf"],
 )
 def test_they_make_at_most_half_the_global_loads_on_skewed_data(relations):
-    plain, tuned = (
-        ex.run_plan(ex.build_plan(*relations), "simulator", kernels, 32) for kernels in gpu.KERNELS
-    )
+    plain, tuned = (ex.run_plan(ex.build_plan(*relations), "simulator", kernels, 32) for kernels in KERNELS)
     assert np.array_equal(plain.triangles, tuned.triangles)
     loads = [sum(launch.cost.global_loads for launch in run.launches) for run in (plain, tuned)]
     assert 2 * loads[1] <= loads[0]
@@ -23,8 +23,8 @@ def test_they_make_at_most_half_the_global_loads_on_skewed_data(relations):
 
 @pytest.mark.parametrize("threads", [1, 33, 64])
 def test_a_count_uses_no_scratch_and_may_take_waves(threads):
-    machine = machines.Simulator(seed=threads)
-    join = gpu.KernelJoin(machine, datasets.karate_club().relations(), 20, "tuned", threads, memory_budget=64)
+    machine = open_machine("simulator", Options("auto", "tuned", threads, memory_budget=64, seed=threads))
+    join = gpu.start_join(machine, datasets.karate_club().relations(), 20)
     assert join.count() == 45
     counting = [launch for launch in machine.launches if launch.kernel == "count_hits"]
     assert len(counting) == 3 and all(launch.cost.global_stores <= 2 for launch in counting)

@@ -5,8 +5,8 @@ import pytest
 from cases import DATA, shared
 
 import explainer as ex
+from explainer.data.plan_struct import FIELDS
 from explainer.layouts import catalog, parse_rust
-from explainer.plan_struct import FIELDS
 
 MEASURED = json.loads((DATA / "measured.json").read_text())
 WORK_PLAN = "WcojTriangleHgWorkPlanU32"

@@ -6,7 +6,8 @@ import pytest
 from numba import cuda, int32, int64
 
 import explainer as ex
-from explainer import datasets, gpu, simulator
+from explainer import datasets, simulator
+from explainer.backends.choice import KERNELS
 
 
 def past_the_end(a):
@@ -243,7 +244,7 @@ def test_a_launch_too_large_to_simulate_is_refused():
         ex.simulate(shared_flag, 10**6, 1024, np.zeros(1))
 
 
-@pytest.mark.parametrize("kernels", gpu.KERNELS)
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize("seed", range(4))
 def test_our_own_kernels_have_no_findings(seed, kernels):
     plan = ex.build_plan(*datasets.karate_club().relations(), 50)

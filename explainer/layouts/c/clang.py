@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from explainer.base.report import BackendError, InputError
 from explainer.layouts.targets import Target, host_target
-from explainer.report import BackendError, InputError
 
 SYSTEM_HEADERS = Path("/usr/include")
 TIME_LIMIT = 60

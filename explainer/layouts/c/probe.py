@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from explainer.base.report import InputError
 from explainer.layouts.c.tree import Enum, Member, Record
-from explainer.layouts.layout import Array, Field, Kind, Layout, Scalar, Type
+from explainer.layouts.layout import Layout
+from explainer.layouts.parts import Array, Field, Kind, Scalar, Type
 from explainer.layouts.targets import Target
-from explainer.report import InputError
 
 ARGUMENTS = ("-S", "-emit-llvm", "-Xclang", "-fdump-record-layouts")
 DUMP_LINE = re.compile(r"^ *(\d+)(?::(?:(\d+)-(\d+)|-))? \| ( *)(.*?) *$", re.MULTILINE)

@@ -5,12 +5,12 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+from explainer.base.report import InputError, unknown_name
 from explainer.layouts.c import probe
 from explainer.layouts.c.clang import CompileError, find_clang
 from explainer.layouts.c.tree import Record, Tree
 from explainer.layouts.layout import Layout
 from explainer.layouts.targets import TARGETS, Target, find_target
-from explainer.report import InputError, unknown_name
 
 # C11 at the least: cuda.h aligns CUtensorMap to 8 under C99 and to 128 after it.
 LANGUAGES = {"c": ("-x", "c", "-std=gnu17"), "c++": ("-x", "c++", "-std=gnu++17", "-fno-access-control")}
@@ -88,7 +88,7 @@ class CSource:
             self._measure({name: records[name]}, found)
         return self._layouts[found.name][name]
 
-    def _records(self, target: str) -> list[tuple[str, ...]]:
+    def name_groups(self, target: str) -> list[tuple[str, ...]]:
         """Return the names of each struct and union."""
         groups: dict[Record, list[str]] = {}
         for name, record in self._records_by_name(find_target(target)).items():

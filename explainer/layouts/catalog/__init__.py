@@ -7,12 +7,13 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from explainer.base.report import unknown_name
+from explainer.base.tables import ShownAsTable, Table
 from explainer.layouts.catalog.traits import Trait, explain_traits
-from explainer.layouts.layout import Layout, Unspecified
+from explainer.layouts.layout import Layout
+from explainer.layouts.parts import Unspecified
 from explainer.layouts.rust import RustSource, parse_rust
 from explainer.layouts.targets import TARGETS
-from explainer.report import unknown_name
-from explainer.tables import ShownAsTable, Table
 
 __all__ = ["Entry", "entry", "layout", "names", "source"]
 
@@ -76,7 +77,7 @@ def entry(name: str) -> Entry:
 
     if name not in names():
         raise unknown_name("struct", name, names())
-    (item,) = source()._index.types[(name,)]
+    (item,) = source().index.types[(name,)]
     nodes = [node for node, _ in attributed(part(item.node, "body"))]
     fields = tuple(
         Described(name_of(node), text_of(part(node, "type")), _doc_comment(node)) for node in nodes

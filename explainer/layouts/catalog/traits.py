@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from explainer.layouts.layout import Layout, Scalar, Type, innermost
+from explainer.layouts.parts import Scalar, Struct, Type, innermost
 
 ONLY_WITHOUT_FLOATS = ("Eq", "Ord", "Hash")
 REASONS = {
@@ -29,7 +29,7 @@ class Trait(NamedTuple):
     is_listed: bool
 
 
-def explain_traits(layout: Layout, listed: Sequence[str]) -> dict[str, Trait]:
+def explain_traits(layout: Struct, listed: Sequence[str]) -> dict[str, Trait]:
     """Return the listed traits, and what the fields imply about Send, Sync, Eq, Ord and Hash."""
     traits = {
         name: Trait(True, reason, True)
@@ -60,6 +60,6 @@ def explain_traits(layout: Layout, listed: Sequence[str]) -> dict[str, Trait]:
 
 def _has(kind: Type, wanted: str) -> bool:
     inner, _ = innermost(kind)
-    if isinstance(inner, Layout):
+    if isinstance(inner, Struct):
         return any(_has(member.type, wanted) for member in inner.fields)
     return isinstance(inner, Scalar) and inner.kind == wanted

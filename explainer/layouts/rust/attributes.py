@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from explainer.base.report import InputError
 from explainer.layouts.rust.syntax import COMMENTS, text_of
 from explainer.layouts.targets import Target
-from explainer.report import InputError
 
 INTEGER_REPRS = re.compile(r"[iu](8|16|32|64|128|size)")
 MAX_ALIGN = 1 << 29

@@ -2,7 +2,7 @@
 
 import re
 
-from explainer.layouts.layout import Kind, Scalar
+from explainer.layouts.parts import Kind, Scalar
 from explainer.layouts.targets import Target
 
 LIBRARIES = ("std", "core", "alloc", "libc", "cty")

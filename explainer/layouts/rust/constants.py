@@ -4,18 +4,15 @@ import ast
 import operator
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from tree_sitter import Node
 
-from explainer.layouts.layout import Scalar, Type
+from explainer.base.report import InputError
+from explainer.layouts.parts import Scalar, Type
 from explainer.layouts.rust import builtins
+from explainer.layouts.rust.context import Types
 from explainer.layouts.rust.names import Scope
 from explainer.layouts.rust.syntax import PATHS, Item, children, part, path_of, text_of
-from explainer.report import InputError
-
-if TYPE_CHECKING:
-    from explainer.layouts.rust.resolver import Resolver
 
 
 def _divide(left: int, right: int) -> int:
@@ -37,7 +34,7 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
 LITERAL = re.compile(r"(0x[\da-fA-F]+|0o[0-7]+|0b[01]+|\d{1,40})([iu](?:\d+|size))?")
 
 
-def evaluate(node: Node, scope: Scope, types: "Resolver", within: Type | None = None) -> int:
+def evaluate(node: Node, scope: Scope, types: Types, within: Type | None = None) -> int:
     """Return an expression's value. `within` is its type, where that is known; `!` needs it."""
     with types.deeper():
         operands = children(node)
@@ -70,7 +67,7 @@ def evaluate(node: Node, scope: Scope, types: "Resolver", within: Type | None = 
     raise InputError(f"`{text_of(node)[:60]}` cannot be worked out here; write the number in its place")
 
 
-def value_of(item: Item, types: "Resolver", within: Type | None = None) -> int:
+def value_of(item: Item, types: Types, within: Type | None = None) -> int:
     """Return the value of a `const` item."""
     if item.node.id not in types.values:
         scope = Scope(item.module, {})
@@ -89,12 +86,12 @@ def wrapped(value: int, kind: Type) -> int:
     return (value + sign) % (1 << bits) - sign
 
 
-def _suffix(node: Node, types: "Resolver") -> Scalar | None:
+def _suffix(node: Node, types: Types) -> Scalar | None:
     found = LITERAL.fullmatch(text_of(node).replace("_", ""))
     return builtins.scalar(found[2], types.target) if found and found[2] else None
 
 
-def _call(node: Node, scope: Scope, types: "Resolver", within: Type | None) -> int | None:
+def _call(node: Node, scope: Scope, types: Types, within: Type | None) -> int | None:
     function, arguments = part(node, "function"), children(part(node, "arguments"))
     if function.type == "generic_function":
         name = path_of(part(function, "function"))[-1]
@@ -109,7 +106,7 @@ def _call(node: Node, scope: Scope, types: "Resolver", within: Type | None) -> i
     return None
 
 
-def _named(node: Node, scope: Scope, types: "Resolver") -> int:
+def _named(node: Node, scope: Scope, types: Types) -> int:
     path = path_of(node)
     if len(path) == 1 and path[0] in scope.generics:
         return evaluate(*scope.generics[path[0]], types)

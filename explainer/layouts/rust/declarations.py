@@ -4,27 +4,25 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tree_sitter import Node
 
-from explainer.layouts.layout import Field, Layout, Scalar, Type, Unspecified, lay_out
+from explainer.base.report import InputError
+from explainer.layouts.layout import Layout, lay_out
+from explainer.layouts.parts import Field, Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins
 from explainer.layouts.rust.attributes import Repr
 from explainer.layouts.rust.constants import evaluate, wrapped
+from explainer.layouts.rust.context import Types
 from explainer.layouts.rust.names import Scope
 from explainer.layouts.rust.syntax import Item, attributed, name_of, part, text_of
 from explainer.layouts.targets import Target
-from explainer.report import InputError
-
-if TYPE_CHECKING:
-    from explainer.layouts.rust.resolver import Resolver
 
 HIDDEN_FIELDS = re.compile(r"/\* (private fields|fields omitted) \*/|// some (fields|variants) omitted")
 STD_PREFIX = re.compile(r"(::)?\b(std|core)(::(os::raw|ffi|option|marker|mem))::")
 
 
-def resolve(item: Item, scope: Scope, types: "Resolver") -> Type:
+def resolve(item: Item, scope: Scope, types: Types) -> Type:
     """Return the type that an item declares."""
     if item.node.type == "type_item":
         return types.resolve(part(item.node, "type"), scope)
@@ -56,7 +54,7 @@ def newtype(name: str, kind: Type, target: Target) -> Layout:
     return lay_out(name, target.name, [_field("0", kind.name if isinstance(kind, Scalar) else name, kind)])
 
 
-def members(declaration: Node, types: "Resolver") -> list[tuple[str, Node]]:
+def members(declaration: Node, types: Types) -> list[tuple[str, Node]]:
     """Return the name and type of each field that this build has."""
     body = declaration.child_by_field_name("body")
     found: list[tuple[str, Node]] = []
@@ -82,7 +80,7 @@ def _blaming(owner: str, name: str) -> Iterator[None]:
 
 
 def _fields(
-    owner: str, declaration: Node, scope: Scope, types: "Resolver", pack: int | None = None
+    owner: str, declaration: Node, scope: Scope, types: Types, pack: int | None = None
 ) -> list[Field]:
     fields: dict[str, Field] = {}
     for name, node in members(declaration, types):
@@ -97,7 +95,7 @@ def _field(name: str, type_name: str, kind: Type, pack: int | None = None) -> Fi
     return Field(name, 0, kind.size, min(kind.align, pack or kind.align), type_name, kind)
 
 
-def _enum(item: Item, hints: Repr, scope: Scope, types: "Resolver") -> Type:
+def _enum(item: Item, hints: Repr, scope: Scope, types: Types) -> Type:
     declared = builtins.scalar(hints.integer or "isize", types.target)
     values: dict[str, int] = {}
     variants: dict[str, list[Field]] = {}

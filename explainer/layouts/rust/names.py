@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from explainer.base.report import InputError
 from explainer.layouts.rust.attributes import Build, Undecidable
 from explainer.layouts.rust.builtins import LIBRARIES
 from explainer.layouts.rust.syntax import MAX_DEPTH, Index, Item, Path, text_of
-from explainer.report import InputError
 
 
 class Scope(NamedTuple):

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from explainer.layouts.layout import Array, Layout, Scalar, Type, Unspecified
+from explainer.base.report import InputError
+from explainer.layouts.layout import Layout
+from explainer.layouts.parts import Array, Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins, declarations
 from explainer.layouts.rust.attributes import Build
 from explainer.layouts.rust.constants import evaluate, value_of, wrapped
@@ -23,7 +25,6 @@ from explainer.layouts.rust.syntax import (
     path_of,
     text_of,
 )
-from explainer.report import InputError
 
 # Generic types can double their work at each level.
 MAX_STEPS = 200_000

@@ -7,11 +7,11 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from explainer.base.report import InputError, unknown_name
+from explainer.base.tables import counted, preview
 from explainer.layouts.layout import Layout
 from explainer.layouts.rust import pages
 from explainer.layouts.targets import find_target
-from explainer.report import InputError, unknown_name
-from explainer.tables import counted, preview
 
 if TYPE_CHECKING:
     from explainer.layouts.rust.resolver import Resolver
@@ -48,7 +48,7 @@ class RustSource:
                 f"the Rust source is {len(text):,} characters; the limit is {MAX_SOURCE_BYTES:,}"
             )
         try:
-            self._index = Index(pages.declarations(text))
+            self.index = Index(pages.declarations(text))
         except RecursionError:
             raise InputError("the Rust source is nested too deeply") from None
         self._features = (
@@ -57,10 +57,10 @@ class RustSource:
         self._cfg, self._support = dict(cfg), support
         self._resolvers: dict[str, Resolver] = {}
         declared = {
-            path: items for path, items in self._index.types.items() if any(not i.imports for i in items)
+            path: items for path, items in self.index.types.items() if any(not i.imports for i in items)
         }
         if not declared:
-            errors = self._index.error_lines
+            errors = self.index.error_lines
             hint = f"; line {errors[0]} has a syntax error" if errors else ""
             raise InputError(f"the text declares no Rust struct, union, enum or type{hint}")
         self.names = tuple(
@@ -74,19 +74,19 @@ class RustSource:
 
         resolver = self._resolver(target)
         alias = syntax.parse(f"type Asked = {name};".encode())
-        declared = self._index.paths_named
+        declared = self.index.paths_named
         if alias.has_error or (name.isidentifier() and name not in declared):
             raise unknown_name("struct", name, self.names)
         return resolver.layout(syntax.part(alias.children[0], "type"))
 
-    def _records(self, target: str) -> list[tuple[str, ...]]:
+    def name_groups(self, target: str) -> list[tuple[str, ...]]:
         """Return the names of each struct and union that is not generic: its own, and then its aliases."""
         from explainer.layouts.rust.syntax import PATHS, Item, part, path_of
 
         names = self._resolver(target).names
         groups: dict[int, list[str]] = {}
         aliases: list[tuple[int, str]] = []
-        for path, candidates in self._index.types.items():
+        for path, candidates in self.index.types.items():
             try:
                 item = start = names.present(candidates)
                 for _ in range(8):
@@ -111,7 +111,7 @@ class RustSource:
         if found.name not in self._resolvers:
             support = self._support._resolver(found.name) if self._support else None
             self._resolvers[found.name] = Resolver(
-                self._index, Build(found, self._features, self._cfg), support
+                self.index, Build(found, self._features, self._cfg), support
             )
         return self._resolvers[found.name]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import tree_sitter_rust
 from tree_sitter import Language, Node, Parser
 
-from explainer.report import InputError
+from explainer.base.report import InputError
 
 Path: TypeAlias = tuple[str, ...]
 

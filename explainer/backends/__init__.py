@@ -1,0 +1,1 @@
+"""Where a join runs: the one choice among a device, the simulator and the CPU, and each of them."""

@@ -1,0 +1,132 @@
+"""The one place where options are checked and a backend is chosen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import log2
+from typing import NamedTuple, TypeVar
+
+from explainer.base.report import BackendError, DeviceFull, InputError, unknown_name, whole_number
+from explainer.kernels import MAX_THREADS
+from explainer.plan import WorkPlan
+
+Result = TypeVar("Result")
+
+BACKENDS = ("auto", "cuda", "simulator", "cpu")
+KERNELS = ("plain", "tuned")
+# Below this the CPU is done in about the second that starting CUDA and compiling the kernels takes. It is an
+# estimate: benchmarks/gpu.py measures the crossing point on a card.
+GPU_MIN_ROWS = 16_000_000
+# In the steps that `simulated_steps` counts: a few seconds, and a few minutes.
+LESSON_STEPS = 600_000
+MAX_SIMULATED_STEPS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `run_plan`. One that no backend could use is an InputError on all of them."""
+
+    backend: str = "auto"
+    kernels: str = "plain"
+    threads_per_block: int = 256
+    memory_budget: int = 1 << 30
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise unknown_name("backend", self.backend, BACKENDS)
+        if self.kernels not in KERNELS:
+            raise unknown_name("kernels", self.kernels, KERNELS)
+        whole_number("threads_per_block", self.threads_per_block, low=1, high=MAX_THREADS)
+        whole_number("memory_budget", self.memory_budget, low=1)
+        if self.seed is not None:
+            whole_number("seed", self.seed, low=0)
+
+
+class Choice(NamedTuple):
+    """Where a join runs, and why."""
+
+    backend: str
+    reason: str
+    may_fall_back: bool = False
+
+    def instead(self, error: DeviceFull) -> "Choice":
+        """Return the choice to go on with after the GPU has run out of memory, or raise if it was asked for."""
+        if not self.may_fall_back:
+            raise error
+        return Choice("cpu", str(error).partition(". ")[0])
+
+
+def with_fallback(choice: Choice, work: Callable[[Choice], Result]) -> Result:
+    """Return `work(choice)`, done again on the CPU if "auto" took a GPU that proved too full."""
+    try:
+        return work(choice)
+    except DeviceFull as error:
+        choice = choice.instead(error)
+    return work(choice)  # Out here, the failed attempt's arrays have been let go.
+
+
+def choose_for_kernels(plan: WorkPlan, options: Options) -> Choice:
+    """Return where `run_kernels` runs: "auto" is the GPU, or else a simulator."""
+    if options.backend == "cpu":
+        raise unknown_name("backend for kernels", "cpu", ("auto", "cuda", "simulator"))
+    _check_plan(plan)
+    return _choose(options)
+
+
+def choose_for_plan(plan: WorkPlan, options: Options) -> Choice:
+    """Return where `run_plan` runs: "auto" is the GPU, or else a simulator if that is quick, or else the CPU."""
+    _check_plan(plan)
+    choice = _choose(options)
+    if options.backend != "auto" or choice.backend == "cuda":
+        return choice
+    if simulated_steps(plan, options.threads_per_block) > LESSON_STEPS:
+        return Choice("cpu", f"{choice.reason}, and the plan is too large to simulate in a few seconds")
+    return choice
+
+
+def choose_for_answer(backend: str, row_count: int) -> Choice:
+    """Return where an answer function runs: "auto" is the GPU for a large input, and never a simulator."""
+    options = Options(backend, "tuned")
+    if backend == "auto" and row_count < GPU_MIN_ROWS:
+        return Choice("cpu", "the input is too small to pay for starting a GPU")
+    choice = _choose(options)
+    return Choice("cpu", choice.reason) if backend == "auto" and choice.backend != "cuda" else choice
+
+
+def refuse_a_long_simulation(plan: WorkPlan, threads: int) -> None:
+    """Raise InputError for a plan that a simulator would take more than a few minutes over."""
+    if simulated_steps(plan, threads) > MAX_SIMULATED_STEPS:
+        raise InputError(
+            f"this plan is too large to simulate: {plan.row_count:,} rows and {plan.total_work:,} items in "
+            f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input"
+        )
+
+
+def simulated_steps(plan: WorkPlan, threads: int) -> float:
+    """Estimate the memory accesses and barriers of the plain kernels: what a simulator's time follows."""
+    search = log2(max(plan.row_count, len(plan.yz), len(plan.xz)) + 2)
+    rounds = plan.block_count * -(-min(plan.block_work_unit, plan.total_work) // threads)
+    scan = 4 * log2(threads) + 8
+    return (4 * search + scan) * plan.row_count + 2 * search * plan.total_work + scan * rounds * threads
+
+
+def _check_plan(plan: object) -> None:
+    if not isinstance(plan, WorkPlan):
+        raise InputError(f"plan must be a WorkPlan from build_plan, not {type(plan).__name__}")
+
+
+def _choose(options: Options) -> Choice:
+    if options.backend in ("simulator", "cpu"):
+        return Choice(options.backend, "asked for")
+    from explainer.backends import device  # It imports numba.cuda.
+
+    gpu = device.find_gpu()
+    if gpu.available:
+        return Choice("cuda", f"a test launch on {gpu.detail} succeeded", options.backend == "auto")
+    if options.backend == "cuda":
+        raise BackendError(f"backend 'cuda' is not available: {gpu.detail}. {device.HOW_TO_GET_CUDA}")
+    if not device.uses_numba_simulator():
+        return Choice("simulator", gpu.detail)
+    if options.kernels == "plain":
+        return Choice("numba-simulator", "NUMBA_ENABLE_CUDASIM=1 is set")
+    return Choice("simulator", "NUMBA_ENABLE_CUDASIM=1 is set, and numba's simulator has no warp ballots")

@@ -1,0 +1,109 @@
+"""A row's ranges by table look-up, in place of binary searches of a whole column.
+
+A *directory* says where each bucket of keys starts in a sorted column. Dense keys get a bucket each, so a
+range costs two loads: less than storing it would. Sparse keys share buckets by their top bits and finish with
+a short search, so memory follows the number of rows and not the largest key.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explainer.base.threads import compiled, inlined, run_jobs, thread_count
+from explainer.data.columns import Keys
+from explainer.data.relation import Relation
+from explainer.plan import Numbers, WorkPlan
+
+BUCKETS_PER_ROW = 2
+
+
+class Directory(NamedTuple):
+    """Key k is in bucket `k >> shift`. The last bucket is empty, and stands for every key past the others."""
+
+    column: Keys
+    shift: int
+    starts: Keys
+
+
+def plan_work(xy: Relation, yz: Relation, xz: Relation) -> tuple[Directory, Directory, Numbers]:
+    """Return the directories of yz and xz, and the prefix sum of the rows' work."""
+    threads = thread_count(len(xy))
+    in_yz, in_xz = [_directory(yz)] * 2 if yz is xz else run_jobs(_directory, (yz, xz), threads)
+    prefix = np.empty(len(xy) + 1, np.int64)
+    prefix[0] = 0
+    shares = list(
+        zip(*(np.array_split(part, threads) for part in (xy.col0, xy.col1, prefix[1:])), strict=True)
+    )
+    totals = run_jobs(lambda share: _sum_work(*share, *in_yz, *in_xz), shares, threads)
+    for (_, _, sums), before in zip(shares[1:], np.cumsum(totals), strict=False):
+        sums += before
+    return in_yz, in_xz, prefix
+
+
+def own_plan(xy: Relation, yz: Relation, xz: Relation, unit: int) -> WorkPlan:
+    """Return what `build_plan` does."""
+    in_yz, in_xz, prefix = plan_work(xy, yz, xz)
+    yz_start, yz_end = _key_ranges(xy.col1, *in_yz)
+    xz_start, xz_end = _key_ranges(xy.col0, *in_xz)
+    return WorkPlan(xy, yz, xz, prefix, yz_start, yz_end, xz_start, xz_end, unit)
+
+
+@inlined
+def lower_bound(values: Keys, start: np.uint64, end: np.uint64, key: np.int64) -> np.uint64:
+    """Return the first position in [start, end) whose value is at least `key`, or else `end`."""
+    while start < end:
+        middle = (start + end) >> np.uint64(1)
+        if values[middle] < key:
+            start = middle + np.uint64(1)
+        else:
+            end = middle
+    return start
+
+
+@inlined
+def key_range(column: Keys, shift: int, starts: Keys, key: np.uint32) -> tuple[np.uint64, np.uint64]:
+    """Return where a key's rows start and end."""
+    bucket = np.uint64(min(int(np.int64(key) >> shift), len(starts) - 2))
+    start, end = np.uint64(starts[bucket]), np.uint64(starts[bucket + np.uint64(1)])
+    if shift:
+        start = lower_bound(column, start, end, np.int64(key))
+        end = lower_bound(column, start, end, np.int64(key) + 1)
+    return start, end
+
+
+def _directory(relation: Relation) -> Directory:
+    largest = int(relation.col0[-1]) if len(relation) else 0
+    shift = (largest // (BUCKETS_PER_ROW * len(relation) + 1)).bit_length()
+    directory = Directory(relation.col0, shift, np.zeros((largest >> shift) + 3, np.uint32))
+    _fill_directory(*directory)
+    return directory
+
+
+@compiled
+def _fill_directory(column: Keys, shift: int, starts: Keys) -> None:
+    for row in range(len(column)):
+        starts[np.uint64((column[row] >> shift) + 1)] = row + 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] = max(starts[bucket], starts[bucket - 1])
+
+
+@compiled
+def _key_ranges(keys: Keys, column: Keys, shift: int, starts: Keys) -> Numbers:
+    ranges = np.empty((2, len(keys)), np.int64)
+    for row in range(len(keys)):
+        ranges[0, row], ranges[1, row] = key_range(column, shift, starts, keys[row])
+    return ranges
+
+
+@compiled
+def _sum_work(
+    xy_x: Keys, xy_y: Keys, sums: Numbers,
+    yz_y: Keys, yz_shift: int, yz_starts: Keys, xz_x: Keys, xz_shift: int, xz_starts: Keys,
+) -> np.int64:  # fmt: skip
+    total = np.int64(0)
+    for row in range(len(xy_x)):
+        yz_first, yz_last = key_range(yz_y, yz_shift, yz_starts, xy_y[row])
+        xz_first, xz_last = key_range(xz_x, xz_shift, xz_starts, xy_x[row])
+        total += min(np.int64(yz_last - yz_first), np.int64(xz_last - xz_first))
+        sums[row] = total
+    return total

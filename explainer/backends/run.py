@@ -1,0 +1,52 @@
+"""The record of running a plan, which every backend returns."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from explainer.base.report import one_of
+from explainer.base.tables import ShownAsTable, Table, counted, preview
+from explainer.data import plan_struct
+from explainer.data.columns import Keys
+from explainer.plan import Flags, Numbers, WorkPlan, block_items, probe
+from explainer.simulator import Launch
+
+
+class Block(NamedTuple):
+    """What one block did, with one entry an item."""
+
+    items: Numbers
+    rows: Numbers
+    candidates: Keys
+    hits: Flags
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PlanRun(ShownAsTable):
+    """What `run_plan` returns. `plan` is the one that the backend itself built from the relations."""
+
+    plan: WorkPlan
+    triangles: Keys
+    block_counts: Numbers
+    block_offsets: Numbers
+    backend: str
+    reason: str
+    threads_per_block: int = 256
+    launches: tuple[Launch, ...] = ()
+    """On the simulator, each launch's report, with its `trace` and `cost`."""
+
+    def block(self, b: int) -> Block:
+        """Return block b's items, their rows and candidates, and which of them are hits."""
+        items = block_items(self.plan, one_of(self.plan.block_count, "block", b))
+        rows, candidates = self.plan.candidates(items)
+        return Block(items, rows, candidates, probe(self.plan, rows, candidates))
+
+    def to_struct(self) -> dict[str, Any]:
+        """Return the 13 fields of `WcojTriangleHgWorkPlanU32` as u32. Unused scratch slots are zero."""
+        names = (*plan_struct.PLAN_ARRAYS, *plan_struct.SCALARS)
+        fields = {name: getattr(self.plan, name) for name in names}
+        return plan_struct.to_u32(fields, self.block_counts, self.block_offsets, self.triangles)
+
+    def _table(self) -> Table:
+        title = f"PlanRun: {counted(len(self.triangles), 'triangle')} from {counted(self.plan.block_count, 'block')}"
+        rows = [(name, preview(getattr(self, name), 24)) for name in plan_struct.BLOCK_ARRAYS]
+        return Table(title, rows=rows, notes=[f"Backend: {self.backend} ({self.reason})"])

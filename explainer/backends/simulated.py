@@ -1,0 +1,38 @@
+"""The simulator as a machine."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from explainer import simulator
+from explainer.backends.machine import Machine
+from explainer.kernels import Array, Kernel
+
+
+@dataclass
+class Simulator(Machine):
+    """It keeps each launch's report, and raises on a finding."""
+
+    seed: int | None = None
+    trace_room: int = simulator.TRACE_LIMIT
+    """The events still to be kept. The launches share one limit, so a long run's memory is bounded too."""
+
+    def upload(self, values: NDArray[Any]) -> Array:
+        return values
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return simulator.device_array(shape, dtype)
+
+    def download(self, array: Array, start: int = 0) -> NDArray[Any]:
+        return np.array((array.values if isinstance(array, simulator.Buffer) else array)[start:])
+
+    def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
+        # The work of the whole plan is bounded, so a block needs no limit of its own.
+        launch = simulator.simulate(
+            kernel, blocks, threads, *arguments, seed=self.seed, trace_limit=self.trace_room, step_limit=2**40
+        )
+        self.trace_room -= len(launch.trace)
+        self.launches.append(launch)
+        launch.raise_if_failed()

@@ -1,0 +1,131 @@
+"""An undirected graph, numbered and oriented for the triangle join."""
+
+import sys
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explainer.base.report import InputError
+from explainer.base.tables import counted
+from explainer.data.columns import Column, Keys, narrowed, object_column, pair_columns
+from explainer.data.numbering import common_dtype, number_together
+from explainer.data.relation import Relation, Relations, read_only
+
+# Integer ids below this many an edge index tables directly. Sparser ones are numbered first.
+DENSE_IDS_PER_EDGE = 2
+ALWAYS_DENSE = 1 << 12
+
+
+class Graph:
+    """An undirected graph, from pairs of any ids, a DataFrame, a NetworkX graph or a square sparse matrix.
+
+    Self-loops and repeated edges are dropped and counted. Nodes are numbered by rising degree, ties by id,
+    and `labels[key]` is the id that a key stands for.
+
+    >>> graph = Graph([("a", "b"), ("b", "c"), ("c", "a"), ("a", "c"), ("c", "d"), ("d", "d")])
+    >>> graph
+    Graph of 4 nodes and 4 edges (dropped 1 self-loop and 1 repeat)
+    >>> graph.labels.tolist()
+    ['d', 'a', 'b', 'c']
+    """
+
+    labels: Column
+    self_loops_dropped: int
+    repeats_dropped: int
+    notes: tuple[str, ...] = ()
+    """How `read_graph` understood the file: the format, the columns taken and the lines passed over."""
+
+    def __init__(self, edges: Any, source: Any = None, target: Any = None) -> None:
+        from explainer.data.orientation import orient
+
+        if isinstance(edges, Graph):
+            vars(self).update(vars(edges))
+            return
+        numbered = _number_edges(edges, source, target)
+        self.oriented = orient(numbered.pairs, len(numbered.labels), numbered.all_are_nodes)
+        self.labels = read_only(numbered.labels[self.oriented.ids])
+        self.self_loops_dropped = self.oriented.self_loops
+        self.repeats_dropped = len(numbered.pairs) - self.self_loops_dropped - self.edge_count
+
+    @property
+    def node_count(self) -> int:
+        """The number of nodes."""
+        return len(self.labels)
+
+    @property
+    def edge_count(self) -> int:
+        """The number of distinct edges between two different nodes."""
+        return len(self.oriented.neighbours)
+
+    def relations(self) -> Relations:
+        """Return xy, yz and xz: each is every edge, from its lower key to its higher.
+
+        So each triangle comes once, as x < y < z.
+
+        >>> xy, yz, xz = Graph([(7, 8), (8, 9), (9, 7)]).relations()
+        >>> list(xy)
+        [(0, 1), (0, 2), (1, 2)]
+        """
+        return self._edges, self._edges, self._edges
+
+    @cached_property
+    def _edges(self) -> Relation:
+        from explainer.data.orientation import sorted_columns
+
+        return Relation.of_sorted(*sorted_columns(self.oriented), self.labels)
+
+    def __repr__(self) -> str:
+        size = f"Graph of {counted(self.node_count, 'node')} and {counted(self.edge_count, 'edge')}"
+        if not (self.self_loops_dropped or self.repeats_dropped):
+            return size
+        loops = counted(self.self_loops_dropped, "self-loop")
+        return f"{size} (dropped {loops} and {counted(self.repeats_dropped, 'repeat')})"
+
+
+class _Numbered(NamedTuple):
+    pairs: Keys
+    labels: Column
+    all_are_nodes: bool
+    """False where `labels` is a table of possible ids, of which only those in an edge are nodes."""
+
+
+def _number_edges(edges: Any, source: Any, target: Any) -> _Numbered:
+    # Whoever holds one of these has imported its library already.
+    networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
+    if networkx and isinstance(edges, networkx.Graph):
+        (node_keys,), labels = number_together([narrowed(object_column(edges.nodes))])
+        key_of = dict(zip(edges.nodes, node_keys.tolist(), strict=True))
+        pairs = np.array([(key_of[u], key_of[v]) for u, v in edges.edges()], np.uint32).reshape(-1, 2)
+        return _Numbered(pairs, labels, True)
+    if sparse and sparse.issparse(edges):
+        if edges.ndim != 2 or edges.shape[0] != edges.shape[1]:
+            raise InputError(
+                f"a matrix of shape {edges.shape} is not square, so its rows and columns are different "
+                "nodes: it is a bipartite table, not a graph's adjacency matrix"
+            )
+        entries = edges.tocoo()
+        pairs = np.column_stack([entries.row, entries.col])[entries.data != 0]
+        if _is_dense(edges.shape[0], len(pairs)):
+            return _Numbered(pairs.astype(np.uint32), np.arange(edges.shape[0]), True)
+        edges = pairs.astype(np.int64)
+
+    columns = pair_columns(edges, "edges", source, target)
+    if all(column.dtype.kind in "iu" for column in columns):
+        dtype = common_dtype(columns)
+        is_array = isinstance(edges, np.ndarray) and edges.dtype == dtype
+        wholes = [np.asarray(edges)] if is_array else columns
+        id_count = max(int(whole.max(initial=0)) for whole in wholes) + 1
+        if _is_dense(id_count, len(columns[0])) and all(_has_no_negative(whole) for whole in wholes):
+            pairs = wholes[0] if is_array else np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
+            return _Numbered(pairs.astype(np.uint32, copy=False), np.arange(id_count).astype(dtype), False)
+    keys, labels = number_together(columns)
+    return _Numbered(np.column_stack(keys), labels, True)
+
+
+def _is_dense(id_count: int, edge_count: int) -> bool:
+    return id_count <= min(max(DENSE_IDS_PER_EDGE * edge_count, ALWAYS_DENSE), 2**32 - 1)
+
+
+def _has_no_negative(ids: Column) -> bool:
+    return ids.dtype.kind == "u" or bool(ids.min(initial=0) >= 0)

@@ -1,0 +1,114 @@
+"""Types with their bytes placed. Rust, C, ctypes and NumPy are all read into these same classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+from explainer.base.report import InputError, unknown_name
+
+Kind: TypeAlias = Literal["signed", "unsigned", "float", "bool", "pointer", "opaque"]
+
+
+class Unspecified(InputError):
+    """The type is known, and Rust does not say where its bytes are."""
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number, a pointer, an enum, or bytes whose inside is unknown. `name` is the type behind any alias."""
+
+    name: str
+    size: int
+    align: int
+    kind: Kind
+    constants: Mapping[str, int] = field(default_factory=dict, hash=False)
+    is_closed: bool = False
+    """Whether only the constants are valid values, as in a Rust enum."""
+
+
+@dataclass(frozen=True)
+class Array:
+    """Elements end to end."""
+
+    element: Type
+    length: int
+
+    @property
+    def size(self) -> int:
+        return self.element.size * self.length
+
+    @property
+    def align(self) -> int:
+        return self.element.align
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a struct. `align` is what it gets there, after any packing.
+
+    A bit-field has `bits`, its first bit within the byte at `offset` and its width; `size` is the bytes it touches.
+    """
+
+    name: str
+    offset: int
+    size: int
+    align: int
+    type_name: str
+    type: Type = field(repr=False)
+    bits: tuple[int, int] | None = None
+    is_anonymous: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    def overlaps(self, other: Field) -> bool:
+        return self.offset < other.end and other.offset < self.end
+
+
+@dataclass(frozen=True, repr=False)
+class Struct:
+    """A struct or union on one target. Every one is a `Layout`, which adds what a user does with it."""
+
+    name: str
+    target: str
+    size: int
+    align: int
+    fields: tuple[Field, ...]
+    is_union: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Field:
+        """Return a field by name. The members of an anonymous struct or union count as fields, as in C."""
+        members = {member.name: member for member in (*self.fields, *self.members())}
+        if name not in members:
+            raise unknown_name(f"field of {self.name}", name, members)
+        return members[name]
+
+    __iter__ = None  # Else Python would try layout[0], layout[1], ...
+
+    def members(self) -> list[Field]:
+        """Return the fields, with each anonymous one replaced by its own."""
+        found = []
+        for outer in self.fields:
+            if outer.is_anonymous and isinstance(outer.type, Struct):
+                found += [
+                    replace(inner, offset=outer.offset + inner.offset) for inner in outer.type.members()
+                ]
+            else:
+                found.append(outer)
+        return found
+
+
+Type: TypeAlias = Scalar | Array | Struct
+
+
+def innermost(kind: Type) -> tuple[Type, tuple[int, ...]]:
+    """Return what is at the bottom of any arrays, and their lengths."""
+    lengths = []
+    while isinstance(kind, Array):
+        lengths.append(kind.length)
+        kind = kind.element
+    return kind, tuple(lengths)

@@ -1,0 +1,207 @@
+"""Options, the choice of backend, and a device that fails, on a fake machine."""
+
+import json
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from cases import run_python
+
+import explainer as ex
+from explainer import datasets, gpu
+from explainer.backends import choice, device
+from explainer.cli import main
+
+KARATE = datasets.karate_club()
+PLAN = ex.build_plan(*KARATE.relations(), 4)
+
+
+class DriverError(Exception):
+    code = 2
+
+
+class OnCard(np.ndarray):
+    def copy_to_host(self):
+        return np.array(self)
+
+
+class FakeCuda:
+    """numba.cuda with a card of `free` bytes, whose kernels run on our simulator."""
+
+    def __init__(self):
+        self.free, self.error, self.capability, self.launched, self.fail_at = 10**9, None, (9, 0), [], None
+
+    def is_available(self):
+        return self.error is None
+
+    def cuda_error(self):
+        return self.error
+
+    def get_current_device(self):
+        return SimpleNamespace(name=b"Fake 100", compute_capability=self.capability)
+
+    def current_context(self):
+        return SimpleNamespace(get_memory_info=lambda: SimpleNamespace(free=self.free))
+
+    def device_array(self, shape, dtype):
+        return self.to_device(np.zeros(shape, dtype))
+
+    def to_device(self, values):
+        if values.nbytes > self.free:
+            raise DriverError("Call to cuMemAlloc failed")
+        array = values.copy().view(OnCard)
+        self.free -= values.nbytes
+        weakref.finalize(array, lambda size: setattr(self, "free", self.free + size), values.nbytes)
+        return array
+
+    def compile(self, kernel):
+        card = self
+
+        class Compiled:
+            def __getitem__(self, shape):
+                card.launched.append(kernel.py_func.__name__)
+                if card.capability < (7, 5):
+                    raise RuntimeError("unsupported architecture")
+                if (card.launched[-1], card.launched.count(card.launched[-1])) == card.fail_at:
+                    raise DriverError("Call to cuLaunchKernel failed")
+                return lambda *arguments: ex.simulate(kernel, *shape, *arguments).raise_if_failed()
+
+        return Compiled()
+
+
+@pytest.fixture
+def card(monkeypatch):
+    fake = FakeCuda()
+    monkeypatch.setattr(device, "cuda", fake)
+    monkeypatch.setattr(device, "_for_any_thread_count", fake.compile)
+    monkeypatch.setattr(device, "_try_gpu", device._try_gpu.__wrapped__)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return fake
+
+
+def test_auto_takes_a_gpu_for_any_plan_and_for_a_large_answer(card, monkeypatch):
+    run = ex.run_plan(PLAN, threads_per_block=4)
+    assert (run.backend, len(run.triangles)) == ("cuda", 45) and "Fake 100" in run.reason
+    for least, launches in ((KARATE.edge_count + 1, 0), (KARATE.edge_count, 1)):
+        monkeypatch.setattr(choice, "GPU_MIN_ROWS", least)
+        card.launched.clear()
+        assert ex.count_triangles(KARATE) == 45 and card.launched.count("count_hits") == launches
+
+
+def test_waves_are_sized_by_what_is_free(card):
+    card.free = 5000
+    run = ex.run_plan(PLAN, "cuda", threads_per_block=4)
+    assert ex.verify_plan(run, *KARATE.relations()).ok and card.launched.count("write_triangles") > 1
+
+
+def test_a_full_gpu_is_left_under_auto_and_is_our_own_error_otherwise(card, monkeypatch):
+    card.free = 1000
+    run = ex.run_plan(PLAN)
+    assert (run.backend, len(run.triangles)) == ("cpu", 45) and "ran out of memory" in run.reason
+    monkeypatch.setattr(choice, "GPU_MIN_ROWS", 0)
+    assert (
+        ex.count_triangles(KARATE)
+        == ex.count_join(*KARATE.relations())
+        == len(ex.list_triangles(KARATE))
+        == 45
+    )
+    for ask in (lambda: ex.run_plan(PLAN, "cuda"), lambda: gpu.run_kernels(PLAN)):
+        with pytest.raises(ex.BackendError, match=r"ran out of memory.*backend='cpu'"):
+            ask()
+
+
+def test_a_stream_goes_on_where_a_full_gpu_stopped(card, monkeypatch):
+    relations = datasets.kronecker(7).relations()
+    expected = ex.triangle_join(*relations)
+    monkeypatch.setattr(choice, "GPU_MIN_ROWS", 0)
+    card.free, card.fail_at = 100_000, ("write_triangles", 2)
+    assert np.array_equal(np.concatenate(list(ex.iter_join(*relations, batch_rows=100))), expected)
+    assert card.launched.count("write_triangles") == 2
+
+
+def test_the_command_says_that_it_left_a_full_gpu(card, monkeypatch, tmp_path, capsys):
+    np.savetxt(tmp_path / "edges.txt", np.asarray(KARATE.relations()[0]), "%d")
+    monkeypatch.setattr(choice, "GPU_MIN_ROWS", 0)
+    card.free = 1000
+    assert main(["triangles", str(tmp_path / "edges.txt"), "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["backend"] == "cpu" and "backend: cpu (the GPU ran out of memory" in err
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (
+            {"error": "Call to cuInit results in CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)"},
+            "SYSTEM_DRIVER_MISMATCH",
+        ),
+        ({"error": "\nCUDA driver library cannot be found."}, "no CUDA GPU found"),
+        ({"error": "Call to cuInit results in CUDA_ERROR_NO_DEVICE (100)"}, "no CUDA GPU found"),
+        ({"is_available": lambda: False}, "NVVM, is missing"),
+        (
+            {"capability": (7, 0)},
+            "unsupported architecture. This card has compute capability 7.0, so it needs the cuda12",
+        ),
+        ({"free": 0}, "ran out of memory"),
+    ],
+)
+def test_why_there_is_no_gpu_reaches_the_reason_and_the_doctor(card, fault, cause, capsys):
+    vars(card).update(fault)
+    run = ex.run_plan(PLAN, threads_per_block=4)
+    assert run.backend == "simulator" and cause in run.reason
+    assert main(["doctor"]) == 0 and cause in capsys.readouterr().out
+    with pytest.raises(ex.BackendError, match=r"cuda12.*Pascal and Volta"):
+        ex.count_triangles(KARATE, backend="cuda")
+
+
+def test_finding_a_gpu_restores_the_alias_that_numba_cuda_needs(card, monkeypatch):
+    monkeypatch.setattr(np, "row_stack", None, raising=False)
+    monkeypatch.delattr(np, "row_stack")
+    assert device.find_gpu().available and vars(np)["row_stack"] is np.vstack
+
+
+def test_without_a_gpu_auto_simulates_only_what_is_quick(card):
+    card.error = "CUDA_ERROR_NO_DEVICE"
+    large = ex.run_plan(ex.build_plan(*datasets.kronecker(14).relations()))
+    assert large.backend == "cpu" and "too large to simulate" in large.reason
+
+
+@pytest.mark.parametrize("backend", ["cpu", "simulator", "cuda"])
+@pytest.mark.parametrize("field", ["xy_yz_start", "xy_xz_end", "xy_work_prefix"])
+def test_every_backend_makes_its_own_plan_of_the_relations(card, backend, field):
+    spoilt = ex.WorkPlan(**vars(PLAN) | {field: np.zeros_like(getattr(PLAN, field))})
+    assert ex.verify_plan(ex.run_plan(spoilt, backend, threads_per_block=4), *KARATE.relations()).ok
+
+
+@pytest.mark.parametrize("backend", choice.BACKENDS)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backend": "gpu"}, "unknown backend 'gpu'"),
+        ({"kernels": "fast"}, "unknown kernels 'fast'"),
+        ({"threads_per_block": 0}, "threads_per_block .* from 1 to 1,024, not 0"),
+        ({"threads_per_block": 1025}, "threads_per_block"),
+        ({"memory_budget": 0}, "memory_budget"),
+        ({"seed": "one"}, "seed"),
+        ({"plan": KARATE}, "must be a WorkPlan"),
+    ],
+)
+def test_a_bad_option_is_named_on_every_backend(backend, options, message):
+    with pytest.raises(ex.InputError, match=message):
+        ex.run_plan(**{"plan": PLAN, "backend": backend} | options)
+
+
+@pytest.mark.parametrize("first", ["import numba", "import numba.cuda", "import explainer.gpu"])
+@pytest.mark.parametrize(
+    "switch", ["os.environ['NUMBA_ENABLE_CUDASIM'] = '1'", "numba.config.ENABLE_CUDASIM = 1"]
+)
+def test_numbas_simulator_may_be_switched_on_late(first, switch):
+    run_python(f"""
+import os, numba
+{first}
+{switch}
+numba.config.reload_config()
+from cases import check_reference
+check_reference("clique", threads_per_block=2)
+""")

@@ -1,0 +1,139 @@
+"""Every control is moved, and what is shown is held to the plan's own numbers."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import explainer as ex
+from explainer import datasets, viz
+from explainer.layouts import TARGETS, catalog
+from explainer.pictures import schedules
+from explainer.pictures.explorers import joins
+from explainer.pictures.figures.output import PHASES
+
+PLAN = ex.build_plan(*datasets.lesson_graph().relations(), 8)
+
+
+@pytest.fixture(scope="module")
+def run():
+    return ex.run_plan(PLAN, "simulator", threads_per_block=4)
+
+
+def move(explorer, **values):
+    for name, value in values.items():
+        explorer.controls[name].value = value
+    assert explorer.error is None
+    return bytes(explorer.image.value)
+
+
+def pixels(png):
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), int)
+
+
+@pytest.mark.parametrize("unit", [1, 8, 25])
+def test_every_item_is_shown_with_its_row_and_candidate(unit, run):
+    explorer, pictures = viz.explore_plan(PLAN), set()
+    for block in map(run.block, range(4)):
+        for item, row, z, hit in zip(*block, strict=True):
+            pictures.add(move(explorer, unit=unit, item=int(item)))
+            assert (
+                f"block {item // unit}. It is offset {PLAN.locate(item)[1]} of row {row}," in explorer.caption
+            )
+            assert explorer.caption.endswith(f"{PLAN.labels[z]} is a {'hit' if hit else 'miss'}.")
+    assert len(pictures) == 25
+
+
+def test_skew_makes_a_new_plan_and_keeps_the_item_in_it():
+    items, balance = viz.explore_plan(), viz.explore_balance()
+    for skew in (2, 0):
+        plan = ex.build_plan(*datasets.skewed(joins.GENERATED_ROWS, joins.GENERATED_KEYS, skew), 5)
+        move(items, skew=skew, unit=5, item=10**6), move(balance, skew=skew, unit=5)
+        assert items.caption.startswith(f"Item {plan.total_work - 1} is in block {plan.block_count - 1}.")
+        assert f"{plan.work.max() / plan.work.mean():.1f} by row" in balance.caption
+    assert schedules.by_block(plan).loads.sum() == plan.total_work
+
+
+def test_play_walks_every_block_and_phase(run):
+    explorer, pictures = viz.explore_join(run), set()
+    for step in range(16):
+        pictures.add(move(explorer, play=step))
+        block, phase = explorer.controls["block"].value, explorer.controls["phase"].value
+        assert (block, phase) == (step // 4, PHASES[step % 4])
+        expected = {
+            "count": f"[{block}] = {run.block_counts[block]}.",
+            "scan": f"[{block}] = {run.block_offsets[block]}.",
+        }
+        assert expected.get(phase, f"Block {block} ") in explorer.caption
+    assert len(pictures) == 16
+    move(explorer, block=1, phase="scan")
+    assert explorer.controls["play"].value == 6
+
+
+def test_a_redrawn_step_is_the_picture_that_a_new_figure_gives(run):
+    explorer = viz.explore_join(run)
+    move(explorer, block=3)
+    redrawn, fresh = pixels(move(explorer, block=2)), pixels(viz.plot_block_output(run, 2)._repr_png_())
+    other = pixels(viz.plot_block_output(run, 1)._repr_png_())
+    assert (abs(redrawn - fresh) > 64).sum() < 0.05 * (abs(redrawn - other) > 64).sum()
+
+
+def test_the_trace_lights_each_step_of_the_chosen_thread(run):
+    launch = next(launch for launch in run.launches if launch.kernel == "count_hits")
+    explorer = viz.explore_trace(launch)
+    move(explorer, step=10**6)
+    for block, thread in ((3, 2), (1, 1)):
+        events = launch.trace.of_thread(block, thread)
+        pictures = set()
+        for step, event in enumerate(events):
+            pictures.add(move(explorer, block=block, thread=thread, step=step))
+            assert (
+                event.who in explorer.caption
+                and event.element in explorer.caption
+                and event.where in explorer.caption
+            )
+        assert len(pictures) == len(events) == explorer.controls["step"].max + 1
+
+
+def test_the_layout_follows_struct_target_and_order():
+    explorer = viz.explore_layout()
+    move(explorer, field="flag", position=2)
+    assert explorer.caption.endswith("16 in the order address, count, flag.")
+    move(explorer, field="count", position=0)
+    assert explorer.caption.endswith("24 in the order count, address, flag.")
+    for name, target in zip(catalog.names()[:4] * 3, TARGETS, strict=False):
+        move(explorer, struct=name, target=target, order="smallest")
+        assert f"{name} on {target} is {catalog.layout(name, target).size} bytes" in explorer.caption
+
+
+def test_an_error_shows_in_place_as_text_and_clears():
+    explorer = viz.explore_layout()
+    for source, message in (
+        ("#[repr(C)] struct A { a: B<i> }", "is not declared"),
+        ("<img src=x>", "declares no"),
+    ):
+        explorer.controls["source"].value = source
+        assert isinstance(explorer.error, ex.InputError) and message in explorer.caption
+        assert explorer.image.layout.display == "none" and "<img" not in explorer.children[1].value
+    move(explorer, source="#[repr(C)] struct Mine { a: u16, b: u16 }")
+    assert "Mine" in explorer.caption and explorer.image.layout.display is None
+
+
+def test_a_fault_of_ours_is_shown_and_raised(monkeypatch):
+    explorer = viz.explore_plan(PLAN)
+    monkeypatch.setattr(joins, "item_scene", None)
+    with pytest.raises(TypeError):
+        explorer.controls["unit"].value = 2
+    assert explorer.caption.startswith("TypeError")
+
+
+def test_empty_and_large_data_work_and_explorers_share_nothing():
+    for plan in (ex.build_plan([], [], []), ex.build_plan(*datasets.kronecker(10).relations())):
+        move(viz.explore_plan(plan), item=10**9)
+        move(viz.explore_balance(plan), unit=7)
+        move(viz.explore_join(ex.run_plan(plan, "cpu")), block=10**9, phase="count")
+    move(viz.explore_trace(ex.simulate(lambda: None, 1, 1)), step=1)
+    first, second = viz.explore_plan(PLAN), viz.explore_plan(PLAN)
+    assert move(first, item=5) != move(second)
+    assert {"image/png", "text/plain"} < set(first._repr_mimebundle_())
