@@ -156,7 +156,7 @@ def block_triangles(plan: WorkPlan, block: int) -> Keys:
     """Return a block's hits as rows of (x, y, z), in item order."""
     rows, z = plan.candidates(block_items(plan, block))
     hits = probe(plan, rows, z)
-    return np.column_stack([plan.xy.col0[rows[hits]], plan.xy.col1[rows[hits]], z[hits]])
+    return np.stack([plan.xy.col0[rows[hits]], plan.xy.col1[rows[hits]], z[hits]], axis=1)
 
 
 def join(plan: WorkPlan) -> tuple[Keys, Numbers, Numbers]:
