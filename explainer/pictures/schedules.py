@@ -6,7 +6,7 @@ import numpy as np
 
 from explainer.plan import Numbers, WorkPlan
 from explainer.simulator import device_array, simulate
-from explainer.simulator.trace import WARP
+from explainer.simulator.interpreter.events import WARP
 
 
 class Balance(NamedTuple):

@@ -1,20 +1,45 @@
-"""Run any numba.cuda kernel in Python, one thread at a time, and check every access that it makes."""
+"""Run any numba.cuda kernel without a GPU, as numba would compile it, and check every access that it makes.
 
-from explainer.simulator.cost import ArrayCost, Cost
-from explainer.simulator.findings import Hazard
-from explainer.simulator.launch import TRACE_LIMIT, Launch, simulate
-from explainer.simulator.memory import Buffer, device_array
-from explainer.simulator.trace import Event, Trace
+There are four parts, each unaware of those after it: `typed`, `interpreter`, `checks` and `host`. Most of their
+files need numba, so those are imported when they are first used.
+"""
 
-__all__ = [
-    "TRACE_LIMIT",
-    "ArrayCost",
-    "Buffer",
-    "Cost",
-    "Event",
-    "Hazard",
-    "Launch",
-    "Trace",
-    "device_array",
-    "simulate",
-]
+from collections.abc import Iterable
+from typing import Any
+
+from explainer.base.report import whole_number
+from explainer.simulator.buffers import Buffer, device_array
+from explainer.simulator.checks.cost import ArrayCost, Cost
+from explainer.simulator.checks.findings import Hazard
+from explainer.simulator.checks.trace import Event, Trace
+from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Launch, Settings
+
+__all__ = ["TRACE_LIMIT", "ArrayCost", "Buffer", "Cost", "Event", "Hazard", "Launch", "Trace", "device_array", "simulate"]
+
+
+def simulate(
+    kernel: Any,
+    blocks: int | tuple[int, ...],
+    threads: int | tuple[int, ...],
+    *args: Any,
+    shared_bytes: int = 0,
+    seed: int | None = None,
+    ignore: str | Iterable[str] = (),
+    step_limit: int = STEP_LIMIT,
+    trace_limit: int = TRACE_LIMIT,
+) -> Launch:
+    """Return the report of running `kernel[blocks, threads](*args)`. Arrays change in place.
+
+    `shared_bytes` sizes dynamic shared memory, `seed` shuffles the order of blocks and threads, and `ignore`
+    waives kinds of finding. `step_limit` bounds the turns of a block's loops, all its threads together.
+
+    >>> import numpy as np
+    >>> def count(total):
+    ...     total[0] += 1
+    >>> [finding.kind for finding in simulate(count, 1, 4, np.zeros(1, np.int64)).findings]
+    ['race']
+    """
+    from explainer.simulator.launch import Shape, launch
+
+    shape = Shape(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
+    return launch(kernel, shape, args, Settings.of(ignore, seed, step_limit, trace_limit))

@@ -14,5 +14,6 @@ def warp_scan(value):
     return value
 
 
+@gpu.jit(device=True)
 def wait():
     gpu.syncthreads()

@@ -97,9 +97,10 @@ def one_line_from_two_branches(a):
         a[cuda.grid(1)] = 1
 
 
-def ballot_after_a_return(a):
+def ballot_beside_a_barrier(a):
     if cuda.threadIdx.x:
         cuda.ballot_sync(0xFFFFFFFF, True)
+    cuda.syncthreads()
 
 
 def too_much_shared(a):
@@ -141,7 +142,7 @@ BUGS = {
         last_writer_differs,
     ],
     "same-value-race": [shared_flag],
-    "divergent-barrier": [barrier_in_a_branch, one_line_from_two_branches, ballot_after_a_return],
+    "divergent-barrier": [barrier_in_a_branch, one_line_from_two_branches, ballot_beside_a_barrier],
     "invalid-launch": [too_much_shared],
     "step-limit": [endless_with_a_barrier, NO_SOURCE["one_line_loop"]],
     "kernel-error": [float_index, sized_at_launch, sized_by_an_argument],
@@ -223,13 +224,7 @@ def test_ignore_waives_a_kind_and_says_so():
 @pytest.mark.parametrize(
     ("kernel", "name"),
     [
-        (lambda a: cuda.cg.this_grid(), "cuda.cg"),
-        (lambda a: cuda.threadfence(), "cuda.threadfence"),
-        (lambda a: np.zeros(3), "numpy.zeros"),
-        (lambda a: a.sum(), ".sum"),
-        (lambda a: sorted(a), "sorted"),
-        (lambda a: [a[0]], "a list"),
-        (lambda a: 1, "cannot return a value"),
+        (lambda a: print(a.argmax()), "does not support an array's argmax .* may be fine on a GPU"),
         (lambda a, b: None, "cannot take"),
         (print, "must be a function"),
     ],

@@ -16,9 +16,9 @@ from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import Scene, boxes, write
 from explainer.pictures.figures.palette import ALERT, FAINT, INK, LINE, MUTED, RELATIONS, tint
 from explainer.simulator import Event, Launch
-from explainer.simulator.cost import SECTOR_BYTES
-from explainer.simulator.findings import VERBS
-from explainer.simulator.trace import WARP, Index
+from explainer.simulator.checks.cost import SECTOR_BYTES
+from explainer.simulator.checks.findings import VERBS
+from explainer.simulator.interpreter.events import WARP, Index
 
 MAX_LINES = 22
 MAX_ARRAYS = 14

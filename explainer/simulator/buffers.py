@@ -1,0 +1,43 @@
+"""Device memory that no one has cleared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+POISON_BYTE = 0x5A
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array that remembers, across launches, which of its bytes were written.
+
+    `values` may be any view of `data`, the bytes of the whole allocation. `written` has a 0 or a 1 for each of those.
+    """
+
+    values: NDArray[Any]
+    data: NDArray[np.uint8]
+    written: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+def device_array(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Buffer:
+    """Return what `cuda.device_array` would: a kernel argument that holds rubbish until it is written.
+
+    >>> hex(device_array(4, np.uint32).values[0])
+    '0x5a5a5a5a'
+    """
+    values = np.empty(shape, dtype)
+    data = values.reshape(-1).view(np.uint8)
+    poison(values)
+    return Buffer(values, data, np.zeros(len(data), np.uint8))
+
+
+def poison(values: NDArray[Any]) -> None:
+    """Fill a contiguous array with what no one would mistake for an answer."""
+    values.reshape(-1).view(np.uint8)[:] = POISON_BYTE
+    if values.dtype.kind in "fcb":
+        values[...] = np.nan

@@ -1,0 +1,53 @@
+"""Reads of memory that nothing has written."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explainer.base.threads import compiled
+from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.trace import Event
+from explainer.simulator.interpreter.events import Access, Lanes, Listener
+from explainer.simulator.interpreter.memory import Memory
+
+UNWRITTEN = "nothing has written it, and on a GPU it holds whatever was there before"
+
+
+class Initialisation(Listener):
+    """Keeps an allocation's `written` bytes up to date, and looks at them on each read."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+
+    def declare(self, memory: Memory, lanes: Lanes) -> None:
+        if memory.allocation.written is not None:
+            memory.allocation.written.reshape(-1, memory.pitch)[lanes] = 0
+
+    def access(self, access: Access) -> None:
+        place = access.place
+        site, written = place.site, place.memory.allocation.written
+        if written is None:
+            return
+        count, first = _visit(written, access.addresses, site.dtype.itemsize, site.kind != "read")
+        if count and site.reads:
+            findings, lane, address = self._findings, access.lanes[first], access.addresses[first]
+            value = np.broadcast_to(access.values, len(access.lanes))[first]
+            event = lambda: (Event.of(findings.grid, place, findings.numbers[lane], address, value), UNWRITTEN, None)  # noqa: E731
+            findings.add("uninitialized-read", place.name, [site], count, event)
+
+
+@compiled
+def _visit(written: NDArray[np.uint8], addresses: Lanes, size: int, writes: bool) -> tuple[int, int]:
+    """Return how many accesses found a byte unwritten, and the first that did."""
+    count, first = 0, 0
+    for position in range(len(addresses)):
+        start = np.uint64(addresses[position])
+        is_whole = np.uint8(1)
+        for byte in range(start, start + np.uint64(size)):
+            is_whole &= written[byte]
+        if not is_whole:
+            first = first if count else position
+            count += 1
+            if writes:
+                for byte in range(start, start + np.uint64(size)):
+                    written[byte] = 1
+    return count, first

@@ -1,0 +1,229 @@
+"""Who did what, and where in the source."""
+
+import linecache
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from explainer.base.tables import ShownAsTable, Table, counted
+from explainer.simulator.interpreter.events import (
+    Access,
+    Grid,
+    Index,
+    Lanes,
+    Listener,
+    Numbers,
+    Place,
+    Site,
+    Threads,
+)
+
+SHOWN_EVENTS = 12
+
+
+class Event(NamedTuple):
+    """A `read`, `write`, `atomic`, `barrier` or `warp` operation by one thread."""
+
+    kind: str
+    block: Index
+    thread: Index
+    line: int
+    array: str | None
+    index: Index | None  # type: ignore[assignment]
+    value: Any
+    space: str | None
+    function: str
+    file: str
+
+    @classmethod
+    def at(cls, grid: Grid, site: Site, thread: int) -> "Event":
+        """Return the event of a thread, by its number, at a site that touches no array."""
+        file, function, line = site.where
+        return cls(site.kind, *grid.who(thread), line, None, None, None, None, function, file)
+
+    @classmethod
+    def of(cls, grid: Grid, place: Place, thread: int, address: int, value: Any) -> "Event":
+        """Return the event of an access."""
+        name, _, index = place.memory.element(int(address))
+        shown = index[0] if len(index) == 1 else index
+        return cls.at(grid, place.site, thread)._replace(array=name, index=shown, value=value.item(), space=place.memory.space)
+
+    @property
+    def source(self) -> str:
+        """The line of code, or nothing where the source is not at hand."""
+        return linecache.getline(self.file, self.line).strip()
+
+    @property
+    def element(self) -> str:
+        """The element touched, as it would be written: `tile[2, 3]`."""
+        parts = self.index if isinstance(self.index, tuple) else (self.index,)
+        shown = ", ".join(":" if isinstance(part, slice) else str(part) for part in parts)
+        return f"{self.array}[{shown}]" if self.array and parts else self.array or ""
+
+    @property
+    def who(self) -> str:
+        """The thread, in words."""
+        return f"block {self.block} thread {self.thread}"
+
+    @property
+    def where(self) -> str:
+        """The line, in words."""
+        code = self.source.split("  #")[0]
+        return f"line {self.line} of {self.function}" + (f" (`{code}`)" if code else "")
+
+
+class Record(NamedTuple):
+    """One instruction's events, with a thread's number for each. A barrier has a site and no addresses."""
+
+    source: Any
+    threads: Lanes
+    addresses: Numbers
+    values: Numbers
+
+    def part(self, chosen: Any) -> "Record":
+        """Return a copy of some of the events."""
+        return Record(self.source, *(each[chosen].copy() if np.ndim(each) else each for each in self[1:]))
+
+    def event(self, grid: Grid, position: int) -> Event:
+        """Return one event."""
+        if self.addresses is None:
+            return Event.at(grid, self.source, self.threads[position])
+        value = self.values[position] if self.values.ndim else self.values
+        return Event.of(grid, self.source, self.threads[position], self.addresses[position], value)
+
+
+class Trace(ShownAsTable, Sequence[Event]):
+    """A launch's events in the order in which they ran. Past `limit`, those of its first blocks are kept."""
+
+    def __init__(self, limit: int, grid: Grid | None = None, records: Sequence[Record] = (), total: int = 0) -> None:
+        self.limit, self._grid, self._records = limit, grid or Grid((1,), (1,)), records
+        self.total = total
+        """The number of events, kept or not."""
+
+    @cached_property
+    def _starts(self) -> Lanes:
+        return np.cumsum([0, *(len(record.threads) for record in self._records)])
+
+    @cached_property
+    def _threads(self) -> Lanes:
+        return np.concatenate([np.empty(0, np.int64), *(record.threads for record in self._records)])
+
+    @cached_property
+    def _numbers(self) -> dict[tuple[Index, Index], int]:
+        return {self._grid.who(number): number for number in np.unique(self._threads).tolist()}
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the trace was cut. Findings and cost cover the whole launch either way."""
+        return self.total > self.limit
+
+    def of_thread(self, block: Index, thread: Index) -> list[Event]:
+        """Return one thread's events."""
+        positions = np.flatnonzero(self._threads == self._numbers.get((block, thread), -1))
+        return [self[position] for position in positions.tolist()]
+
+    def arrays(self) -> dict[str, tuple[tuple[int, ...], int]]:
+        """Return the shape and element size of each array that has an event."""
+        places = dict.fromkeys(record.source for record in self._records if record.addresses is not None)
+        return {
+            place.name: (place.shape, (place.site.dtype if place.memory.dtype.fields else place.memory.dtype).itemsize)
+            for place in places
+        }
+
+    def threads(self) -> list[tuple[Index, Index]]:
+        """Return every (block, thread) that has an event, sorted."""
+        return sorted(self._numbers)
+
+    def __len__(self) -> int:
+        return min(self.total, self.limit)
+
+    def __iter__(self) -> Iterator[Event]:
+        return (record.event(self._grid, position) for record in self._records for position in range(len(record.threads)))
+
+    @overload
+    def __getitem__(self, position: int) -> Event: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Event]: ...
+    def __getitem__(self, position: int | slice) -> Event | list[Event]:
+        if isinstance(position, slice):
+            return [self[each] for each in range(len(self))[position]]
+        position = range(len(self))[position]
+        record = int(self._starts.searchsorted(position, "right")) - 1
+        return self._records[record].event(self._grid, position - int(self._starts[record]))
+
+    def __eq__(self, other: object) -> bool:
+        # By repr, since a NaN is not equal to itself.
+        return isinstance(other, Trace) and list(map(repr, self)) == list(map(repr, other))
+
+    def _table(self) -> Table:
+        cut = f", cut at the first {self.limit:,}" if self.truncated else ""
+        rows = [
+            (e.block, e.thread, e.line, e.kind, e.element, "" if e.value is None else e.value)
+            for e in self[:SHOWN_EVENTS]
+        ]
+        header = "block", "thread", "line", "event", "element", "value"
+        more = ["…"] if len(self) > SHOWN_EVENTS else []
+        return Table(f"Trace of {counted(self.total, 'event')}{cut}", header, rows, more)
+
+
+class Tracer(Listener):
+    """Keeps a launch's events. Blocks run side by side, so room is made by dropping the later ones' events."""
+
+    def __init__(self, grid: Grid, limit: int) -> None:
+        self._grid, self._limit, self._room, self._total = grid, limit, limit, 0
+        self._records: list[Record] = []
+
+    def trace(self) -> Trace:
+        """Return what was kept."""
+        return Trace(self._limit, self._grid, self._records, self._total)
+
+    def start(self, threads: Threads) -> None:
+        self._batch, self._kept = threads, 0
+        self._pending: list[Record] = []  # They have lanes in place of thread numbers.
+        self._end_lane = len(threads.numbers) if self._room else 0
+
+    def access(self, access: Access) -> None:
+        self._add(*access)
+
+    def arrive(self, site: Site, lanes: Lanes) -> None:
+        self._add(site, lanes, None, None)
+
+    def finish(self) -> None:
+        self._trim()
+        numbers, _, ranks = self._batch
+        for record in self._pending:
+            if ranks is not None and len(record.threads) > 1:
+                record = record.part(ranks[record.threads].argsort())
+            self._records.append(Record(record.source, numbers[record.threads], record.addresses, record.values))
+        self._room -= self._kept
+
+    def _add(self, source: Any, lanes: Lanes, addresses: Numbers, values: Numbers) -> None:
+        self._total += len(lanes)
+        if not self._end_lane or lanes[0] >= self._end_lane:
+            return
+        record = Record(source, lanes, addresses, values)
+        if lanes[-1] >= self._end_lane:
+            record = record.part(slice(lanes.searchsorted(self._end_lane)))
+        self._pending.append(record)
+        self._kept += len(record.threads)
+        if self._kept > self._room * (1 if self._end_lane == self._grid.block_size else 2):
+            self._trim()
+
+    def _trim(self) -> None:
+        """Keep exactly what there is room for: whole blocks, and then the start of one more."""
+        if self._kept <= self._room:
+            return
+        size = self._grid.block_size
+        bounds = np.arange(0, self._end_lane + 1, size)
+        before = sum(record.threads.searchsorted(bounds) for record in self._pending)
+        whole = int(np.searchsorted(before, self._room, "right")) - 1
+        self._end_lane, left, kept = whole * size, self._room - int(np.take(before, whole)), []
+        for record in self._pending:
+            first, end = record.threads.searchsorted(bounds[whole : whole + 2]).tolist()
+            taken = min(end - first, left)
+            left -= taken
+            if first + taken:
+                kept.append(record if first + taken == len(record.threads) else record.part(slice(first + taken)))
+        self._pending, self._kept = kept, self._room

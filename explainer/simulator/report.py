@@ -1,0 +1,42 @@
+"""The report of a launch, and the options that shape it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from explainer.base.report import Report, unknown_name, whole_number
+from explainer.simulator.checks.cost import Cost
+from explainer.simulator.checks.findings import KINDS
+from explainer.simulator.checks.trace import Trace
+
+TRACE_LIMIT = 200_000
+STEP_LIMIT = 2_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Launch(Report):
+    """The report of one simulated launch, with everything that it did and what that would cost."""
+
+    kernel: str = ""
+    trace: Trace = field(default_factory=lambda: Trace(0), compare=False)
+    cost: Cost = field(default_factory=Cost, compare=False)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `simulate`, checked."""
+
+    ignore: tuple[str, ...]
+    seed: int | None
+    step_limit: int
+    trace_limit: int
+
+    @classmethod
+    def of(cls, ignore: str | Iterable[str], seed: int | None, step_limit: int, trace_limit: int) -> "Settings":
+        """Return the settings, or raise InputError for one that is wrong."""
+        kinds = (ignore,) if isinstance(ignore, str) else tuple(sorted(ignore))
+        for kind in kinds:
+            if kind not in KINDS:
+                raise unknown_name("kind of finding", kind, KINDS)
+        seed = None if seed is None else whole_number("seed", seed, low=0)
+        limits = whole_number("step_limit", step_limit, low=0), whole_number("trace_limit", trace_limit, low=0)
+        return cls(kinds, seed, *limits)
