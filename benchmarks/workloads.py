@@ -75,7 +75,9 @@ WORKLOADS = {
     "The tiled product": product,
     "The join on Kronecker 9": join(datasets.kronecker(9)),
     "The join on the lesson graph": join(datasets.lesson_graph(), 8, 4),
-    "One thread, 20,000 turns": lambda: ex.simulate(serial_sum, 1, 1, np.ones(20_000), np.zeros(1)).raise_if_failed(),
+    "One thread, 20,000 turns": lambda: ex.simulate(
+        serial_sum, 1, 1, np.ones(20_000), np.zeros(1)
+    ).raise_if_failed(),
     "An endless count, 1 thread": endless(endless_count, 1, 1),
     "An endless count, 64 blocks of 32": endless(endless_count, 64, 32),
     "An endless search, 1 thread": endless(endless_search, 1, 1),

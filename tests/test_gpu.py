@@ -1,4 +1,4 @@
-"""The kernels, case for case, on the simulator and on a device. With `-m gpu` this needs no greenlet."""
+"""The kernels, case for case, on the simulator and on a device."""
 
 import numpy as np
 import pytest
@@ -98,7 +98,7 @@ def test_a_plan_beyond_the_simulator_is_refused_at_once():
 def test_the_kernels_pass_on_numbas_simulator_without_our_simulators_packages():
     code = """
 import sys
-sys.modules.update(dict.fromkeys(["greenlet", "bytecode", "tree_sitter", "ipywidgets", "nbval"]))
+sys.modules.update(dict.fromkeys(["tree_sitter", "ipywidgets", "nbval"]))
 from cases import *
 for name in REFERENCE:
     assert check_reference(name, threads_per_block=4).backend == "numba-simulator"

@@ -16,9 +16,11 @@ KERNELS = ("plain", "tuned")
 # Below this the CPU is done in about the second that starting CUDA and compiling the kernels takes. It is an
 # estimate: benchmarks/gpu.py measures the crossing point on a card.
 GPU_MIN_ROWS = 16_000_000
-# In the steps that `simulated_steps` counts: a few seconds, and a few minutes.
-LESSON_STEPS = 600_000
-MAX_SIMULATED_STEPS = 30_000_000
+# In the steps that `simulated_steps` counts: a few seconds, and the most that is worth the time and the memory.
+LESSON_STEPS = {"simulator": 200_000_000, "numba-simulator": 600_000}
+MAX_SIMULATED_STEPS = {"simulator": 2_000_000_000, "numba-simulator": 30_000_000}
+# Our simulator does a step for many threads at once, and takes as long over it for one as for so many.
+THREADS_PER_STEP = 1000
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def choose_for_plan(plan: WorkPlan, options: Options) -> Choice:
     choice = _choose(options)
     if options.backend != "auto" or choice.backend == "cuda":
         return choice
-    if simulated_steps(plan, options.threads_per_block) > LESSON_STEPS:
+    if simulated_steps(plan, options.threads_per_block, choice.backend) > LESSON_STEPS[choice.backend]:
         return Choice("cpu", f"{choice.reason}, and the plan is too large to simulate in a few seconds")
     return choice
 
@@ -93,21 +95,23 @@ def choose_for_answer(backend: str, row_count: int) -> Choice:
     return Choice("cpu", choice.reason) if backend == "auto" and choice.backend != "cuda" else choice
 
 
-def refuse_a_long_simulation(plan: WorkPlan, threads: int) -> None:
+def refuse_a_long_simulation(plan: WorkPlan, threads: int, backend: str) -> None:
     """Raise InputError for a plan that a simulator would take more than a few minutes over."""
-    if simulated_steps(plan, threads) > MAX_SIMULATED_STEPS:
+    if simulated_steps(plan, threads, backend) > MAX_SIMULATED_STEPS[backend]:
         raise InputError(
             f"this plan is too large to simulate: {plan.row_count:,} rows and {plan.total_work:,} items in "
             f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input"
         )
 
 
-def simulated_steps(plan: WorkPlan, threads: int) -> float:
+def simulated_steps(plan: WorkPlan, threads: int, backend: str) -> float:
     """Estimate the memory accesses and barriers of the plain kernels: what a simulator's time follows."""
     search = log2(max(plan.row_count, len(plan.yz), len(plan.xz)) + 2)
-    rounds = plan.block_count * -(-min(plan.block_work_unit, plan.total_work) // threads)
+    rounds = -(-min(plan.block_work_unit, plan.total_work) // threads)
     scan = 4 * log2(threads) + 8
-    return (4 * search + scan) * plan.row_count + 2 * search * plan.total_work + scan * rounds * threads
+    searches = search * (4 * plan.row_count + 2 * plan.total_work)
+    scans = scan * (plan.row_count + plan.block_count * rounds * threads)
+    return searches + scans + (backend == "simulator") * THREADS_PER_STEP * rounds * (2 * search + scan)
 
 
 def _check_plan(plan: object) -> None:

@@ -24,7 +24,7 @@ def open_machine(backend: str, options: Options) -> Machine:
 def plan_machine(choice: Choice, plan: WorkPlan, options: Options) -> Machine:
     """Return the machine to run a plan on, unless it is a simulator and the plan is beyond it."""
     if choice.backend != "cuda":
-        refuse_a_long_simulation(plan, options.threads_per_block)
+        refuse_a_long_simulation(plan, options.threads_per_block, choice.backend)
     return open_machine(choice.backend, options)
 
 

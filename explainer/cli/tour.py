@@ -12,7 +12,7 @@ from explainer.base.tables import Table, counted
 from explainer.cli.console import announcing_compilation, command, note, show
 
 DEMO_UNIT = 8
-PACKAGES = ("numpy", "numba", "numba-cuda", "greenlet", "matplotlib", "ipywidgets", "jupyterlab", "pandas")
+PACKAGES = ("numpy", "numba", "numba-cuda", "matplotlib", "ipywidgets", "jupyterlab", "pandas")
 
 
 def add_commands(commands: Any) -> None:
@@ -102,15 +102,10 @@ def _backends() -> dict[str, dict[str, Any]]:
         clang = True, find_clang().program
     except ex.BackendError:
         clang = False, "needed only to read C headers"
-    missing = [name for name in ("greenlet", "bytecode") if _version(name) == "not installed"]
     is_set = uses_numba_simulator()
     found = {
         "cpu": (True, counted(numba.get_num_threads(), "thread"), ""),
-        "simulator": (
-            not missing,
-            "runs the kernels in Python, with checks",
-            f"pip install {' '.join(missing)}",
-        ),
+        "simulator": (True, "interprets the kernels as numba types them, with checks", ""),
         "cuda": (*find_gpu(), HOW_TO_GET_CUDA),
         "numba-simulator": (is_set, "numba's own, without checks", "set NUMBA_ENABLE_CUDASIM=1"),
         "clang": (*clang, HOW_TO_GET_CLANG),

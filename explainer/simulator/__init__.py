@@ -14,7 +14,18 @@ from explainer.simulator.checks.findings import Hazard
 from explainer.simulator.checks.trace import Event, Trace
 from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Launch, Settings
 
-__all__ = ["TRACE_LIMIT", "ArrayCost", "Buffer", "Cost", "Event", "Hazard", "Launch", "Trace", "device_array", "simulate"]
+__all__ = [
+    "TRACE_LIMIT",
+    "ArrayCost",
+    "Buffer",
+    "Cost",
+    "Event",
+    "Hazard",
+    "Launch",
+    "Trace",
+    "device_array",
+    "simulate",
+]
 
 
 def simulate(

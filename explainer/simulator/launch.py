@@ -84,14 +84,18 @@ def refused(name: str, shape: Shape | None, refusal: Refused) -> Launch:
     return _not_run(name, shape, hazard)
 
 
-def run(name: str, program: Program, shape: Shape, bound: tuple[Mapping[str, Any], list[Any]], settings: Settings) -> Outcome:
+def run(
+    name: str, program: Program, shape: Shape, bound: tuple[Mapping[str, Any], list[Any]], settings: Settings
+) -> Outcome:
     """Return the outcome of running a program on what `arguments.bind` gave."""
     grid = grid_of(shape)
     if fault := _fault_of_shape(grid) or _fault_of_resources(program, grid, shape.shared_bytes):
         return Outcome(_not_run(name, shape, Hazard("invalid-launch", fault)))
     threads = prod(grid.blocks) * grid.block_size
     if threads > MAX_SIMULATED_THREADS or prod(grid.blocks) << grid.shift > 2**31:
-        raise InputError(f"{threads:,} threads are too many to simulate; the limit is {MAX_SIMULATED_THREADS:,}")
+        raise InputError(
+            f"{threads:,} threads are too many to simulate; the limit is {MAX_SIMULATED_THREADS:,}"
+        )
     memories = execute.lay_out(program, bound[0], shape.shared_bytes)
     saved = _saved(memories) if _may_replay(program, memories, threads, settings) else None
     attempt = first = _Attempt(program, grid, memories, bound[1], settings)
@@ -106,12 +110,26 @@ def run(name: str, program: Program, shape: Shape, bound: tuple[Mapping[str, Any
         print(f"({attempt.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
     not_checked = [*(f"{kind} (ignored)" for kind in settings.ignore), *attempt.findings.not_checked]
     if program.steering and threads > 1:
-        not_checked.append(f"other orders of the atomic on line {program.steering.where.line}, whose result steers threads, so they may differ")
+        not_checked.append(
+            f"other orders of the atomic on line {program.steering.where.line}, whose result steers threads, so they may differ"
+        )
     if attempt.was_stopped or attempt.run.raised:
-        not_checked.append("the rest of the launch, which was stopped" if attempt.was_stopped else "the rest of the threads that raised")
+        not_checked.append(
+            "the rest of the launch, which was stopped"
+            if attempt.was_stopped
+            else "the rest of the threads that raised"
+        )
     checked = tuple(kind for kind in KINDS if kind not in settings.ignore)
     findings = attempt.findings.hazards(settings.ignore)
-    report = Launch(_title(name, shape), findings, checked, tuple(not_checked), name, attempt.tracer.trace(), first.meter.cost())
+    report = Launch(
+        _title(name, shape),
+        findings,
+        checked,
+        tuple(not_checked),
+        name,
+        attempt.tracer.trace(),
+        first.meter.cost(),
+    )
     return Outcome(report, attempt.run.raised)
 
 
@@ -123,13 +141,29 @@ def grid_of(shape: Shape) -> Grid:
 class _Attempt:
     """One run of the whole grid under every check."""
 
-    def __init__(self, program: Program, grid: Grid, memories: list[Memory], scalars: list[Any], settings: Settings, cohorts: int = 0) -> None:
+    def __init__(
+        self,
+        program: Program,
+        grid: Grid,
+        memories: list[Memory],
+        scalars: list[Any],
+        settings: Settings,
+        cohorts: int = 0,
+    ) -> None:
         self.findings = findings = Findings(grid)
         self.meter, self.tracer = Meter(memories), Tracer(grid, settings.trace_limit)
         random = None if settings.seed is None else np.random.default_rng(settings.seed)
         self.run = Run(grid, memories, scalars, (), settings.step_limit, random)
         races = Races(findings, self.run.places, program.features)
-        self.run.listeners = findings, Bounds(findings), Initialisation(findings), races, Barriers(findings), self.meter, self.tracer
+        self.run.listeners = (
+            findings,
+            Bounds(findings),
+            Initialisation(findings),
+            races,
+            Barriers(findings),
+            self.meter,
+            self.tracer,
+        )
         self.was_stopped = False
         try:
             execute.execute(program, self.run, cohorts)
@@ -149,12 +183,18 @@ def _cohorts(first: _Attempt, threads: int, settings: Settings) -> int:
     if first.was_stopped or not first.findings.has("race"):
         return 0
     affordable = REPLAY_STEPS // first.run.steps
-    return threads if affordable >= threads else 0 if settings.seed is None else max(FEWEST_COHORTS, affordable)
+    return (
+        threads if affordable >= threads else 0 if settings.seed is None else max(FEWEST_COHORTS, affordable)
+    )
 
 
 def _saved(memories: list[Memory]) -> list[tuple[Any, Any]]:
-    changing = {memory.allocation for memory in memories if memory.space == "global" and memory.allocation.may_change}
-    return [(array, array.copy()) for each in changing for array in (each.data, each.written) if array is not None]
+    changing = {
+        memory.allocation for memory in memories if memory.space == "global" and memory.allocation.may_change
+    }
+    return [
+        (array, array.copy()) for each in changing for array in (each.data, each.written) if array is not None
+    ]
 
 
 @lru_cache(maxsize=256)
@@ -163,7 +203,9 @@ def _translated(function: Any, kinds: tuple[Any, ...], _fingerprint: Hashable) -
 
 
 def _title(name: str, shape: Shape | None) -> str:
-    return f"{name}[{shape.blocks}, {shape.threads}] on the simulator" if shape else f"{name} on the simulator"
+    return (
+        f"{name}[{shape.blocks}, {shape.threads}] on the simulator" if shape else f"{name} on the simulator"
+    )
 
 
 def _not_run(name: str, shape: Shape | None, hazard: Hazard) -> Launch:

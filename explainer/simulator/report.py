@@ -31,12 +31,17 @@ class Settings:
     trace_limit: int
 
     @classmethod
-    def of(cls, ignore: str | Iterable[str], seed: int | None, step_limit: int, trace_limit: int) -> "Settings":
+    def of(
+        cls, ignore: str | Iterable[str], seed: int | None, step_limit: int, trace_limit: int
+    ) -> "Settings":
         """Return the settings, or raise InputError for one that is wrong."""
         kinds = (ignore,) if isinstance(ignore, str) else tuple(sorted(ignore))
         for kind in kinds:
             if kind not in KINDS:
                 raise unknown_name("kind of finding", kind, KINDS)
         seed = None if seed is None else whole_number("seed", seed, low=0)
-        limits = whole_number("step_limit", step_limit, low=0), whole_number("trace_limit", trace_limit, low=0)
+        limits = (
+            whole_number("step_limit", step_limit, low=0),
+            whole_number("trace_limit", trace_limit, low=0),
+        )
         return cls(kinds, seed, *limits)

@@ -9,7 +9,7 @@ import random
 import numba
 import numpy as np
 
-INTEGERS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float32", "float64"]
 TYPES = [*INTEGERS, *FLOATS, "bool_"]
 THREADS, RESULTS = 64, 12
@@ -41,13 +41,13 @@ class Writer:
         one, other = self.integer(depth - 1), self.integer(pick(range(depth)))
         return pick(
             [
-                *(f"({one} {operator} {other})" for operator in "+ - * & | ^".split()),
+                *(f"({one} {operator} {other})" for operator in ["+", "-", "*", "&", "|", "^"]),
                 f"({one} {pick(['//', '%'])} {pick(['3', '-7', 'uint8(5)', 'int32(9)', 'uint64(11)'])})",
                 f"({one} {pick(['<<', '>>'])} (v_{pick(INTEGERS)} & 7))",
                 f"({pick('-~+')}{pick(INTEGERS)}({one}))",
                 f"{pick(INTEGERS)}({one})",
                 f"abs(int32({one}))",
-                f"int32(min(max({self.number(depth - 1)}, -1e6), 1e6))",
+                f"int32(min(max({self.number(depth - 1)} * 1, -1e6), 1e6))",
                 f"int64({self.test(depth - 1)})",
             ]
         )
@@ -61,7 +61,7 @@ class Writer:
             [
                 *(f"({one} {operator} {other})" for operator in "+-*"),
                 f"({one} / {pick(['3', 'float32(7)', '0.3', 'uint8(9)'])})",
-                f"{pick(['min', 'max'])}({one}, {other})",
+                f"{pick(['min', 'max'])}({one} * 1, {other} * 1)",
                 f"({one} if {self.test(0)} else {other})",
                 f"{pick(FLOATS)}({one})",
                 f"math.sqrt(abs({pick(FLOATS)}({one})))",
@@ -70,8 +70,10 @@ class Writer:
         )
 
     def test(self, depth):
-        comparison = f"{self.number(depth)} {self.pick('< <= == != > >='.split())} {self.number(depth)}"
-        return self.pick([f"({comparison})", f"(not {comparison})", f"({comparison} {self.pick(['and', 'or'])} v_bool_)"])
+        comparison = f"{self.number(depth)} {self.pick(['<', '<=', '==', '!=', '>', '>='])} {self.number(depth)}"
+        return self.pick(
+            [f"({comparison})", f"(not {comparison})", f"({comparison} {self.pick(['and', 'or'])} v_bool_)"]
+        )
 
     def block(self, depth, in_a_loop=False):
         pick, lines = self.pick, []
@@ -102,8 +104,13 @@ def program(seed, has_control_flow):
         lines += writer.block(3) + [f"floats[thread, {n}] = x{n}" for n in range(3)]
     else:
         for n in range(RESULTS):
-            lines += [f"floats[thread, {n}] = {writer.number(3)}", f"words[thread, {n}] = {writer.integer(3)}"]
-    source = f"def body(thread, floats, words, {', '.join(f'c_{name}' for name in TYPES)}):\n " + "\n ".join(lines)
+            lines += [
+                f"floats[thread, {n}] = {writer.number(3)}",
+                f"words[thread, {n}] = {writer.integer(3)}",
+            ]
+    source = f"def body(thread, floats, words, {', '.join(f'c_{name}' for name in TYPES)}):\n " + "\n ".join(
+        lines
+    )
     names = {"math": math, **{name: getattr(numba, name) for name in TYPES}}
     exec(source, names)
     return names["body"], source

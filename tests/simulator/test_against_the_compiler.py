@@ -52,7 +52,13 @@ def named(types):
     """Return the types that each of the user's variables takes. SSA numbers their versions in no fixed way."""
     plain = (numba.types.Number, numba.types.Boolean, numba.types.Array, numba.types.BaseTuple)
     pairs = ((name.split(".")[0], numba.types.unliteral(kind)) for name, kind in types.items())
-    return {(name, str(kind)) for name, kind in pairs if isinstance(kind, plain) and name.isidentifier() and not name.startswith(("bool", "arg"))}
+    return {
+        (name, str(kind))
+        for name, kind in pairs
+        if isinstance(kind, plain)
+        and name.isidentifier()
+        and not name.startswith(("bool", "arg", "closure__"))
+    }
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -79,4 +85,4 @@ def test_what_the_simulator_lacks_does_compile(statement):
 def test_what_is_refused_does_not_compile(kernel, given):
     with pytest.raises(Exception) as raised:  # Typing, lowering and the linker each have their own.
         compile_for_a_gpu(kernel, given)
-    assert "numba" in str(raised.traceback[-1].path)
+    assert any("numba" in str(entry.path) for entry in raised.traceback)

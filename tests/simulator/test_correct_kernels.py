@@ -203,7 +203,14 @@ def test_numbers_behave_as_numba_compiles_them():
 def test_floats_overflow_and_divide_by_zero_as_on_a_gpu():
     def kernel(out):
         zero = cuda.grid(1)
-        out[:] = 1 / (1 + math.exp(1000)), 1.0 / zero, (zero - 2.0) ** 0.5, math.log(zero), math.acos(2), 2.0**3
+        out[:] = (
+            1 / (1 + math.exp(1000)),
+            1.0 / zero,
+            (zero - 2.0) ** 0.5,
+            math.log(zero),
+            math.acos(2),
+            2.0**3,
+        )
 
     out = np.zeros(6)
     run(kernel, 1, 1, out)

@@ -64,3 +64,27 @@ def test_idle_lanes_lower_the_utilisation():
 
     assert ex.simulate(uneven, 1, 32, np.zeros((32, 32))).cost["values"].lane_utilisation == 33 / 64
     assert launch(threads=8).cost.lane_utilisation == 0.25
+
+
+def test_the_cost_has_the_busiest_threads_work_and_the_barriers():
+    def kernel(values, out):
+        for index in range(cuda.threadIdx.x + 1):
+            out[cuda.grid(1)] += values[index]
+        for _ in range(cuda.blockIdx.x + 2):
+            cuda.syncthreads()
+
+    cost = ex.simulate(kernel, 2, 5, np.ones(5), np.zeros(10)).cost
+    assert (cost.max_thread_loads, cost.max_thread_stores, cost.barriers) == (10, 5, 3)
+
+
+@pytest.mark.parametrize("limit", [1, 7, 40, 41, 100, 199])
+def test_a_cut_trace_keeps_the_first_blocks_whole(limit):
+    def kernel(values):
+        for step in range(10):
+            values[step, cuda.grid(1)] = step
+
+    whole, cut = (
+        ex.simulate(kernel, 5, 4, np.zeros((10, 20)), trace_limit=each).trace for each in (200, limit)
+    )
+    in_order = sorted(whole, key=lambda event: event.block)
+    assert sorted(cut, key=lambda event: event.block) == in_order[:limit]

@@ -20,8 +20,14 @@ class Barriers(Listener):
             if waiting.mask is not None:
                 whom = f"the lanes in mask {waiting.mask:#010x}"
             if elsewhere:
-                return event, f"the first waits for {whom}, and the second is waiting elsewhere", findings.at(elsewhere.site, absent)
+                return (
+                    event,
+                    f"the first waits for {whom}, and the second is waiting elsewhere",
+                    findings.at(elsewhere.site, absent),
+                )
             who = f"thread {missing.thread}" if missing.block == event.block else missing.who
             return event, f"it waits for {whom}, but {who} has returned", None
 
-        findings.add("divergent-barrier", None, [each.site for each in (waiting, elsewhere) if each], count, describe)
+        findings.add(
+            "divergent-barrier", None, [each.site for each in (waiting, elsewhere) if each], count, describe
+        )

@@ -93,5 +93,3 @@ class Cost(ShownAsTable, Mapping[str, ArrayCost]):
             f"{self.global_loads:,} global loads, {self.global_stores:,} stores, {self.sectors:,} sectors"
         )
         return Table(f"Cost (a model): {totals}", header, rows)
-
-

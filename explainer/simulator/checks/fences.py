@@ -61,13 +61,27 @@ class Fences:
         self._parcels: Any = np.full(count, {}, object)
         # A spinning lane hears from one channel again and again, so its latest is kept apart, in arrays.
         self._latest, self._latest_turn = np.full(count, -1), np.zeros(count, np.int64)
-        self._has_parcel, self._left_at, self._has_news = np.zeros(count, bool), np.full(count, -1), np.zeros(count, bool)
+        self._has_parcel, self._left_at, self._has_news = (
+            np.zeros(count, bool),
+            np.full(count, -1),
+            np.zeros(count, bool),
+        )
 
     def fence(self, lanes: Lanes, clocks: Any, now: int) -> None:
         """Pack the lanes' parcels."""
-        for lane, thread, (barrier, *met) in zip(lanes.tolist(), self._threads.numbers[lanes].tolist(), clocks[lanes].tolist(), strict=True):
-            warp = {("thread", thread // WARP * WARP + other): time for other, time in enumerate(met) if time > barrier}
-            self._parcels[lane] = self._knows(lane) | warp | {("thread", thread): now, ("block", thread >> self._shift): barrier}
+        for lane, thread, (barrier, *met) in zip(
+            lanes.tolist(), self._threads.numbers[lanes].tolist(), clocks[lanes].tolist(), strict=True
+        ):
+            warp = {
+                ("thread", thread // WARP * WARP + other): time
+                for other, time in enumerate(met)
+                if time > barrier
+            }
+            self._parcels[lane] = (
+                self._knows(lane)
+                | warp
+                | {("thread", thread): now, ("block", thread >> self._shift): barrier}
+            )
         self._has_parcel[lanes], self._left_at[lanes], self._has_news[lanes] = True, -1, True
 
     def atomic(self, access: Access) -> None:
@@ -79,12 +93,17 @@ class Fences:
         owners = (self._threads.numbers[lanes] >> self._shift) * is_per_block
         cells, which = np.unique(owners << 40 | access.addresses, return_inverse=True)
         is_used = np.bincount(which, self._has_parcel[lanes]) > 0
-        found = [self._channel((memory.allocation, cell), create) for cell, create in zip(cells.tolist(), is_used.tolist(), strict=True)]
+        found = [
+            self._channel((memory.allocation, cell), create)
+            for cell, create in zip(cells.tolist(), is_used.tolist(), strict=True)
+        ]
         channels = np.array(found)[which]
         leaving = np.flatnonzero(self._has_parcel[lanes] & (self._left_at[lanes] != channels))
         for position in leaving[turns[leaving].argsort()].tolist():
             lane = lanes[position]
-            self._channels[channels[position]].leave(self._parcels[lane], int(self._threads.numbers[lane]), int(turns[position]))
+            self._channels[channels[position]].leave(
+                self._parcels[lane], int(self._threads.numbers[lane]), int(turns[position])
+            )
             self._left_at[lane] = channels[position]
         lanes, turns, channels = (each[channels >= 0] for each in (lanes, turns, channels))
         for lane in lanes[(self._latest[lanes] >= 0) & (self._latest[lanes] != channels)].tolist():
@@ -96,13 +115,21 @@ class Fences:
         """Pool what the lanes of each group have heard and packed."""
         order = groups.argsort(kind="stable")
         wanted = np.unique(groups[self._has_news[lanes]])
-        for first, end in zip(*(groups[order].searchsorted(wanted, side) for side in ("left", "right")), strict=True):  # type: ignore[call-overload]
+        for first, end in zip(
+            *(groups[order].searchsorted(wanted, side) for side in ("left", "right")), strict=True
+        ):  # type: ignore[call-overload]
             members = lanes[order[first:end]]
             heard = _merged(self._knows(lane) for lane in members[self.has_heard[members]].tolist())
             parcel = _merged(self._parcels[members[self._has_parcel[members]]])
             self._heard[members], self._latest[members], self.has_heard[members] = heard, -1, bool(heard)
-            self._parcels[members], self._left_at[members], self._has_parcel[members] = parcel, -1, bool(parcel)
-            self._has_news[members] = len(members) <= WARP  # What a warp has pooled is still news to its block.
+            self._parcels[members], self._left_at[members], self._has_parcel[members] = (
+                parcel,
+                -1,
+                bool(parcel),
+            )
+            self._has_news[members] = (
+                len(members) <= WARP
+            )  # What a warp has pooled is still news to its block.
 
     def orders(self, thread: int, time: int, lane: int, atomic_at: tuple[Any, int] | None) -> bool:
         """Return whether a thread's access at a time is ordered before what a lane does now."""
@@ -110,7 +137,9 @@ class Fences:
         own = None
         if atomic_at:
             allocation, address = atomic_at
-            numbers = (self._numbers.get((allocation, owner << 40 | address)) for owner in (0, thread >> self._shift))
+            numbers = (
+                self._numbers.get((allocation, owner << 40 | address)) for owner in (0, thread >> self._shift)
+            )
             own = next((self._channels[number] for number in numbers if number is not None), None)
         waiting, visited = list(self._knows(lane).items()), dict[Channel, int]()
         while waiting:
@@ -118,14 +147,18 @@ class Fences:
             if turn <= visited.get(channel, 0):
                 continue
             visited[channel] = turn
-            if any(time < channel.before(key, turn) for key in keys) or (channel is own and channel.before(("atomics", thread), turn)):
+            if any(time < channel.before(key, turn) for key in keys) or (
+                channel is own and channel.before(("atomics", thread), turn)
+            ):
                 return True
             waiting += [(source, channel.before(source, turn)) for source in channel.sources]
         return False
 
     def _knows(self, lane: int) -> Clock:
         latest = self._latest[lane]
-        return self._heard[lane] | ({self._channels[latest]: int(self._latest_turn[lane])} if latest >= 0 else {})  # type: ignore[no-any-return]
+        return self._heard[lane] | (
+            {self._channels[latest]: int(self._latest_turn[lane])} if latest >= 0 else {}
+        )  # type: ignore[no-any-return]
 
     def _channel(self, cell: Any, create: bool) -> int:
         if create and cell not in self._numbers:

@@ -62,7 +62,12 @@ class Findings(Listener):
         return Event.at(self.grid, site, self.numbers[lane])
 
     def add(
-        self, kind: str, array: str | None, sites: list[Site], count: int, first: Callable[[], tuple[Event, str, Event | None]]
+        self,
+        kind: str,
+        array: str | None,
+        sites: list[Site],
+        count: int,
+        first: Callable[[], tuple[Event, str, Event | None]],
     ) -> None:
         """Count occurrences. `first` gives the first one's event, the end of its sentence, and any other event."""
         key = kind, array, frozenset((site.where.file, site.where.line) for site in sites)

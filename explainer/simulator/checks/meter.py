@@ -18,7 +18,11 @@ class Meter(Listener):
     """Counts a launch's cost."""
 
     def __init__(self, memories: list[Memory]) -> None:
-        self._arrays = {m.name: ArrayCost(m.space) for m in memories if m.space in ("global", "shared") and not m.dtype.fields}
+        self._arrays = {
+            m.name: ArrayCost(m.space)
+            for m in memories
+            if m.space in ("global", "shared") and not m.dtype.fields
+        }
         self._places: dict[Place, tuple[Lanes, int, int, int, int]] = {}
         self._most = np.zeros(5, np.int64)
         self._banks = np.zeros((BANKS, MOST_WORDS + 1), np.int64)
@@ -48,13 +52,23 @@ class Meter(Listener):
                 return
             shift = (SECTOR_BYTES if memory.space == "global" else BANK_BYTES).bit_length() - 1
             # A device allocation starts on a sector, wherever the host's copy happens to lie.
-            base = memory.start + sum((n - 1) * stride for n, stride in zip(memory.shape, memory.strides, strict=True) if stride < 0)
-            known = self._places[place] = np.zeros(4, np.int64), KINDS.index(site.kind), base, site.dtype.itemsize, shift
+            base = memory.start + sum(
+                (n - 1) * stride for n, stride in zip(memory.shape, memory.strides, strict=True) if stride < 0
+            )
+            known = self._places[place] = (
+                np.zeros(4, np.int64),
+                KINDS.index(site.kind),
+                base,
+                site.dtype.itemsize,
+                shift,
+            )
         _charge(lanes, addresses, self._numbers, self._by_lane, self._banks, *known)
 
     def arrive(self, site: Site, lanes: Lanes) -> None:
         if site.kind == "barrier":
-            self._by_lane[KINDS.index("barrier")][slice(None) if len(lanes) == len(self._numbers) else lanes] += 1
+            self._by_lane[KINDS.index("barrier")][
+                slice(None) if len(lanes) == len(self._numbers) else lanes
+            ] += 1
 
     def finish(self) -> None:
         self._most = np.maximum(self._most, [*self._by_lane.max(axis=1), self._by_lane[:3].sum(axis=0).max()])

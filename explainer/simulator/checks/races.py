@@ -86,7 +86,11 @@ class Races(Listener):
         if known is None:
             known = self._shadows[allocation] = Shadow(len(allocation.data) // allocation.cell + 1)
             self._shared |= {allocation} if memory.space == "shared" else set()
-        kind, cells, cell_shift = KINDS[site.kind], site.dtype.itemsize // allocation.cell, allocation.cell.bit_length() - 1
+        kind, cells, cell_shift = (
+            KINDS[site.kind],
+            site.dtype.itemsize // allocation.cell,
+            allocation.cell.bit_length() - 1,
+        )
         known.make_room(len(lanes) * cells)
         excused = self._excused(known, access, cell_shift, cells) if self._fences else NOBODY
         count, is_unsure = shadow.record(
@@ -97,7 +101,9 @@ class Races(Listener):
         if count:
             self._report(access, self._clashes[:count])
         if is_unsure:
-            self._findings.not_checked[f"races on {place.name} among more than {CROWD} threads that fences order"] = None
+            self._findings.not_checked[
+                f"races on {place.name} among more than {CROWD} threads that fences order"
+            ] = None
         if self._fences and kind == shadow.ATOMIC:
             self._now += 1
             for fences in self._fences:
@@ -115,7 +121,11 @@ class Races(Listener):
                 for (_, column), row in np.ndenumerate(known.heads[first : first + cells, lists]):
                     while row:
                         witness = known.witnesses[row].tolist()
-                        own_cell = (access.place.memory.allocation, address) if lists[column] == shadow.ATOMIC else None
+                        own_cell = (
+                            (access.place.memory.allocation, address)
+                            if lists[column] == shadow.ATOMIC
+                            else None
+                        )
                         if fences.orders(witness[THREAD], witness[TIME], lane, own_cell):
                             pairs.append(position << 32 | int(row))
                         row = witness[NEXT]
@@ -133,10 +143,18 @@ class Races(Listener):
     def _describe(self, access: Access, clash: Lanes) -> tuple[Event, str, Event]:
         grid, position, witness = self._findings.grid, clash[POSITION], clash[WITNESS:]
         value = np.broadcast_to(access.values, len(access.lanes))[position]
-        event = Event.of(grid, access.place, self._threads.numbers[access.lanes[position]], access.addresses[position], value)
+        event = Event.of(
+            grid,
+            access.place,
+            self._threads.numbers[access.lanes[position]],
+            access.addresses[position],
+            value,
+        )
         place = self._places[witness[PLACE]]
         stored: Any = witness[shadow.VALUE_LOW :].astype(np.int32)
-        other = Event.of(grid, place, witness[THREAD], clash[ADDRESS], np.resize(stored, 4).view(place.site.dtype)[0])
+        other = Event.of(
+            grid, place, witness[THREAD], clash[ADDRESS], np.resize(stored, 4).view(place.site.dtype)[0]
+        )
         other = other._replace(value=None) if place.site.dtype.itemsize > 8 else other
         detail = "no barrier stands between the two"
         if other.block != event.block:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from explainer.base.memory import allocate
 from explainer.base.threads import compiled, inlined
 from explainer.simulator.interpreter.events import Lanes
 
@@ -38,7 +39,9 @@ class Shadow:
             used = int(self.witnesses[0, TIME])
             self._promised = used + count
             if 3 * self._promised >= 2 * len(self.witnesses):
-                grown = np.zeros((2 * self._promised + 1, 6), np.int32)
+                grown = allocate(
+                    (2 * self._promised + 1, 6), np.int32, "checking races", "Simulate smaller arrays."
+                )
                 grown[: used + 1] = self.witnesses[: used + 1]
                 self.witnesses = grown
 
@@ -50,7 +53,9 @@ def _distance(one: int, other: int, shift: int, near: int) -> int:
 
 
 @inlined
-def _is_ordered(other: int, time: int, thread: int, lane: int, clocks: Any, shift: int, grid_time: int) -> bool:
+def _is_ordered(
+    other: int, time: int, thread: int, lane: int, clocks: Any, shift: int, grid_time: int
+) -> bool:
     """`clocks[lane]` has the time of the lane's last barrier, and then of its last syncwarp with each lane."""
     if other == thread or time < grid_time:
         return True
@@ -78,29 +83,50 @@ def record(
         thread, value = numbers[lane], bits[position if len(bits) > 1 else 0]
         low, high = np.int32(value), np.int32(value >> np.uint64(32))
         agreed = False
-        for cell in range(np.uint64(addresses[position] >> cell_shift), np.uint64((addresses[position] >> cell_shift) + cells)):
+        for cell in range(
+            np.uint64(addresses[position] >> cell_shift),
+            np.uint64((addresses[position] >> cell_shift) + cells),
+        ):
             first, spread, length, has_other_value = -1, 0, 0, False
             for listed in range(3):
                 previous, row, is_new_clash = np.uint32(0), np.uint32(heads[cell, listed]), True
                 while row:
-                    other, time, following = witnesses[row, THREAD], witnesses[row, TIME], np.uint32(witnesses[row, NEXT])
-                    is_ordered, is_excused = _is_ordered(other, time, thread, lane, clocks, shift, grid_time), False
+                    other, time, following = (
+                        witnesses[row, THREAD],
+                        witnesses[row, TIME],
+                        np.uint32(witnesses[row, NEXT]),
+                    )
+                    is_ordered, is_excused = (
+                        _is_ordered(other, time, thread, lane, clocks, shift, grid_time),
+                        False,
+                    )
                     if not is_ordered and len(excused) and time < now:
                         key = position << 32 | np.int64(row)
-                        is_ordered = is_excused = excused[min(np.searchsorted(excused, key), len(excused) - 1)] == key
+                        is_ordered = is_excused = (
+                            excused[min(np.searchsorted(excused, key), len(excused) - 1)] == key
+                        )
                         is_unsure |= is_excused and heads[cell, 3] != 0
                     is_same = witnesses[row, VALUE_LOW] == low and witnesses[row, VALUE_HIGH] == high
                     if not is_ordered and (listed != kind or kind == WRITE):
                         is_benign = listed == kind and is_same
                         if (not agreed if is_benign else is_new_clash) and count < len(clashes):
-                            clashes[count, POSITION], clashes[count, ADDRESS] = position, cell << np.uint64(cell_shift)
+                            clashes[count, POSITION], clashes[count, ADDRESS] = (
+                                position,
+                                cell << np.uint64(cell_shift),
+                            )
                             clashes[count, IS_SAME_VALUE] = is_benign
                             for column in range(6):
                                 clashes[count, WITNESS + column] = witnesses[row, column]
                             count += 1
                         agreed, is_new_clash = agreed or is_benign, is_new_clash and is_benign
                     is_dropped = is_ordered and (listed == kind or (is_excused and kind == WRITE))
-                    if is_dropped and listed == WRITE and not is_same and not has_other_value and not is_excused:
+                    if (
+                        is_dropped
+                        and listed == WRITE
+                        and not is_same
+                        and not has_other_value
+                        and not is_excused
+                    ):
                         is_dropped, has_other_value = False, True  # Proof that not all writes here agree.
                     if is_dropped:
                         if previous:

@@ -48,7 +48,9 @@ class Event(NamedTuple):
         """Return the event of an access."""
         name, _, index = place.memory.element(int(address))
         shown = index[0] if len(index) == 1 else index
-        return cls.at(grid, place.site, thread)._replace(array=name, index=shown, value=value.item(), space=place.memory.space)
+        return cls.at(grid, place.site, thread)._replace(
+            array=name, index=shown, value=value.item(), space=place.memory.space
+        )
 
     @property
     def source(self) -> str:
@@ -97,7 +99,9 @@ class Record(NamedTuple):
 class Trace(ShownAsTable, Sequence[Event]):
     """A launch's events in the order in which they ran. Past `limit`, those of its first blocks are kept."""
 
-    def __init__(self, limit: int, grid: Grid | None = None, records: Sequence[Record] = (), total: int = 0) -> None:
+    def __init__(
+        self, limit: int, grid: Grid | None = None, records: Sequence[Record] = (), total: int = 0
+    ) -> None:
         self.limit, self._grid, self._records = limit, grid or Grid((1,), (1,)), records
         self.total = total
         """The number of events, kept or not."""
@@ -128,7 +132,10 @@ class Trace(ShownAsTable, Sequence[Event]):
         """Return the shape and element size of each array that has an event."""
         places = dict.fromkeys(record.source for record in self._records if record.addresses is not None)
         return {
-            place.name: (place.shape, (place.site.dtype if place.memory.dtype.fields else place.memory.dtype).itemsize)
+            place.name: (
+                place.shape,
+                (place.site.dtype if place.memory.dtype.fields else place.memory.dtype).itemsize,
+            )
             for place in places
         }
 
@@ -140,7 +147,11 @@ class Trace(ShownAsTable, Sequence[Event]):
         return min(self.total, self.limit)
 
     def __iter__(self) -> Iterator[Event]:
-        return (record.event(self._grid, position) for record in self._records for position in range(len(record.threads)))
+        return (
+            record.event(self._grid, position)
+            for record in self._records
+            for position in range(len(record.threads))
+        )
 
     @overload
     def __getitem__(self, position: int) -> Event: ...
@@ -196,7 +207,9 @@ class Tracer(Listener):
         for record in self._pending:
             if ranks is not None and len(record.threads) > 1:
                 record = record.part(ranks[record.threads].argsort())
-            self._records.append(Record(record.source, numbers[record.threads], record.addresses, record.values))
+            self._records.append(
+                Record(record.source, numbers[record.threads], record.addresses, record.values)
+            )
         self._room -= self._kept
 
     def _add(self, source: Any, lanes: Lanes, addresses: Numbers, values: Numbers) -> None:
@@ -208,7 +221,7 @@ class Tracer(Listener):
             record = record.part(slice(lanes.searchsorted(self._end_lane)))
         self._pending.append(record)
         self._kept += len(record.threads)
-        if self._kept > self._room * (1 if self._end_lane == self._grid.block_size else 2):
+        if self._kept > self._room * (1 if len(self._batch.numbers) == self._grid.block_size else 2):
             self._trim()
 
     def _trim(self) -> None:
@@ -216,7 +229,7 @@ class Tracer(Listener):
         if self._kept <= self._room:
             return
         size = self._grid.block_size
-        bounds = np.arange(0, self._end_lane + 1, size)
+        bounds = np.arange(0, self._end_lane + size + 1, size)
         before = sum(record.threads.searchsorted(bounds) for record in self._pending)
         whole = int(np.searchsorted(before, self._room, "right")) - 1
         self._end_lane, left, kept = whole * size, self._room - int(np.take(before, whole)), []
@@ -225,5 +238,7 @@ class Tracer(Listener):
             taken = min(end - first, left)
             left -= taken
             if first + taken:
-                kept.append(record if first + taken == len(record.threads) else record.part(slice(first + taken)))
+                kept.append(
+                    record if first + taken == len(record.threads) else record.part(slice(first + taken))
+                )
         self._pending, self._kept = kept, self._room

@@ -20,7 +20,11 @@ from explainer.simulator.typed.refusals import Unsupported
 def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
     """Return the arguments under the names of the function's parameters."""
     source = function.__code__
-    if len(given) == source.co_argcount and not source.co_flags & inspect.CO_VARARGS and not source.co_kwonlyargcount:
+    if (
+        len(given) == source.co_argcount
+        and not source.co_flags & inspect.CO_VARARGS
+        and not source.co_kwonlyargcount
+    ):
         return dict(zip(source.co_varnames, given, strict=False))
     try:
         bound = inspect.signature(function).bind(*given)
@@ -47,7 +51,9 @@ def type_of(name: str, value: Any) -> Any:
         raise InputError(f"a kernel cannot take {what}") from None
 
 
-def bind(named: dict[str, Any], kinds: Sequence[Any]) -> tuple[dict[str, NDArray[Any] | Buffer], list[Numbers]]:
+def bind(
+    named: dict[str, Any], kinds: Sequence[Any]
+) -> tuple[dict[str, NDArray[Any] | Buffer], list[Numbers]]:
     """Return the arrays by name, and the numbers: each array's shape and strides, and the scalars as their types."""
     arrays: dict[str, NDArray[Any] | Buffer] = {}
     scalars: list[Numbers] = []
@@ -61,7 +67,9 @@ def bind(named: dict[str, Any], kinds: Sequence[Any]) -> tuple[dict[str, NDArray
             values = value.values if isinstance(value, Buffer) else value
             scalars.extend(map(np.int64, (*values.shape, *values.strides)))
         elif value is not None:
-            scalars.append(np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(kind))[()])
+            scalars.append(
+                np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(kind))[()]
+            )
 
     for (name, value), kind in zip(named.items(), kinds, strict=True):
         add(name, value, kind)

@@ -144,7 +144,9 @@ def range_length(start: Numbers, stop: Numbers, step: Numbers) -> Numbers:
 def clip_slice(start: Numbers, stop: Numbers, step: Numbers, length: Numbers) -> tuple[Numbers, Numbers]:
     """Return where a slice of a sequence starts, and how many elements it has."""
     low = -np.int64(step < 0)
-    first, end = (np.minimum(np.maximum(bound + (bound < 0) * length, low), length + low) for bound in (start, stop))
+    first, end = (
+        np.minimum(np.maximum(bound + (bound < 0) * length, low), length + low) for bound in (start, stop)
+    )
     return first, range_length(first, end, step)
 
 

@@ -23,7 +23,9 @@ def narrow(code: Code, view: View, index: Value, index_kind: Any, purpose: str) 
     """Return the part of an array that an index selects: with no dimensions, if that is one element."""
     is_tuple = isinstance(index_kind, types.BaseTuple)
     parts = list(zip(index, index_kind, strict=True)) if is_tuple else [(index, index_kind)]
-    unnamed = len(view.shape) - sum(not isinstance(kind, types.EllipsisType | types.NoneType) for _, kind in parts)
+    unnamed = len(view.shape) - sum(
+        not isinstance(kind, types.EllipsisType | types.NoneType) for _, kind in parts
+    )
     axes = iter(zip(view.shape, view.strides, strict=True))
     kept: list[tuple[Operand, Operand]] = []
     checked: list[Operand] = []
@@ -50,7 +52,9 @@ def narrow(code: Code, view: View, index: Value, index_kind: Any, purpose: str) 
             signs.append(getattr(kind, "signed", True))
     kept += axes
     if checked:
-        offset = code.act(Batch.locate, Constant((code.site(purpose), tuple(signs))), view.memory, offset, *checked)
+        offset = code.act(
+            Batch.locate, Constant((code.site(purpose), tuple(signs))), view.memory, offset, *checked
+        )
     return View(view.memory, offset, tuple(length for length, _ in kept), tuple(stride for _, stride in kept))
 
 
@@ -75,7 +79,9 @@ def write(code: Code, view: View, target: Any, value: Value, kind: Any) -> None:
         each_element(code, whole, target.dtype, lambda at: (read(code, at(value), kind.dtype), kind.dtype))
     else:
         site = code.site("write", dtype_of(target))
-        code.act(Batch.store, Constant(site), view.memory, view.offset, cast(code, value, kind, target), site=site)
+        code.act(
+            Batch.store, Constant(site), view.memory, view.offset, cast(code, value, kind, target), site=site
+        )
 
 
 def field(code: Code, view: View, record: Any, name: str) -> View:
@@ -85,7 +91,9 @@ def field(code: Code, view: View, record: Any, name: str) -> View:
 
 def size(code: Code, view: View) -> Operand:
     """Return the number of elements."""
-    return reduce(lambda total, length: code.apply(operator.mul, total, length), view.shape[1:], (*view.shape, ONE)[0])
+    return reduce(
+        lambda total, length: code.apply(operator.mul, total, length), view.shape[1:], (*view.shape, ONE)[0]
+    )
 
 
 def flat_element(code: Code, view: View, position: Operand, shape: Sequence[Operand] | None = None) -> View:
@@ -122,16 +130,22 @@ def get_item(code: Code, view: View, kind: Any, index: Value, index_kind: Any, r
     return read(code, narrow(code, view, index, index_kind, "read"), result)
 
 
-def set_item(code: Code, view: View, kind: Any, index: Value, index_kind: Any, value: Value, value_kind: Any) -> None:
+def set_item(
+    code: Code, view: View, kind: Any, index: Value, index_kind: Any, value: Value, value_kind: Any
+) -> None:
     """Translate `view[index] = value`."""
     if isinstance(kind, types.Record):
         name = _field_at(kind, index_kind)
         return write(code, field(code, view, kind, name), kind.typeof(name), value, value_kind)
     if isinstance(kind, types.NumpyFlatType):
-        return write(code, _flat_checked(code, view, index, index_kind), kind.array_type.dtype, value, value_kind)
+        return write(
+            code, _flat_checked(code, view, index, index_kind), kind.array_type.dtype, value, value_kind
+        )
     part = narrow(code, view, index, index_kind, "write")
     if isinstance(value_kind, types.Array) and value_kind.ndim:
-        raise Refused(f"an array cannot be assigned to a row or a slice, since that needs a copy and {NO_ALLOCATION}")
+        raise Refused(
+            f"an array cannot be assigned to a row or a slice, since that needs a copy and {NO_ALLOCATION}"
+        )
     if isinstance(value_kind, types.Array):
         value, value_kind = read(code, value, value_kind.dtype), value_kind.dtype
     if isinstance(value_kind, types.BaseTuple):
@@ -171,7 +185,9 @@ def attribute(code: Code, view: View, kind: Any, name: str, result: Any, is_fiel
         case "flat" | "real":
             return view
         case "imag" if is_complex:
-            return view._replace(offset=code.apply(operator.add, view.offset, integer(kind.dtype.bitwidth // 16)))
+            return view._replace(
+                offset=code.apply(operator.add, view.offset, integer(kind.dtype.bitwidth // 16))
+            )
     if name not in getattr(kind.dtype, "fields", ()):
         raise Unsupported(f"an array's {name}")
     column, member = field(code, view, kind.dtype, name), kind.dtype.typeof(name)
@@ -199,16 +215,25 @@ def _reshape(call: Call) -> Value:
     code, (view, *given), (kind, *kinds) = call.code, call.values, call.kinds
     if kind.layout != "C":
         raise Refused("only a C-contiguous array can be reshaped")
-    pairs = zip(given[0], kinds[0], strict=True) if isinstance(kinds[0], types.BaseTuple) else zip(given, kinds, strict=True)
+    pairs = (
+        zip(given[0], kinds[0], strict=True)
+        if isinstance(kinds[0], types.BaseTuple)
+        else zip(given, kinds, strict=True)
+    )
     shape = tuple(cast(code, length, each, i8) for length, each in pairs)
     total, known = size(code, view), size(code, view._replace(shape=shape))
-    shape = tuple(code.apply(lambda n, total, known: arithmetic.choose(n < 0, total // -known, n), n, total, known) for n in shape)
+    shape = tuple(
+        code.apply(lambda n, total, known: arithmetic.choose(n < 0, total // -known, n), n, total, known)
+        for n in shape
+    )
     fits = code.apply(operator.eq, size(code, view._replace(shape=shape)), total)
     require(code, fits, ValueError, "total size of new array must be unchanged")
     strides = [integer(dtype_of(kind.dtype).itemsize)]
     return view._replace(
         shape=shape,
-        strides=tuple(size(code, view._replace(shape=(*strides, *shape[axis + 1 :]))) for axis in range(len(shape))),
+        strides=tuple(
+            size(code, view._replace(shape=(*strides, *shape[axis + 1 :]))) for axis in range(len(shape))
+        ),
     )
 
 
@@ -234,7 +259,12 @@ def _transpose(call: Call) -> Value:
 
 def _item(call: Call) -> Value:
     view = call.values[0]
-    require(call.code, call.code.apply(operator.eq, size(call.code, view), ONE), ValueError, "item() needs one element")
+    require(
+        call.code,
+        call.code.apply(operator.eq, size(call.code, view), ONE),
+        ValueError,
+        "item() needs one element",
+    )
     return read(call.code, View(view.memory, view.offset), call.result)
 
 
@@ -248,5 +278,7 @@ NAMES = {
     "array.view": Name(None, _view_as),
     "array.transpose": Name(None, _transpose),
     "array.item": Name(None, _item),
-    "array.fill": Name(lambda array, value: signature(types.none, array, value) if array.mutable else None, _fill),
+    "array.fill": Name(
+        lambda array, value: signature(types.none, array, value) if array.mutable else None, _fill
+    ),
 }

@@ -13,7 +13,12 @@ ADD, SUB, MAX, MIN, NANMAX, NANMIN, AND, OR, XOR, EXCH, INC, DEC, CAS = range(le
 
 
 def update(
-    operation: int, cells: NDArray[Any], addresses: Lanes, order: Lanes, values: NDArray[Any], expected: NDArray[Any]
+    operation: int,
+    cells: NDArray[Any],
+    addresses: Lanes,
+    order: Lanes,
+    values: NDArray[Any],
+    expected: NDArray[Any],
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Apply an operation to `cells`, and return what each lane found there and what it left."""
     old, new = np.empty_like(values), np.empty_like(values)
@@ -25,7 +30,9 @@ def update(
 
 
 @compiled
-def _arithmetic(operation: int, cells: Any, addresses: Lanes, order: Lanes, values: Any, old: Any, new: Any) -> None:
+def _arithmetic(
+    operation: int, cells: Any, addresses: Lanes, order: Lanes, values: Any, old: Any, new: Any
+) -> None:
     for lane in order:
         found = old[lane] = new[lane] = cells[addresses[lane]]
         value = values[lane]
@@ -33,7 +40,9 @@ def _arithmetic(operation: int, cells: Any, addresses: Lanes, order: Lanes, valu
             new[lane] = found + value
         elif operation == SUB:
             new[lane] = found - value
-        elif (found < value if operation in (MAX, NANMAX) else found > value) or (operation >= NANMAX and found != found):
+        elif (found < value if operation in (MAX, NANMAX) else found > value) or (
+            operation >= NANMAX and found != found
+        ):
             new[lane] = value
         cells[addresses[lane]] = new[lane]
 

@@ -91,12 +91,23 @@ class Batch:
         warps = np.unique(numbers // WARP, return_inverse=True)[1]
         return np.uint32(np.bincount(warps, 1 << numbers % WARP))[warps]
 
-    def locate(self, lanes: Lanes, form: tuple[Site, tuple[Any, ...]], memory: Numbers, offset: Numbers, *axes: Numbers) -> Numbers:
+    def locate(
+        self,
+        lanes: Lanes,
+        form: tuple[Site, tuple[Any, ...]],
+        memory: Numbers,
+        offset: Numbers,
+        *axes: Numbers,
+    ) -> Numbers:
         """Return the offset that an index leads to. `axes` has the index, length and stride for each in turn."""
         moved = offset
         for axis in range(0, len(axes), 3):
             index, length = axes[axis], axes[axis + 1]
-            if np.count_nonzero(index.view(np.uint64) >= np.uint64(length)) if index.ndim or length.ndim else not 0 <= index < length:
+            if (
+                np.count_nonzero(index.view(np.uint64) >= np.uint64(length))
+                if index.ndim or length.ndim
+                else not 0 <= index < length
+            ):
                 return self._locate_strays(lanes, form, memory, offset, axes)
             moved = moved + index * axes[axis + 2]
         return moved
@@ -112,7 +123,9 @@ class Batch:
         else:
             self._store(lanes, site, memory, offset, values)
 
-    def update(self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, *operands: Numbers) -> Numbers:
+    def update(
+        self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, *operands: Numbers
+    ) -> Numbers:
         """Do an atomic, given its operation, its value and what it expects. Return what was there."""
         return self._in_parts(self._update, lanes, site, memory, offset, *operands)
 
@@ -128,7 +141,9 @@ class Batch:
         self.run.printed += [template.format(*row[1:]) for row in zip(*columns, strict=True)]
         self.run.unprinted += max(0, len(lanes) - room)
 
-    def _find(self, lanes: Lanes, site: Site, number: int, offset: Numbers) -> tuple[Place, Any, Numbers, Lanes]:
+    def _find(
+        self, lanes: Lanes, site: Site, number: int, offset: Numbers
+    ) -> tuple[Place, Any, Numbers, Lanes]:
         """Return an access's place, the cells to index, and its address: as it comes, and one for each lane."""
         memory = self.run.memories[number]
         if memory.starts is None:
@@ -170,7 +185,9 @@ class Batch:
         self._tell(Access(place, lanes, addresses, values))
         return values
 
-    def _update(self, lanes: Lanes, site: Site, memory: int, offset: Numbers, operation: int, *operands: Numbers) -> Numbers:
+    def _update(
+        self, lanes: Lanes, site: Site, memory: int, offset: Numbers, operation: int, *operands: Numbers
+    ) -> Numbers:
         place, cells, _, addresses = self._find(lanes, site, memory, offset)
         ranks = self.threads.ranks
         order = np.arange(len(lanes)) if ranks is None else ranks[lanes].argsort()
@@ -180,7 +197,15 @@ class Batch:
         self._tell(Access(place, lanes, addresses, new))
         return old
 
-    def _in_parts(self, access: Callable[..., Numbers], lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, *rest: Numbers) -> Numbers:
+    def _in_parts(
+        self,
+        access: Callable[..., Numbers],
+        lanes: Lanes,
+        site: Site,
+        memory: Numbers,
+        offset: Numbers,
+        *rest: Numbers,
+    ) -> Numbers:
         """Do an access one memory at a time. A lane that is nowhere does nothing, and reads rubbish."""
         is_somewhere = offset > NOWHERE // 2
         numbers = np.flatnonzero(np.bincount(memory)).tolist() if np.ndim(memory) else [int(memory)]
@@ -192,10 +217,19 @@ class Batch:
             results[part] = access(lanes[part], site, number, *operands)
         return results
 
-    def _locate_strays(self, lanes: Lanes, form: tuple[Site, tuple[Any, ...]], memory: Numbers, offset: Numbers, axes: Sequence[Numbers]) -> Numbers:
+    def _locate_strays(
+        self,
+        lanes: Lanes,
+        form: tuple[Site, tuple[Any, ...]],
+        memory: Numbers,
+        offset: Numbers,
+        axes: Sequence[Numbers],
+    ) -> Numbers:
         """`form` says of each axis of the view whether its index is signed, or is None where it has none."""
         site, signs = form
-        indices, lengths, strides = (np.array([np.broadcast_to(each, len(lanes)) for each in axes[i::3]]) for i in range(3))
+        indices, lengths, strides = (
+            np.array([np.broadcast_to(each, len(lanes)) for each in axes[i::3]]) for i in range(3)
+        )
         offset = np.broadcast_to(offset, len(lanes))
         wraps = (indices < 0) & np.array([sign for sign in signs if sign is not None])[:, None]
         wrapped = indices + wraps * lengths
@@ -205,8 +239,14 @@ class Batch:
             for number, part in _parts(lanes, np.unique(memory).tolist(), memory, chosen & is_somewhere):
                 first, source = part[0], self.run.memories[number]
                 given = iter(indices[:, first].tolist())
-                index = tuple(slice(None) if sign is None else next(given) % 2**64 if not sign else next(given) for sign in signs)
-                view = int(offset[first]) + source.start, *(tuple(each[:, first].tolist()) for each in (lengths, strides))
+                index = tuple(
+                    slice(None) if sign is None else next(given) % 2**64 if not sign else next(given)
+                    for sign in signs
+                )
+                view = (
+                    int(offset[first]) + source.start,
+                    *(tuple(each[:, first].tolist()) for each in (lengths, strides)),
+                )
                 self.announce("stray", Stray(site, source, lanes[part], outside, index, *view))
         self._has_strayed |= bool(is_outside.any())
         return np.where(is_outside | ~is_somewhere, NOWHERE, offset + (wrapped * strides).sum(axis=0))

@@ -31,7 +31,9 @@ class Call(NamedTuple):
 
     def arguments(self) -> list[Value]:
         """Return the arguments, converted as the signature asks."""
-        return [cast(self.code, *each) for each in zip(self.values, self.kinds, self.signature.args, strict=True)]
+        return [
+            cast(self.code, *each) for each in zip(self.values, self.kinds, self.signature.args, strict=True)
+        ]
 
     def all_as(self, kind: Any) -> list[Value]:
         """Return the arguments, converted as the signature asks and then to one type."""

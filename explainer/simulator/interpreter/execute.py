@@ -95,6 +95,8 @@ def _renew_private_memory(memories: list[Memory], batch: Batch) -> None:
         if memory.allocation not in renewed:
             renewed.add(memory.allocation)
             size = int(memory.starts[-1]) + memory.pitch
-            data = allocate((size,), np.uint8, f"the {memory.space} array {memory.name}", "Use smaller blocks.")
+            data = allocate(
+                (size,), np.uint8, f"the {memory.space} array {memory.name}", "Use smaller blocks."
+            )
             poison(data.view(memory.dtype) if memory.dtype.fields is None else data)
             memory.allocation.renew(data)

@@ -12,7 +12,9 @@ from explainer.simulator.interpreter.events import Site
 def drop_unused(blocks: list[Block]) -> set[Any]:
     """Remove the pure lines whose results nothing needs, and return the operands that are needed."""
     needed = [operand for block in blocks for operand in block.operands]
-    needed += [operand for block in blocks for line in block.lines if line.has_effect for operand in line.operands]
+    needed += [
+        operand for block in blocks for line in block.lines if line.has_effect for operand in line.operands
+    ]
     used = _closure(needed, _sources(blocks))
     for block in blocks:
         block.lines = [line for line in block.lines if line.has_effect or used.intersection(line.targets)]
@@ -41,14 +43,20 @@ def follow(blocks: list[Block]) -> tuple[set[int], Site | None]:
     deciding = [block.operands[0] for block in blocks if block.end == "branch"]
     deciding += [operand for line in lines if line.function is Batch.locate for operand in line.operands]
     steering = _closure(deciding, sources)
-    atomics = [line.site for line in lines if line.site and line.site.kind == "atomic" and line.targets[0] in steering]
+    atomics = [
+        line.site
+        for line in lines
+        if line.site and line.site.kind == "atomic" and line.targets[0] in steering
+    ]
     return changed, next(iter(atomics), None)
 
 
 def _sources(blocks: list[Block]) -> dict[Any, list[Any]]:
     """Return what each register is computed from. What an access gives does not depend on where it looks."""
     sources: dict[Any, list[Any]] = defaultdict(list)
-    returned: list[Operand] = [operand for block in blocks if block.end == "return" for operand in block.operands]
+    returned: list[Operand] = [
+        operand for block in blocks if block.end == "return" for operand in block.operands
+    ]
     for block in blocks:
         for line in block.lines:
             for position, target in enumerate(line.targets if line.site is None else ()):

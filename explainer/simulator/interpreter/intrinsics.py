@@ -40,7 +40,9 @@ def _grid(combine: Callable[..., Any], *names: str) -> Name:
 
     def behaviour(call: Call) -> Value:
         axes = range(call.kinds[0].literal_value)
-        parts = tuple(call.code.apply(combine, *(_position(name, axis, call.code) for name in names)) for axis in axes)
+        parts = tuple(
+            call.code.apply(combine, *(_position(name, axis, call.code) for name in names)) for axis in axes
+        )
         return parts if len(parts) > 1 else parts[0]
 
     return Name(rule, behaviour)
@@ -72,12 +74,16 @@ def _array_rule(shape: Any, dtype: Any, alignment: Any = None) -> Any:
 
 def _array(space: str, call: Call) -> Value:
     code, given, dtype = call.code, call.kinds[0], dtype_of(call.result.dtype)
-    shape = tuple(length.literal_value for length in (given if isinstance(given, types.BaseTuple) else [given]))
+    shape = tuple(
+        length.literal_value for length in (given if isinstance(given, types.BaseTuple) else [given])
+    )
     is_dynamic = space == "shared" and shape == (0,)
     if min(shape, default=1) < 1 and not is_dynamic:
         raise Refused(f"a {space} array cannot have the shape {shape}")
     # A shared array is one array wherever its function is called from.
-    memory = code.declare(code.statement if space == "shared" else object(), Declared(code.variable, space, dtype, shape))
+    memory = code.declare(
+        code.statement if space == "shared" else object(), Declared(code.variable, space, dtype, shape)
+    )
     view = contiguous(memory, integer(0), shape, dtype.itemsize)
     if is_dynamic:
         return view._replace(shape=(code.at_launch(Batch.dynamic_length, memory.value, is_uniform=True),))
@@ -107,9 +113,13 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
         if not isinstance(array, types.Array):
             raise Refused(f"cuda.atomic.{name} takes an array and an index, not one of its elements")
         if array.dtype not in allowed:
-            raise Refused(f"cuda.atomic.{name} needs an array of {' or '.join(map(str, allowed))}, not of {in_words(array.dtype)}")
+            raise Refused(
+                f"cuda.atomic.{name} needs an array of {' or '.join(map(str, allowed))}, not of {in_words(array.dtype)}"
+            )
         parts = list(index) if isinstance(index, types.BaseTuple) and array.ndim > 1 else [index]
-        if len(parts) != array.ndim or not all(isinstance(part, types.Number | types.Boolean | types.IntEnumMember) for part in parts):
+        if len(parts) != array.ndim or not all(
+            isinstance(part, types.Number | types.Boolean | types.IntEnumMember) for part in parts
+        ):
             raise Refused(f"an atomic on {in_words(array)} cannot take the index {in_words(index)}")
         index = i8 if array.ndim == 1 else types.UniTuple(i8, array.ndim)
         return signature(array.dtype, array, *[index] * has_index, *[array.dtype] * count)
@@ -137,7 +147,13 @@ def _meeting(rule: Any, scope: str, combine: Callable[..., Any] | None = None) -
         if scope == "warp":
             mask = cast(code, operands[0], call.signature.args[0], i8) if operands else integer(-1)
             operands[:1] = [code.apply(operator.and_, mask, integer(FULL_MASK))]
-        kinds = [] if combine is None else call.result if isinstance(call.result, types.BaseTuple) else [call.result]
+        kinds = (
+            []
+            if combine is None
+            else call.result
+            if isinstance(call.result, types.BaseTuple)
+            else [call.result]
+        )
         results = tuple(code.register(dtype_of(kind)) for kind in kinds)
         code.features |= {f"{scope} barrier"} if operation.orders_memory else set()
         site = code.site("warp" if scope == "warp" else "barrier")
@@ -153,7 +169,11 @@ def _block_vote(tally: Callable[[Numbers, Numbers], Numbers]) -> Name:
             raise Refused("a barrier's vote takes an integer, not a bool; write int32(condition)")
         return signature(i4, i4) if isinstance(predicate, types.Integer) else None
 
-    return _meeting(rule, "block", lambda members, votes: (np.int32(tally(members.total(votes != 0), members.total(votes == 0))),))
+    return _meeting(
+        rule,
+        "block",
+        lambda members, votes: (np.int32(tally(members.total(votes != 0), members.total(votes == 0))),),
+    )
 
 
 def _warp_vote(result: Any, tally: Callable[[Numbers, Numbers], Numbers]) -> Name:
@@ -176,8 +196,14 @@ def _shuffle(source: Callable[[Numbers, Numbers], Numbers], rule: Callable[..., 
 
 def _shuffled(mask: Any, value: Any, amount: Any) -> Any:
     if (value := types.unliteral(value)) not in SHUFFLED:
-        raise Refused(f"a shuffle takes int32, int64, float32 or float64, not {in_words(value)}; cast it first")
-    return signature(value, i8, value, i8) if isinstance(mask, types.Integer) and isinstance(amount, types.Integer) else None
+        raise Refused(
+            f"a shuffle takes int32, int64, float32 or float64, not {in_words(value)}; cast it first"
+        )
+    return (
+        signature(value, i8, value, i8)
+        if isinstance(mask, types.Integer) and isinstance(amount, types.Integer)
+        else None
+    )
 
 
 def _match_all(members: Members, masks: Numbers, values: Numbers) -> tuple[Numbers, Numbers]:
@@ -188,7 +214,11 @@ def _match_all(members: Members, masks: Numbers, values: Numbers) -> tuple[Numbe
 def _select_rule(test: Any, if_true: Any, if_false: Any) -> Any:
     kind = types.unliteral(if_true)
     is_valid = isinstance(test, types.Boolean) and kind == types.unliteral(if_false)
-    return signature(kind, test, kind, kind) if is_valid and kind in (*WORDS, f4, f8, types.int16, types.uint16) else None
+    return (
+        signature(kind, test, kind, kind)
+        if is_valid and kind in (*WORDS, f4, f8, types.int16, types.uint16)
+        else None
+    )
 
 
 NAMES = {
@@ -199,12 +229,16 @@ NAMES = {
     },
     "cuda.laneid": Name(i4, partial(_position, "laneid", 0)),
     "cuda.warpsize": Name(i4, lambda code: Constant(np.int32(WARP))),
-    "cuda.grid": _grid(lambda block, size, thread: np.int64(block) * size + thread, "blockIdx", "blockDim", "threadIdx"),
+    "cuda.grid": _grid(
+        lambda block, size, thread: np.int64(block) * size + thread, "blockIdx", "blockDim", "threadIdx"
+    ),
     "cuda.gridsize": _grid(lambda blocks, size: np.int64(blocks) * size, "gridDim", "blockDim"),
     "cuda.activemask": Name(one_of(signature(u4)), _active_mask),
     "cuda.lanemask_lt": Name(
         one_of(signature(u4)),
-        lambda call: call.code.apply(lambda lane: np.uint32((1 << np.int64(lane)) - 1), _position("laneid", 0, call.code)),
+        lambda call: call.code.apply(
+            lambda lane: np.uint32((1 << np.int64(lane)) - 1), _position("laneid", 0, call.code)
+        ),
     ),
     "cuda.shared.array": Name(_array_rule, partial(_array, "shared")),
     "cuda.local.array": Name(_array_rule, partial(_array, "local")),
@@ -212,7 +246,10 @@ NAMES = {
     "cuda.threadfence": _fence("grid"),
     "cuda.threadfence_system": _fence("grid"),
     "cuda.threadfence_block": _fence("block"),
-    **{f"cuda.atomic.{name}": _atomic(name, (*WORDS, f4, f8)) for name in ("add", "sub", "max", "min", "nanmax", "nanmin")},
+    **{
+        f"cuda.atomic.{name}": _atomic(name, (*WORDS, f4, f8))
+        for name in ("add", "sub", "max", "min", "nanmax", "nanmin")
+    },
     **{f"cuda.atomic.{name}": _atomic(name, WORDS) for name in ("and_", "or_", "xor", "exch", "cas")},
     **{f"cuda.atomic.{name}": _atomic(name, (u4, u8)) for name in ("inc", "dec")},
     "cuda.atomic.compare_and_swap": _atomic("compare_and_swap", WORDS, has_index=False),
@@ -227,17 +264,23 @@ NAMES = {
     "cuda.all_sync": _warp_vote(types.boolean, lambda yes, no: no == 0),
     "cuda.any_sync": _warp_vote(types.boolean, lambda yes, no: yes != 0),
     "cuda.eq_sync": _warp_vote(types.boolean, lambda yes, no: (yes == 0) | (no == 0)),
-    "cuda.shfl_sync": _shuffle(lambda _, lane: lane, lambda mask, value, src_lane: _shuffled(mask, value, src_lane)),
+    "cuda.shfl_sync": _shuffle(
+        lambda _, lane: lane, lambda mask, value, src_lane: _shuffled(mask, value, src_lane)
+    ),
     "cuda.shfl_up_sync": _shuffle(operator.sub, lambda mask, value, delta: _shuffled(mask, value, delta)),
     "cuda.shfl_down_sync": _shuffle(operator.add, lambda mask, value, delta: _shuffled(mask, value, delta)),
-    "cuda.shfl_xor_sync": _shuffle(operator.xor, lambda mask, value, lane_mask: _shuffled(mask, value, lane_mask)),
+    "cuda.shfl_xor_sync": _shuffle(
+        operator.xor, lambda mask, value, lane_mask: _shuffled(mask, value, lane_mask)
+    ),
     "cuda.match_any_sync": _meeting(
         one_of(*(signature(i4, i4, kind) for kind in SHUFFLED)),
         "warp",
         lambda members, _, values: (np.int32(match(members, values)),),
     ),
     "cuda.match_all_sync": _meeting(
-        one_of(*(signature(types.Tuple([i4, types.boolean]), i4, kind) for kind in SHUFFLED)), "warp", _match_all
+        one_of(*(signature(types.Tuple([i4, types.boolean]), i4, kind) for kind in SHUFFLED)),
+        "warp",
+        _match_all,
     ),
     "cuda.nanosleep": Name(one_of(signature(types.none, u4)), lambda call: NOTHING),
     "cuda.popc": pure(arithmetic.count_ones, *(signature(kind, kind) for kind in INTEGERS)),

@@ -79,7 +79,9 @@ def _of_array(combine: Callable[..., Any], start: int) -> Name:
         dtype = dtype_of(array.dtype)
         if combine in (operator.or_, operator.and_):
             return _reduction(combine, np.bool_, start)
-        return _reduction(combine, {"b": np.int64, "i": np.int64, "u": np.uint64}.get(dtype.kind, dtype.type), start)
+        return _reduction(
+            combine, {"b": np.int64, "i": np.int64, "u": np.uint64}.get(dtype.kind, dtype.type), start
+        )
 
     return Name(rule)
 
@@ -91,9 +93,16 @@ def containing(values: Any) -> Any:
     return array_contains if isinstance(values, types.Array) else None
 
 
-REDUCTIONS = {"sum": (operator.add, 0), "prod": (operator.mul, 1), "any": (operator.or_, 0), "all": (operator.and_, 1)}
+REDUCTIONS = {
+    "sum": (operator.add, 0),
+    "prod": (operator.mul, 1),
+    "any": (operator.or_, 0),
+    "all": (operator.and_, 1),
+}
 NAMES = {
-    **{f"{owner}.{name}": _of_array(*how) for owner in ("array", "numpy") for name, how in REDUCTIONS.items()},
+    **{
+        f"{owner}.{name}": _of_array(*how) for owner in ("array", "numpy") for name, how in REDUCTIONS.items()
+    },
     **{f"{owner}.mean": Name(lambda array: mean) for owner in ("array", "numpy")},
     "builtins.sum": Name(lambda values, start=0: python_sum),
 }

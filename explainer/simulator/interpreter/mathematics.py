@@ -16,10 +16,17 @@ from explainer.simulator.interpreter.values import NUMBERS, Value, cast, dtype_o
 from explainer.simulator.typed.inference import Name, Namespace
 from explainer.simulator.typed.refusals import NO_ALLOCATION, Refused
 
-INVERSES = {name: getattr(np, f"arc{name[1:]}") for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")}
-ELEMENTARY = {name: getattr(np, name) for name in "cos cosh exp log log10 sin sinh sqrt tan tanh".split()} | INVERSES
+INVERSES = {
+    name: getattr(np, f"arc{name[1:]}") for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")
+}
+ELEMENTARY = {
+    name: getattr(np, name) for name in ["cos", "cosh", "exp", "log", "log10", "sin", "sinh", "sqrt", "tan", "tanh"]
+} | INVERSES
 REAL_ONLY = {
-    **{name: getattr(np, name) for name in "ceil degrees exp2 expm1 fabs floor log1p log2 radians trunc".split()},
+    **{
+        name: getattr(np, name)
+        for name in ["ceil", "degrees", "exp2", "expm1", "fabs", "floor", "log1p", "log2", "radians", "trunc"]
+    },
     **{name: from_python(getattr(math, name)) for name in ("erf", "erfc", "gamma")},
     "lgamma": from_python(math.lgamma, math.inf),
 }
@@ -61,8 +68,14 @@ def _ufunc(ufunc: Any) -> Name:
     def rule(*given: Any) -> Any:
         kinds, outputs = loop(given), given[ufunc.nin :]
         if kinds and not outputs and any(isinstance(kind, types.Array) and kind.ndim for kind in given):
-            raise Refused(f"np.{ufunc.__name__} of an array needs an array for its output, since {NO_ALLOCATION}")
-        if kinds and len(outputs) <= 1 and all(isinstance(kind, types.Array) and kind.mutable for kind in outputs):
+            raise Refused(
+                f"np.{ufunc.__name__} of an array needs an array for its output, since {NO_ALLOCATION}"
+            )
+        if (
+            kinds
+            and len(outputs) <= 1
+            and all(isinstance(kind, types.Array) and kind.mutable for kind in outputs)
+        ):
             return signature(outputs[0] if outputs else kinds[-1], *given)
         return None
 
@@ -87,8 +100,14 @@ def _ufunc(ufunc: Any) -> Name:
 
 def _dtype_rule(description: Any) -> Any:
     if isinstance(description, types.StringLiteral):
-        return signature(types.DType(numpy_support.from_dtype(np.dtype(description.literal_value))), description)
-    return signature(types.DType(description.dtype), description) if isinstance(description, types.DTypeSpec) else None
+        return signature(
+            types.DType(numpy_support.from_dtype(np.dtype(description.literal_value))), description
+        )
+    return (
+        signature(types.DType(description.dtype), description)
+        if isinstance(description, types.DTypeSpec)
+        else None
+    )
 
 
 def _limits(describe: Any, dtypes: str, members: str) -> dict[str, Name]:
@@ -101,7 +120,11 @@ def _limits(describe: Any, dtypes: str, members: str) -> dict[str, Name]:
     names = {f"numpy.{describe.__name__}": Name(rule, lambda call: ())}
     for dtype in map(np.dtype, dtypes):
         for member in members.split():
-            value = np.int64(8 * dtype.itemsize) if member == "bits" else dtype.type(getattr(describe(dtype), member))
+            value = (
+                np.int64(8 * dtype.itemsize)
+                if member == "bits"
+                else dtype.type(getattr(describe(dtype), member))
+            )
             entry = Name(numpy_support.from_dtype(value.dtype), lambda _, value=value: Constant(value))
             names[f"{describe.__name__}.{dtype}.{member}"] = entry
     return names
@@ -120,7 +143,12 @@ NAMES = {
     "math.frexp": pure(np.frexp, *(signature(types.Tuple([kind, i4]), kind) for kind in (f4, f8))),
     "math.ldexp": pure(np.ldexp, *(signature(kind, kind, i4) for kind in (f4, f8))),
     "math.modf": pure(np.modf, *(signature(types.UniTuple(kind, 2), kind) for kind in (f8, f4))),
-    **{f"math.{name}": pure(getattr(np, name), *(signature(types.boolean, kind) for kind in (i8, u8, f4, f8))) for name in TESTS},
+    **{
+        f"math.{name}": pure(
+            getattr(np, name), *(signature(types.boolean, kind) for kind in (i8, u8, f4, f8))
+        )
+        for name in TESTS
+    },
     **{f"cmath.{name}": _complex(function) for name, function in ELEMENTARY.items()},
     **{f"cmath.{name}": _complex(getattr(np, name), lambda _: types.boolean) for name in TESTS},
     "cmath.log": pure(
@@ -128,7 +156,9 @@ NAMES = {
         *(signature(kind, *[kind] * count) for kind in COMPLEX for count in (1, 2)),
     ),
     "cmath.phase": _complex(np.angle, lambda kind: kind.underlying_float),
-    "cmath.polar": _complex(lambda z: (abs(z), np.angle(z)), lambda kind: types.UniTuple(kind.underlying_float, 2)),
+    "cmath.polar": _complex(
+        lambda z: (abs(z), np.angle(z)), lambda kind: types.UniTuple(kind.underlying_float, 2)
+    ),
     "cmath.rect": pure(_rect, signature(types.complex128, f8, f8)),
     **{f"numpy.{name}": _ufunc(getattr(np, name)) for name in UFUNCS.split()},
     "numpy.dtype": Name(_dtype_rule, lambda call: ()),

@@ -72,7 +72,9 @@ class Meetings:
     def arrive(self, operation: Operation, party: Party) -> Leaving:
         """Add lanes, and yield those that can now go on, with their results."""
         self._batch.announce("arrive", party.site, party.lanes)
-        party = party._replace(operands=tuple(np.broadcast_to(each, len(party.lanes)) for each in party.operands))
+        party = party._replace(
+            operands=tuple(np.broadcast_to(each, len(party.lanes)) for each in party.operands)
+        )
         key: Any = party.site
         if operation.scope == "warp":
             key = operation, tuple(each.dtype for each in party.operands)
@@ -99,7 +101,9 @@ class Meetings:
         groups, _ = self._groups(operation, lanes, operands)
         first, mask = int(lanes[0]), int(operands[0][0]) if operation.scope == "warp" else None
         if mask is not None:
-            awaited = (self._warps == self._warps[first]) & (mask >> self._lane_ids & 1 == 1) & self._is_running
+            awaited = (
+                (self._warps == self._warps[first]) & (mask >> self._lane_ids & 1 == 1) & self._is_running
+            )
         else:
             blocks = self._batch.threads.blocks
             awaited = (blocks == blocks[first]) | (operation.scope == "grid")
@@ -108,7 +112,9 @@ class Meetings:
         others = [party for _, each in self.waiting.values() for party in each if absent in party.lanes]
         if self._batch.run.raised is None:  # After an exception, it is no news that threads are missing.
             elsewhere = Wait(others[0].site, absent, None) if others else None
-            self._batch.announce("stuck", Wait(parties[0].site, first, mask), absent, elsewhere, len(np.unique(groups)))
+            self._batch.announce(
+                "stuck", Wait(parties[0].site, first, mask), absent, elsewhere, len(np.unique(groups))
+            )
         for other in [key] if mask is not None else list(self.waiting):
             yield from self._leave(other, is_forced=True)
 
@@ -123,7 +129,9 @@ class Meetings:
             groups = batch.threads.blocks[lanes]
             return groups, np.bincount(groups)[groups] == batch.run.grid.block_size
         if self._running_lanes is None:
-            self._running_lanes = np.bincount(self._warps, self._is_running << self._lane_ids).astype(np.int64)
+            self._running_lanes = np.bincount(self._warps, self._is_running << self._lane_ids).astype(
+                np.int64
+            )
         warps, masks = self._warps[lanes], operands[0]
         groups = np.unique(warps << WARP | masks, return_inverse=True)[1]
         present = np.bincount(groups, 1 << self._lane_ids[lanes]).astype(np.int64)[groups]
@@ -177,7 +185,9 @@ def shuffle(members: Members, values: Numbers, sources: Lanes) -> Numbers:
     positions[members.groups, members.lane_ids] = own
     found = np.where((sources >= 0) & (sources < WARP), positions[members.groups, sources % WARP], own)
     if (is_absent := found < 0).any():
-        detail = f"it shuffles from lane {sources[is_absent][0]}, which takes no part, so the value is undefined"
+        detail = (
+            f"it shuffles from lane {sources[is_absent][0]}, which takes no part, so the value is undefined"
+        )
         members.complain(is_absent, detail)
     return values[np.where(is_absent, own, found)]
 

@@ -61,9 +61,15 @@ class Memory:
         index, offset = _index_at(offset, self.shape, self.strides)
         name, shape, dtype = self.name, self.shape, self.dtype
         while dtype.fields:
-            members = [(start, key, inner) for key, (inner, start, *_) in dtype.fields.items() if start <= offset]
-            start, key, dtype = max(members, key=lambda member: member[0]) if members else (0, "", np.dtype("u1"))
-            inner, offset = _index_at(offset - start, dtype.shape, c_strides(dtype.shape, dtype.base.itemsize))
+            members = [
+                (start, key, inner) for key, (inner, start, *_) in dtype.fields.items() if start <= offset
+            ]
+            start, key, dtype = (
+                max(members, key=lambda member: member[0]) if members else (0, "", np.dtype("u1"))
+            )
+            inner, offset = _index_at(
+                offset - start, dtype.shape, c_strides(dtype.shape, dtype.base.itemsize)
+            )
             name, shape, index, dtype = f"{name}.{key}", shape + dtype.shape, index + inner, dtype.base
         return name, shape, index
 

@@ -17,7 +17,9 @@ COMPILED_ELSEWHERE = re.compile(
     r"|numpy\.(angle|asarray|atleast_[123]d|average|count_nonzero|[dv]split|imag|is(complexobj|realobj|scalar)|nd\w+"
     r"|nan(mean|prod|std|sum|var)|real|searchsorted|shape|sinc|size|trace)$"
 )
-ALLOCATING = re.compile(r"numpy\.((empty|zeros|ones|full)(_like)?|array|arange|linspace|copy)$|array\.(copy|astype)$")
+ALLOCATING = re.compile(
+    r"numpy\.((empty|zeros|ones|full)(_like)?|array|arange|linspace|copy)$|array\.(copy|astype)$"
+)
 
 
 @cache
@@ -34,7 +36,9 @@ def _lacking(name: str) -> NotRunnable | None:
     if ALLOCATING.match(name):
         return Refused(f"{name} makes a new array, and {NO_ALLOCATION}")
     if owner == "numpy" and isinstance(getattr(np, member, None), np.ufunc):
-        other = {"absolute": "abs", "power": "**"}.get(member, f"math.{member}" * (f"math.{member}" in mathematics.NAMES))
+        other = {"absolute": "abs", "power": "**"}.get(
+            member, f"math.{member}" * (f"math.{member}" in mathematics.NAMES)
+        )
         return Refused(f"a kernel cannot call np.{member}" + f"; use {other}" * bool(other))
     if owner == "random" or owner.startswith("numpy.random"):
         return Refused(f"a kernel cannot call {name}; use the generators in numba.cuda.random")

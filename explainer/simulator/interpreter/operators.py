@@ -31,6 +31,18 @@ def _arithmetic(function: Callable[..., Any]) -> Name:
     return Name(None, behaviour)
 
 
+def _unary(function: Callable[..., Any]) -> Name:
+    """numba works in the operand's type and widens afterwards, so `-uint32(1)` is 4294967295."""
+
+    def behaviour(call: Call) -> Value:
+        kind = call.signature.args[0]
+        if kind == types.boolean and function is operator.neg:
+            return call.code.apply(function, *call.all_as(call.result))
+        return cast(call.code, call.code.apply(function, *call.arguments()), kind, call.result)
+
+    return Name(None, behaviour)
+
+
 def _power(call: Call) -> Value:
     if isinstance(call.result, types.Complex):
         return call.code.apply(arithmetic.complex_power, *call.all_as(call.result))
@@ -53,7 +65,9 @@ def _comparison(function: Callable[..., Any]) -> Name:
             return call.code.apply(function, *call.arguments())
         # The first pair that differs decides, and else the lengths do.
         outcome: Operand = Constant(np.bool_(function(*map(len, call.kinds))))
-        for values, kinds in reversed(list(zip(zip(*call.values, strict=False), zip(*call.kinds, strict=False), strict=True))):
+        for values, kinds in reversed(
+            list(zip(zip(*call.values, strict=False), zip(*call.kinds, strict=False), strict=True))
+        ):
             differs, decided = (call.invoke(each, values, kinds)[0] for each in (operator.ne, function))
             outcome = call.code.apply(choose, differs, decided, outcome)
         return outcome
@@ -78,7 +92,9 @@ def _identity(if_same: bool) -> Name:
 
 def _in_a_tuple(call: Call) -> Value:
     options = zip(call.values[0], call.kinds[0], strict=True)
-    equal = [call.invoke(operator.eq, (value, call.values[1]), (kind, call.kinds[1]))[0] for value, kind in options]
+    equal = [
+        call.invoke(operator.eq, (value, call.values[1]), (kind, call.kinds[1]))[0] for value, kind in options
+    ]
     return reduce(lambda a, b: call.code.apply(operator.or_, a, b), equal, FALSE)
 
 
@@ -91,7 +107,11 @@ def _truth(call: Call) -> Value:
     (value,), (kind,) = call.values, call.kinds
     if isinstance(kind, types.Optional):
         return call.code.apply(operator.and_, value[0], call.invoke(bool, [value[1]], [kind.type])[0])
-    return cast(call.code, value, kind, types.boolean) if isinstance(kind, NUMBERS) else Constant(np.bool_(len(value)))
+    return (
+        cast(call.code, value, kind, types.boolean)
+        if isinstance(kind, NUMBERS)
+        else Constant(np.bool_(len(value)))
+    )
 
 
 def _converted(call: Call) -> Value:
@@ -108,14 +128,23 @@ def _extreme(function: Callable[..., Any], of_an_array: Callable[..., Any]) -> N
     def rule(*given: Any) -> Any:
         if len(given) == 1 and isinstance(given[0], types.Array):
             return of_an_array if given[0].ndim == 1 else None
-        parts = given[0] if len(given) == 1 and isinstance(given[0], types.BaseTuple) else given * (len(given) > 1)
-        if parts and all(isinstance(part, types.Integer | types.Float | types.Boolean) for part in parts):
+        parts = (
+            given[0]
+            if len(given) == 1 and isinstance(given[0], types.BaseTuple)
+            else given * (len(given) > 1)
+        )
+        families = types.Integer | types.Float, types.Boolean  # numba-cuda does not mix the two.
+        if parts and any(all(isinstance(part, family) for part in parts) for family in families):
             return signature(unify(*parts), *given)
         return None
 
     def behaviour(call: Call) -> Value:
-        values, kinds = (call.values[0], call.kinds[0]) if len(call.values) == 1 else (call.values, call.kinds)
-        operands = [cast(call.code, value, kind, call.result) for value, kind in zip(values, kinds, strict=True)]
+        values, kinds = (
+            (call.values[0], call.kinds[0]) if len(call.values) == 1 else (call.values, call.kinds)
+        )
+        operands = [
+            cast(call.code, value, kind, call.result) for value, kind in zip(values, kinds, strict=True)
+        ]
         return reduce(lambda a, b: call.code.apply(function, a, b), operands)
 
     return Name(rule, behaviour)
@@ -147,7 +176,10 @@ def _print(call: Call) -> Value:
         if isinstance(kind, types.StringLiteral):
             return str(kind.literal_value).replace("{", "{{").replace("}", "}}")
         if isinstance(kind, Namespace) and kind.name.endswith(("Idx", "Dim")):
-            value = [call.code.at_launch(Batch.position, kind.name.removeprefix("cuda."), axis) for axis in range(3)]
+            value = [
+                call.code.at_launch(Batch.position, kind.name.removeprefix("cuda."), axis)
+                for axis in range(3)
+            ]
             kind = types.UniTuple(types.int32, 3)
         if isinstance(kind, types.BaseTuple):
             return f"({', '.join(form(*each) for each in zip(value, kind, strict=True))}{',' * (len(kind) == 1)})"
@@ -168,25 +200,26 @@ def _view_of_a_number(number: Any, target: Any) -> Any:
 
 NAMES = {
     **{
-        f"operator.{spelling}": _arithmetic(arithmetic.floor_divide if name == "floordiv" else getattr(operator, name))
+        f"operator.{spelling}": _arithmetic(
+            arithmetic.floor_divide if name == "floordiv" else getattr(operator, name)
+        )
         for name in ARITHMETIC.split()
         for spelling in (name, f"i{name.rstrip('_')}")
     },
     **{f"operator.{name}": _comparison(getattr(operator, name)) for name in COMPARISONS.split()},
     **dict.fromkeys(("operator.pow", "operator.ipow", "builtins.pow"), Name(None, _power)),
-    "operator.neg": _arithmetic(operator.neg),
+    "operator.neg": _unary(operator.neg),
     "operator.pos": Name(None, _converted),
-    "operator.invert": Name(
-        None,
-        lambda call: cast(call.code, call.code.apply(np.invert, *call.arguments()), call.signature.args[0], call.result),
-    ),
+    "operator.invert": _unary(np.invert),
     "operator.not_": Name(_truth_rule, lambda call: call.code.apply(np.logical_not, _truth(call))),
     "operator.truth": Name(_truth_rule, _truth),
     "operator.is_": _identity(True),
     "operator.is_not": _identity(False),
     "operator.contains": Name(
         lambda values, wanted: (
-            signature(types.boolean, values, wanted) if isinstance(values, types.BaseTuple) else library.containing(values)
+            signature(types.boolean, values, wanted)
+            if isinstance(values, types.BaseTuple)
+            else library.containing(values)
         ),
         _in_a_tuple,
     ),
@@ -204,10 +237,13 @@ NAMES = {
     "number.conjugate": Name(None, lambda call: call.code.apply(np.conjugate, call.values[0])),
     "number.item": Name(None, lambda call: call.values[0]),
     "number.view": Name(
-        _view_of_a_number, lambda call: call.code.apply(operator.methodcaller("view", str(call.result)), call.values[0])
+        _view_of_a_number,
+        lambda call: call.code.apply(operator.methodcaller("view", str(call.result)), call.values[0]),
     ),
     "number.bit_count": Name(
-        lambda number: signature(*[types.unliteral(number)] * 2) if isinstance(number, types.Integer) else None,
+        lambda number: (
+            signature(*[types.unliteral(number)] * 2) if isinstance(number, types.Integer) else None
+        ),
         pure(arithmetic.count_ones).behaviour,
     ),
 }

@@ -67,7 +67,9 @@ def finish(code: Code) -> Program:
     used = flow.drop_unused(blocks)
     for turn, body in loops.items():
         accesses = [line for block in body for line in block.lines if line.site]
-        may_spin = any(line.site and line.site.kind == "atomic" and line.targets[0] in used for line in accesses)
+        may_spin = any(
+            line.site and line.site.kind == "atomic" and line.targets[0] in used for line in accesses
+        )
         must_end, header = turn.successors[0].starts_a_for_loop, turn.successors[0]
         site = Site("step", turn.where or header.where or code.where)
         turn.detail = Loop(site, must_end, may_spin and not must_end, bool(accesses))
@@ -87,7 +89,9 @@ def finish(code: Code) -> Program:
     at_launch = [target.number for line in code.prologue.lines for target in line.targets]
     changed, steering = flow.follow(blocks)
     declared = list(code.declared.values())
-    return Program(steps, code.zeros, at_launch, declared, changed, code.finest_view, frozenset(code.features), steering)
+    return Program(
+        steps, code.zeros, at_launch, declared, changed, code.finest_view, frozenset(code.features), steering
+    )
 
 
 def _reachable(entry: Block) -> list[Block]:
@@ -107,7 +111,9 @@ def _join_straight_runs(entry: Block) -> None:
     arrivals = Counter(successor for block in blocks for successor in block.successors)
     absorbed = set()
     for block in blocks[1:]:
-        while block not in absorbed and block.end == "jump" and arrivals[following := block.successors[0]] == 1:
+        while (
+            block not in absorbed and block.end == "jump" and arrivals[following := block.successors[0]] == 1
+        ):
             kept = {"lines": block.lines + following.lines, "starts_a_for_loop": block.starts_a_for_loop}
             vars(block).update(vars(following) | kept)
             absorbed.add(following)
@@ -148,7 +154,9 @@ def _add_turns(entry: Block) -> dict[Block, set[Block]]:
         turn = Block(end="turn", successors=[header], where=sources[-1].where)
         enter = Block(end="enter", successors=[header], detail=turn)
         for block in blocks:
-            block.successors = [(turn if block in sources else enter) if each is header else each for each in block.successors]
+            block.successors = [
+                (turn if block in sources else enter) if each is header else each for each in block.successors
+            ]
         turns.append(turn)
     predecessors = defaultdict(list)
     for block in _reachable(entry):
@@ -204,13 +212,19 @@ def _compile(block: Block, carried: set[Register]) -> Callable[..., Any]:
     for register in _inputs(block):
         source.append(f"owners, {name(register)} = held[{register.number}]")
         if not register.is_uniform:
-            source.append(f"if owners is not lanes: {name(register)} = registers.read({register.number}, lanes)")
+            source.append(
+                f"if owners is not lanes: {name(register)} = registers.read({register.number}, lanes)"
+            )
     for line in block.lines:
         arguments = ", ".join([*["batch", "lanes"] * line.uses_batch, *map(name, line.operands)])
         value = arguments if line.function is same else f"{name(Constant(line.function))}({arguments})"
         source.append(f"{', '.join(map(name, line.targets))} = {value}")
-    for register in dict.fromkeys(target for line in block.lines for target in line.targets if target in carried):
-        source.append(f"if held[{register.number}][0] is lanes: held[{register.number}] = lanes, {name(register)}")
+    for register in dict.fromkeys(
+        target for line in block.lines for target in line.targets if target in carried
+    ):
+        source.append(
+            f"if held[{register.number}][0] is lanes: held[{register.number}] = lanes, {name(register)}"
+        )
         source.append(f"else: registers.write({register.number}, lanes, {name(register)})")
     source.append(f"return ({''.join(f'{name(operand)}, ' for operand in block.operands)})")
     exec("def run(batch, lanes, registers):\n    " + "\n    ".join(source), names)

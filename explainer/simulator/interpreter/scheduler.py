@@ -135,7 +135,9 @@ class Scheduler:
     def _call(self, pool: Pool, step: Step, lanes: Lanes, arguments: tuple[Numbers, ...]) -> None:
         """Run a recursive function to its end, with registers of its own. Any other is part of its caller."""
         if self._depth == MAX_CALL_DEPTH:
-            raise InputError(f"a function calls itself over {MAX_CALL_DEPTH} deep, which is the simulator's limit")
+            raise InputError(
+                f"a function calls itself over {MAX_CALL_DEPTH} deep, which is the simulator's limit"
+            )
         outer, self._registers = self._registers, Registers(self._program.zeros, self._batch.everyone)
         for register in self._program.launch_registers:
             self._registers.write(register, lanes, outer.read(register, lanes))
@@ -143,7 +145,9 @@ class Scheduler:
         self._depth += 1
         self._drain({step.successors[1]: lanes})
         self._depth -= 1
-        results = tuple(self._registers.read(register, lanes) for register in step.results[len(step.results) // 2 :])
+        results = tuple(
+            self._registers.read(register, lanes) for register in step.results[len(step.results) // 2 :]
+        )
         self._registers = outer
         self._assign(step.results[: len(results)], lanes, results)
         self._add(pool, step.successors[0], lanes)
@@ -167,7 +171,12 @@ class Scheduler:
                 if scouts < len(lanes):
                     self._later.append({header: lanes[scouts:]})
                     lanes = lanes[:scouts]
-            elif turns % LONG_LOOP == 1 and loop.reads_memory and (pool or self._cohorts is not None) and not self._depth:
+            elif (
+                turns % LONG_LOOP == 1
+                and loop.reads_memory
+                and (pool or self._cohorts is not None)
+                and not self._depth
+            ):
                 self._later.append({header: lanes})
                 return
         self._add(pool, header, lanes)
@@ -175,11 +184,19 @@ class Scheduler:
     def _charge_a_spin(self, number: int, loop: Loop, lanes: Lanes) -> None:
         """Waiting is free while lanes get through, and counts against the whole launch while nothing changes."""
         before, self._last_spin[number] = self._last_spin.get(number), (len(lanes), self._batch.changes)
-        self._idle = self._idle + SPINS_BEFORE_YIELDING * max(len(lanes), WARP) if before == self._last_spin[number] else 0
+        self._idle = (
+            self._idle + SPINS_BEFORE_YIELDING * max(len(lanes), WARP)
+            if before == self._last_spin[number]
+            else 0
+        )
         if self._idle > self._batch.run.step_limit:
             self._stop(loop, lanes)
         if before is None or before[0] <= len(lanes):
-            self._charge(loop, lanes, SPINS_BEFORE_YIELDING * (-(-WARP // len(lanes)) if self._turns[number] > LONG_LOOP else 1))
+            self._charge(
+                loop,
+                lanes,
+                SPINS_BEFORE_YIELDING * (-(-WARP // len(lanes)) if self._turns[number] > LONG_LOOP else 1),
+            )
 
     def _charge(self, loop: Loop, lanes: Lanes, turns: int) -> None:
         if self._uncharged and self._uncharged[-1][0] is lanes:

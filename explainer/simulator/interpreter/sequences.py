@@ -54,7 +54,9 @@ def walk(code: Code, value: Value, kind: Any) -> Walk:
         if isinstance(kind, types.RangeType):
             start, _, step = (cast(code, part, kind.dtype, i8) for part in value)
             position = position if _is(step, 1) else code.apply(operator.mul, position, step)
-            return cast(code, position if _is(start, 0) else code.apply(operator.add, start, position), i8, element)
+            return cast(
+                code, position if _is(start, 0) else code.apply(operator.add, start, position), i8, element
+            )
         if isinstance(kind, types.BaseTuple):
             return _pick(code, value, position)
         if isinstance(kind, types.NumpyFlatType):
@@ -116,7 +118,9 @@ def _get_item(call: Call) -> Value:
     position = cast(code, index, index_kind, i8)
     is_inside = code.apply(lambda at: (at >= -len(kind)) & (at < len(kind)), position)
     require(code, is_inside, IndexError, "tuple index out of range")
-    return _pick(code, tuple(cast(code, *each, call.result) for each in zip(value, kind, strict=True)), position)
+    return _pick(
+        code, tuple(cast(code, *each, call.result) for each in zip(value, kind, strict=True)), position
+    )
 
 
 def _set_item(call: Call) -> Value:
@@ -140,7 +144,10 @@ def _range(call: Call) -> Value:
 def _slice(call: Call) -> Value:
     pairs = zip(call.values, call.kinds, strict=True)
     given = [NOTHING if kind == types.none else cast(call.code, value, kind, i8) for value, kind in pairs]
-    return make_slice(call.code, *([NOTHING, *given, NOTHING] if len(given) == 1 else [*given, NOTHING, NOTHING, NOTHING])[:3])
+    return make_slice(
+        call.code,
+        *([NOTHING, *given, NOTHING] if len(given) == 1 else [*given, NOTHING, NOTHING, NOTHING])[:3],
+    )
 
 
 def _enumerate(call: Call) -> Value:
@@ -164,7 +171,11 @@ NAMES = {
     "operator.getitem": Name(None, _get_item),
     "operator.setitem": Name(None, _set_item),
     "builtins.len": Name(
-        lambda value: signature(i8, value) if isinstance(value, types.RangeType | types.NumpyFlatType) else NotImplemented,
+        lambda value: (
+            signature(i8, value)
+            if isinstance(value, types.RangeType | types.NumpyFlatType)
+            else NotImplemented
+        ),
         lambda call: length_of(call.code, call.values[0], call.kinds[0]),
     ),
     "builtins.range": Name(None, _range),

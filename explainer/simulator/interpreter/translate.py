@@ -61,7 +61,10 @@ def _parameter(code: Code, kind: Any, positions: Iterator[int]) -> Value:
     if isinstance(kind, types.Array | types.Record):
         dtype_of(getattr(kind, "dtype", kind) if isinstance(kind, types.Array) else kind)
         code.arguments += 1
-        shape, strides = (tuple(_parameter(code, types.int64, positions) for _ in range(getattr(kind, "ndim", 0))) for _ in range(2))
+        shape, strides = (
+            tuple(_parameter(code, types.int64, positions) for _ in range(getattr(kind, "ndim", 0)))
+            for _ in range(2)
+        )
         return View(Constant(np.int64(code.arguments - 1), is_memory=True), integer(0), shape, strides)
     if kind == types.none:
         return NOTHING
@@ -99,7 +102,9 @@ class _Function:
                     code.where = Where(source.co_filename, source.co_name, statement.loc.line)
                 self._statement(statement, label)
         after = Block()
-        result = self.returns[0][1] if len(self.returns) == 1 else storage(code, self.typed.signature.return_type)
+        result = (
+            self.returns[0][1] if len(self.returns) == 1 else storage(code, self.typed.signature.return_type)
+        )
         for code.block, value in self.returns:
             if value is not result:
                 code.move(list(leaves(result)), list(leaves(value)))
@@ -127,14 +132,18 @@ class _Function:
                 value, kind = self._expression(statement.value, self._kind(target))
                 self.values[target.name] = cast(code, value, kind, self._kind(target))
             case ir.SetItem(index=index) | ir.StaticSetItem(index_var=index):
-                if isinstance(self._kind(statement.target), types.Record) and isinstance(statement, ir.StaticSetItem):
+                if isinstance(self._kind(statement.target), types.Record) and isinstance(
+                    statement, ir.StaticSetItem
+                ):
                     self._set_field(statement, statement.index)
                 else:
                     self.invoke(operator.setitem, *self._given(statement.target, index, statement.value))
             case ir.SetAttr() if isinstance(self._kind(statement.target), types.Record):
                 self._set_field(statement, statement.attr)
             case ir.SetAttr():
-                raise Refused(f"{statement.attr} of {in_words(self._kind(statement.target))} cannot be assigned")
+                raise Refused(
+                    f"{statement.attr} of {in_words(self._kind(statement.target))} cannot be assigned"
+                )
             case ir.Print():
                 self.invoke(print, *self._spread(statement))
             case ir.Jump():
@@ -147,7 +156,7 @@ class _Function:
                 self.returns.append((code.block, result))
             case ir.StaticRaise():
                 code.end("exit", detail=(code.site(), statement.exc_class, statement.exc_args or ()))
-            case ir.DynamicRaise() | ir.Raise():
+            case ir.DynamicRaise():
                 raise Refused("an exception in a kernel can carry only constants")
             case _:
                 raise Unsupported(f"this kind of statement ({type(statement).__name__})")
@@ -161,7 +170,11 @@ class _Function:
         names = [variable.name]
         if variable.is_temp:
             copies = self.typed.blocks[label].find_insts(ir.Assign)
-            names += [each.target.name for each in copies if isinstance(each.value, ir.Var) and each.value.name == variable.name]
+            names += [
+                each.target.name
+                for each in copies
+                if isinstance(each.value, ir.Var) and each.value.name == variable.name
+            ]
         return next((name.split(".")[0] for name in names if not name.startswith("$")), "array")
 
     def _branch(self, statement: Any, label: int) -> None:
@@ -228,14 +241,18 @@ class _Function:
             case "getattr":
                 found = context().resolve_getattr(kind, expression.attr)
                 return self._attribute(value, kind, expression.attr, found), found
-            case "static_getitem" if isinstance(kind, types.BaseTuple) and isinstance(expression.index, int | slice):
+            case "static_getitem" if isinstance(kind, types.BaseTuple) and isinstance(
+                expression.index, int | slice
+            ):
                 found = kind.types[expression.index]
                 return value[expression.index], types.Tuple(found) if isinstance(found, tuple) else found
             case "static_getitem" if isinstance(kind, types.EnumClass):
                 return constant(code, kind.instance_class[expression.index], wanted), wanted
             case "static_getitem" if isinstance(expression.index, str) or isinstance(kind, types.Record):
                 found = context().resolve_static_getitem(kind, expression.index).return_type
-                return arrays.get_item(code, value, kind, NOTHING, types.literal(expression.index), found), found
+                return arrays.get_item(
+                    code, value, kind, NOTHING, types.literal(expression.index), found
+                ), found
             case "static_getitem" | "getitem":
                 index = expression.index if expression.op == "getitem" else expression.index_var
                 return self.invoke(operator.getitem, *self._given(expression.value, index))
@@ -247,7 +264,11 @@ class _Function:
                 code.end("branch", body, self.loop_exit, operands=(sequences.has_next(code, value),))
                 return (sequences.take_next(code, value), Constant(np.True_)), wanted
             case "pair_first" | "pair_second":
-                return (value[0], kind.first_type) if expression.op == "pair_first" else (value[1], kind.second_type)
+                return (
+                    (value[0], kind.first_type)
+                    if expression.op == "pair_first"
+                    else (value[1], kind.second_type)
+                )
             case "exhaust_iter":
                 found = kind if isinstance(kind, types.BaseTuple) else wanted
                 return sequences.unpack(code, value, kind, expression.count), found
@@ -304,7 +325,12 @@ class _Function:
         if isinstance(callee, types.NamedTupleClass):
             found = context().resolve_function_type(callee, tuple(kinds), dict(named_kinds)).return_type
             order = [name for name in found.fields if name in named_values]
-            pairs = zip([*values, *map(named_values.get, order)], [*kinds, *map(named_kinds.get, order)], found, strict=True)
+            pairs = zip(
+                [*values, *map(named_values.get, order)],
+                [*kinds, *map(named_kinds.get, order)],
+                found,
+                strict=True,
+            )
             return tuple(cast(code, *each) for each in pairs), found
         if isinstance(callee, types.ExceptionClass):
             return NOTHING, types.ExceptionInstance(callee.exc_class)
@@ -317,14 +343,26 @@ class _Function:
         parameters = resolved.function if isinstance(resolved, Typed) else entry.rule if entry else None
         if parameters:
             is_packed = isinstance(resolved, Typed)
-            values = functions.fold("", parameters, values, named_values, lambda _: NOTHING, tuple if is_packed else None)
-            kinds = functions.fold("", parameters, kinds, named_kinds, types.Omitted, types.StarArgTuple.from_types if is_packed else None)
+            values = functions.fold(
+                "", parameters, values, named_values, lambda _: NOTHING, tuple if is_packed else None
+            )
+            kinds = functions.fold(
+                "",
+                parameters,
+                kinds,
+                named_kinds,
+                types.Omitted,
+                types.StarArgTuple.from_types if is_packed else None,
+            )
         else:
             values, kinds = [*values, *named_values.values()], [*kinds, *named_kinds.values()]
         if not isinstance(resolved, Typed):
             assert entry is not None
             return entry.behaviour(Call(code, values, kinds, resolved, self.invoke)), resolved.return_type
-        arguments = [each[0] if each[1] == each[2] else cast(code, *each) for each in zip(values, kinds, resolved.signature.args, strict=True)]
+        arguments = [
+            each[0] if each[1] == each[2] else cast(code, *each)
+            for each in zip(values, kinds, resolved.signature.args, strict=True)
+        ]
         function = _Function(code, resolved, self.routines)
         result = function.recurse(arguments) if resolved.is_recursive else function.inline(arguments)
         return result, resolved.signature.return_type
@@ -346,5 +384,12 @@ class _Function:
         entry, parameters, returned = self.routines[key]
         result = storage(code, self.typed.signature.return_type)
         results = (*leaves(result), *leaves(returned))
-        code.end("call", Block(), entry, operands=tuple(leaves(tuple(arguments))), results=results, detail=list(leaves(parameters)))
+        code.end(
+            "call",
+            Block(),
+            entry,
+            operands=tuple(leaves(tuple(arguments))),
+            results=results,
+            detail=list(leaves(parameters)),
+        )
         return result

@@ -133,14 +133,18 @@ def cast(code: Code, value: Value, source: Any, target: Any) -> Value:
     if isinstance(target, types.Optional):
         if isinstance(source, types.NoneType):
             empty = storage(code, target.type)
-            return Constant(np.False_), rebuilt(empty, (Constant(code.zeros[r.number]) for r in leaves(empty)))
+            return Constant(np.False_), rebuilt(
+                empty, (Constant(code.zeros[r.number]) for r in leaves(empty))
+            )
         present, inner = value if isinstance(source, types.Optional) else (Constant(np.True_), value)
         return present, cast(code, inner, getattr(source, "type", source), target.type)
     if isinstance(source, types.Optional):
         require(code, value[0], TypeError, f"expected {in_words(source.type)}, got None")
         return cast(code, value[1], source.type, target)
     if isinstance(target, NUMBERS):
-        if not isinstance(source, NUMBERS) or (isinstance(source, types.Complex) and not isinstance(target, types.Complex | types.Boolean)):
+        if not isinstance(source, NUMBERS) or (
+            isinstance(source, types.Complex) and not isinstance(target, types.Complex | types.Boolean)
+        ):
             raise Refused(f"{in_words(source)} cannot be converted to {in_words(target)}")
         before, after = dtype_of(source), dtype_of(target)
         return value if before == after else code.apply(arithmetic.conversion(before, after), value)

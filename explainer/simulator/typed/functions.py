@@ -15,7 +15,10 @@ from numba.core.typing import templates
 
 from explainer.simulator.typed.refusals import NotRunnable, Refused, Unsupported, in_words
 
-MODULES = {"cuda": "numba.cuda", **{name: name for name in ("builtins", "cmath", "math", "numpy", "operator")}}
+MODULES = {
+    "cuda": "numba.cuda",
+    **{name: name for name in ("builtins", "cmath", "math", "numpy", "operator")},
+}
 PACKAGE = str(Path(__file__).parent.parent)
 
 
@@ -100,9 +103,15 @@ def why_unusable(value: Any, name: str) -> NotRunnable:
     module = getattr(value, "__module__", None) or ""
     if module.startswith("numba.") and name.rpartition(".")[2] != "prange":
         return Unsupported(name)
-    if type(value).__module__.startswith(("numba.", "cupy", "ctypes")) or isinstance(value, np.generic | np.ndarray):
+    if type(value).__module__.startswith(("numba.", "cupy", "ctypes")) or isinstance(
+        value, np.generic | np.ndarray
+    ):
         return Unsupported(f"{name}, a {type(value).__name__}")
-    if inspect.isfunction(value) and module.partition(".")[0] not in {*sys.stdlib_module_names, "numpy", "scipy"}:
+    if inspect.isfunction(value) and module.partition(".")[0] not in {
+        *sys.stdlib_module_names,
+        "numpy",
+        "scipy",
+    }:
         return Refused(f"{name} is a plain Python function; put @cuda.jit(device=True) above it")
     if callable(value):
         return Refused(f"{name} cannot be called in a kernel")

@@ -139,7 +139,9 @@ class Context(typing.BaseContext):  # type: ignore[misc]
                 del self._guesses[key]
             if key not in self._guessed or guess == types.unliteral(state.return_type):
                 signature = typing.signature(guess if key in self._guessed else state.return_type, *arguments)
-                self._typed[key] = Typed(function, state.func_ir.blocks, state.typemap, signature, key in self._guessed)
+                self._typed[key] = Typed(
+                    function, state.func_ir.blocks, state.typemap, signature, key in self._guessed
+                )
                 break
             guess, self._typed = types.unliteral(state.return_type), known
         if key not in self._typed:
@@ -158,10 +160,14 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             if inspect.isfunction(outcome):
                 return self.typed(outcome, folded)
             if outcome is None:
-                raise failed_call(callee.target, callee.name.removeprefix("builtins."), [*args, *kws.values()])
+                raise failed_call(
+                    callee.target, callee.name.removeprefix("builtins."), [*args, *kws.values()]
+                )
             return outcome
         function, signatures = functions.implementation(callee.target, given, kws)
-        folded = functions.fold(callee.name, function, given, kws, types.Omitted, types.StarArgTuple.from_types)
+        folded = functions.fold(
+            callee.name, function, given, kws, types.Omitted, types.StarArgTuple.from_types
+        )
         if not signatures:
             return self.typed(function, folded)
         declared = functions.best_signature(signatures, folded)
@@ -194,7 +200,9 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             kind = super().resolve_value_type(value)
         except (ValueError, errors.NumbaError):
             kind = None
-        if kind is not None and not isinstance(kind, types.Function | types.Dispatcher | types.ExternalFunction):
+        if kind is not None and not isinstance(
+            kind, types.Function | types.Dispatcher | types.ExternalFunction
+        ):
             return kind
         raise self._lacking(functions.full_name(value, name)) or functions.why_unusable(value, name)
 
@@ -243,6 +251,8 @@ class Context(typing.BaseContext):  # type: ignore[misc]
                     raise failed_call(None, str(function.instance_type), args)
                 if isinstance(function, str):
                     raise Refused(f"{in_words(args[0])} cannot be looped over or unpacked")
+                if not isinstance(function, types.Type):
+                    raise failed_call(function, function.__name__, args)
                 raise Refused(f"{in_words(function)} cannot be called with {in_words(types.Tuple(args))}")
         return signature
 
@@ -256,11 +266,17 @@ class Context(typing.BaseContext):  # type: ignore[misc]
     def _member(self, kind: Any, attribute: str) -> Any:
         if isinstance(kind, Namespace):
             name = f"{kind.name}.{attribute}"
-            members = {each[len(kind.name) + 1 :].split(".")[0] for each in self.names if each.startswith(f"{kind.name}.")}
+            members = {
+                each[len(kind.name) + 1 :].split(".")[0]
+                for each in self.names
+                if each.startswith(f"{kind.name}.")
+            }
             if attribute in members:
                 return self._type_of_name(name, None)
             suggestion = nearest(attribute, members, f"{kind.name}.")
-            if isinstance(value := functions.look_up(name), types.Type | ModuleType) and not self._lacking(name):
+            if isinstance(value := functions.look_up(name), types.Type | ModuleType) and not self._lacking(
+                name
+            ):
                 return self.type_of(value, name)
             raise self._lacking(name) or Refused(f"there is no {name} in a kernel{suggestion}")
         if isinstance(kind, types.Module):
@@ -270,7 +286,8 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             return self.type_of(getattr(module, attribute), f"{module.__name__}.{attribute}")
         if isinstance(kind, types.RangeType) and attribute in ("start", "stop", "step"):
             return kind.dtype
-        found = super().resolve_getattr(kind, attribute)
+        is_no_field = isinstance(kind, types.Record) and attribute not in kind.fields
+        found = None if is_no_field else super().resolve_getattr(kind, attribute)
         owner = next((owner for owner, base in METHOD_OWNERS.items() if isinstance(kind, base)), None)
         if found is not None and not isinstance(found, types.BoundFunction):
             return found
@@ -301,8 +318,10 @@ class Context(typing.BaseContext):  # type: ignore[misc]
         except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
             marked = FAILURE.search(str(error))
             failure = self._failures[int(marked[1])] if marked else from_numba(error)
-            lines = re.findall(r'line (\d+)[:.]', str(error))
-            line = getattr(getattr(error, "loc", None), "line", None) or (int(lines[0]) if lines else where.line)
+            lines = re.findall(r"(?:line |Raised from .* \()(\d+)[:.)]", str(error))
+            line = getattr(getattr(error, "loc", None), "line", None) or (
+                int(lines[0]) if lines else where.line
+            )
             if failure.where is None or functions.is_ours(failure.where.file):
                 failure.where = where._replace(line=line)
             raise failure from None
@@ -322,7 +341,9 @@ class Context(typing.BaseContext):  # type: ignore[misc]
                     if isinstance(value, ir.Global | ir.FreeVar):
                         self.type_of(value.value, value.name)
                 except NotRunnable as failure:
-                    failure.where = Where(function.__code__.co_filename, function.__name__, statement.loc.line)
+                    failure.where = Where(
+                        function.__code__.co_filename, function.__name__, statement.loc.line
+                    )
                     raise
 
 

@@ -38,7 +38,9 @@ class Unsupported(NotRunnable):
     def as_input_error(self) -> InputError:
         """Return the error that a user gets."""
         place = f" (line {self.where.line} of {self.where.function})" if self.where else ""
-        return InputError(f"the simulator does not support {self.reason}{place}. The kernel may be fine on a GPU")
+        return InputError(
+            f"the simulator does not support {self.reason}{place}. The kernel may be fine on a GPU"
+        )
 
 
 def in_words(kind: Any) -> str:
@@ -53,7 +55,12 @@ def in_words(kind: Any) -> str:
         return f"({', '.join(map(in_words, kind))})"
     if isinstance(kind, types.Optional):
         return f"{in_words(kind.type)} or None"
-    names = {types.Record: "struct", types.NoneType: "None", types.StringLiteral: "text", types.List: "a list"}
+    names = {
+        types.Record: "struct",
+        types.NoneType: "None",
+        types.StringLiteral: "text",
+        types.List: "a list",
+    }
     return next((name for base, name in names.items() if isinstance(kind, base)), str(types.unliteral(kind)))
 
 
@@ -72,7 +79,9 @@ def failed_call(function: Any, name: str, arguments: Sequence[Any]) -> NotRunnab
         return Unsupported(f"{name} of {given}")
     if is_indexing:
         return _failed_index(*arguments)
-    if function in (*OPERATORS_TO_BUILTINS, bool) and any(isinstance(kind, types.Array) for kind in arguments):
+    if function in (*OPERATORS_TO_BUILTINS, bool) and any(
+        isinstance(kind, types.Array) for kind in arguments
+    ):
         return Refused("a kernel cannot compute with, compare or test a whole array; an index is missing")
     if function in OPERATORS_TO_BUILTINS:
         return Refused(f"{OPERATORS_TO_BUILTINS[function]} does not work on {given}")
@@ -101,8 +110,15 @@ def from_numba(error: Exception) -> NotRunnable:
     text = re.sub(r"\x1b\[[\d;]*m|Failed in \w+ mode pipeline \(step: [^\n]*\)", "", str(error)).strip()
     if found := re.search(r"Cannot unify (.+?) and (.+?) for '([^'.]+)", text):
         name = "this value" if found[3].startswith("$") else found[3]
-        one, other = (re.sub(r"^Literal\[int\].*", "int64", re.sub(r"^array\((\w+), (\d)d.*", r"a \2-D array of \1", kind)) for kind in found.groups()[:2])
+        one, other = (
+            re.sub(
+                r"^Literal\[int\].*", "int64", re.sub(r"^array\((\w+), (\d)d.*", r"a \2-D array of \1", kind)
+            )
+            for kind in found.groups()[:2]
+        )
         return Refused(f"{name} is {one} on one path and {other} on another, and no one type holds both")
+    if "Unsupported constraint encountered: raise" in text:
+        return Refused("an exception in a kernel can carry only constants")
     if "Can't unify return type" in text:
         return Refused("its return statements give values that no one type holds")
     first = text.splitlines()[0].rstrip(":. ") if text else type(error).__name__
