@@ -128,7 +128,7 @@ def candidates(plan: WorkPlan, rows: Numbers, offsets: Numbers) -> Keys:
     """Return the z at each offset of its row's shorter range, which is yz's on a tie."""
     yz_start, xz_start = plan.xy_yz_start[rows], plan.xy_xz_start[rows]
     from_yz = plan.xy_yz_end[rows] - yz_start <= plan.xy_xz_end[rows] - xz_start
-    return np.where(from_yz, plan.yz.col1[yz_start + offsets], plan.xz.col1[xz_start + offsets])
+    return np.asarray(np.where(from_yz, plan.yz.col1[yz_start + offsets], plan.xz.col1[xz_start + offsets]))
 
 
 def probe(plan: WorkPlan, rows: Numbers, z: Keys) -> Flags:

@@ -97,7 +97,8 @@ def choose_for_answer(backend: str, row_count: int) -> Choice:
 
 def refuse_a_long_simulation(plan: WorkPlan, threads: int, backend: str) -> None:
     """Raise InputError for a plan that a simulator would take more than a few minutes over."""
-    if simulated_steps(plan, threads, backend) > MAX_SIMULATED_STEPS[backend]:
+    rivals = backend, "numba-simulator"  # Ours takes whatever numba's does.
+    if all(simulated_steps(plan, threads, each) > MAX_SIMULATED_STEPS[each] for each in rivals):
         raise InputError(
             f"this plan is too large to simulate: {plan.row_count:,} rows and {plan.total_work:,} items in "
             f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input"

@@ -110,8 +110,9 @@ def run(
         print(f"({attempt.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
     not_checked = [*(f"{kind} (ignored)" for kind in settings.ignore), *attempt.findings.not_checked]
     if program.steering and threads > 1:
+        line = program.steering.where.line
         not_checked.append(
-            f"other orders of the atomic on line {program.steering.where.line}, whose result steers threads, so they may differ"
+            f"other orders of the atomic on line {line}, whose result steers threads, so they may differ"
         )
     if attempt.was_stopped or attempt.run.raised:
         not_checked.append(
@@ -238,5 +239,5 @@ def _fault_of_resources(program: Program, grid: Grid, shared_bytes: int) -> str 
             return f"{size:,} bytes of {space} memory is over the limit of {limit:,}"
     threads = prod(grid.blocks) * grid.block_size
     if "grid barrier" in program.features and threads > execute.RESIDENT_THREADS:
-        return f"grid.sync() needs all {threads:,} threads on the GPU at once, and the limit is {execute.RESIDENT_THREADS:,}"
+        return f"grid.sync() needs all {threads:,} threads running at once; the limit is {execute.RESIDENT_THREADS:,}"
     return None

@@ -70,7 +70,9 @@ class Writer:
         )
 
     def test(self, depth):
-        comparison = f"{self.number(depth)} {self.pick(['<', '<=', '==', '!=', '>', '>='])} {self.number(depth)}"
+        comparison = (
+            f"{self.number(depth)} {self.pick(['<', '<=', '==', '!=', '>', '>='])} {self.number(depth)}"
+        )
         return self.pick(
             [f"({comparison})", f"(not {comparison})", f"({comparison} {self.pick(['and', 'or'])} v_bool_)"]
         )

@@ -29,7 +29,8 @@ class Bounds(Listener):
         elif fixed > 0 and (stray.shape, stray.strides) == (memory.shape[fixed:], memory.strides[fixed:]):
             index, whose = (*start[:fixed], *index), f"its shape is {memory.shape}"  # As in a[1][3].
         else:
-            whose = f"the part of it that is indexed here has the {'length' if len(stray.shape) == 1 else 'lengths'} {', '.join(map(str, stray.shape))}"
+            lengths = f"length{'s' * (len(stray.shape) != 1)} {', '.join(map(str, stray.shape))}"
+            whose = f"the part of it that is indexed here has the {lengths}"
         detail = (
             whose
             if stray.is_outside

@@ -115,9 +115,8 @@ class Fences:
         """Pool what the lanes of each group have heard and packed."""
         order = groups.argsort(kind="stable")
         wanted = np.unique(groups[self._has_news[lanes]])
-        for first, end in zip(
-            *(groups[order].searchsorted(wanted, side) for side in ("left", "right")), strict=True
-        ):  # type: ignore[call-overload]
+        firsts, ends = groups[order].searchsorted(wanted), groups[order].searchsorted(wanted, "right")
+        for first, end in zip(firsts, ends, strict=True):
             members = lanes[order[first:end]]
             heard = _merged(self._knows(lane) for lane in members[self.has_heard[members]].tolist())
             parcel = _merged(self._parcels[members[self._has_parcel[members]]])
@@ -147,18 +146,16 @@ class Fences:
             if turn <= visited.get(channel, 0):
                 continue
             visited[channel] = turn
-            if any(time < channel.before(key, turn) for key in keys) or (
-                channel is own and channel.before(("atomics", thread), turn)
-            ):
+            is_own_atomic = channel.before(("atomics", thread), turn) and channel is own
+            if is_own_atomic or any(time < channel.before(key, turn) for key in keys):
                 return True
             waiting += [(source, channel.before(source, turn)) for source in channel.sources]
         return False
 
     def _knows(self, lane: int) -> Clock:
+        heard: Clock = self._heard[lane]
         latest = self._latest[lane]
-        return self._heard[lane] | (
-            {self._channels[latest]: int(self._latest_turn[lane])} if latest >= 0 else {}
-        )  # type: ignore[no-any-return]
+        return heard | ({self._channels[latest]: int(self._latest_turn[lane])} if latest >= 0 else {})
 
     def _channel(self, cell: Any, create: bool) -> int:
         if create and cell not in self._numbers:

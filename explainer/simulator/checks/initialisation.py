@@ -31,12 +31,8 @@ class Initialisation(Listener):
         if count and site.reads:
             findings, lane, address = self._findings, access.lanes[first], access.addresses[first]
             value = np.broadcast_to(access.values, len(access.lanes))[first]
-            event = lambda: (
-                Event.of(findings.grid, place, findings.numbers[lane], address, value),
-                UNWRITTEN,
-                None,
-            )
-            findings.add("uninitialized-read", place.name, [site], count, event)
+            event = Event.of(findings.grid, place, findings.numbers[lane], address, value)
+            findings.add("uninitialized-read", place.name, [site], count, lambda: (event, UNWRITTEN, None))
 
 
 @compiled

@@ -96,7 +96,8 @@ class Races(Listener):
         count, is_unsure = shadow.record(
             known.heads, known.witnesses, self._clashes, self._clocks, excused,
             lanes, addresses, _bits(values), self._threads.numbers,
-            kind, place.number, cell_shift, cells, self._shift, self._now, self._grid_time, CROWD if self._fences else 0,
+            kind, place.number, cell_shift, cells, self._shift, self._now, self._grid_time,
+            CROWD if self._fences else 0,
         )  # fmt: skip
         if count:
             self._report(access, self._clashes[:count])

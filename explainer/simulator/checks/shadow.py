@@ -103,7 +103,7 @@ def record(
                     if not is_ordered and len(excused) and time < now:
                         key = position << 32 | np.int64(row)
                         is_ordered = is_excused = (
-                            excused[min(np.searchsorted(excused, key), len(excused) - 1)] == key
+                            excused[min(int(np.searchsorted(excused, key)), len(excused) - 1)] == key
                         )
                         is_unsure |= is_excused and heads[cell, 3] != 0
                     is_same = witnesses[row, VALUE_LOW] == low and witnesses[row, VALUE_HIGH] == high

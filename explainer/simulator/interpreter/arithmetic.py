@@ -27,7 +27,7 @@ def conversion(source: np.dtype[Any], target: np.dtype[Any]) -> Callable[[Number
     [0, 2, 4294967295]
     """
     if source.kind != "f" or target.kind not in "iu":
-        return target.type  # type: ignore[no-any-return]
+        return target.type
     wide = np.dtype(f"{target.kind}{max(target.itemsize, 2)}")  # A GPU has no narrower conversion.
     low, high = (wide.type(limit) for limit in (np.iinfo(wide).min, np.iinfo(wide).max))
     of_nan = wide.type(np.int64(-(2**63)))

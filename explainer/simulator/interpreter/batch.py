@@ -89,7 +89,7 @@ class Batch:
     def active_mask(self, lanes: Lanes) -> Numbers:
         numbers = self.threads.numbers[lanes]
         warps = np.unique(numbers // WARP, return_inverse=True)[1]
-        return np.uint32(np.bincount(warps, 1 << numbers % WARP))[warps]
+        return np.bincount(warps, 1 << numbers % WARP).astype(np.uint32)[warps]
 
     def locate(
         self,
@@ -245,7 +245,8 @@ class Batch:
                 )
                 view = (
                     int(offset[first]) + source.start,
-                    *(tuple(each[:, first].tolist()) for each in (lengths, strides)),
+                    tuple(lengths[:, first].tolist()),
+                    tuple(strides[:, first].tolist()),
                 )
                 self.announce("stray", Stray(site, source, lanes[part], outside, index, *view))
         self._has_strayed |= bool(is_outside.any())

@@ -20,7 +20,8 @@ INVERSES = {
     name: getattr(np, f"arc{name[1:]}") for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")
 }
 ELEMENTARY = {
-    name: getattr(np, name) for name in ["cos", "cosh", "exp", "log", "log10", "sin", "sinh", "sqrt", "tan", "tanh"]
+    name: getattr(np, name)
+    for name in ["cos", "cosh", "exp", "log", "log10", "sin", "sinh", "sqrt", "tan", "tanh"]
 } | INVERSES
 REAL_ONLY = {
     **{
@@ -80,7 +81,9 @@ def _ufunc(ufunc: Any) -> Name:
         return None
 
     def behaviour(call: Call) -> Value:
-        code, (*inputs, result) = call.code, loop(call.kinds) or ()
+        code, chosen = call.code, loop(call.kinds)
+        assert chosen
+        *inputs, result = chosen
 
         def compute(at: Callable[[Value], Value]) -> tuple[Value, Any]:
             operands = []

@@ -105,7 +105,7 @@ def global_memories(arrays: Mapping[str, NDArray[Any] | Buffer], space: str = "g
         else:
             block = (ctypes.c_uint8 * (high - low)).from_address(low)
             vars(block)["owners"] = [values[name] for name in names]  # They must outlive it.
-            allocation = Allocation(np.frombuffer(block, np.uint8))
+            allocation = Allocation(np.ctypeslib.as_array(block))
         for name in names:
             array = values[name]
             start = array.__array_interface__["data"][0] - low if array.size else 0

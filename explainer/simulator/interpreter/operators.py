@@ -19,7 +19,8 @@ from explainer.simulator.typed.refusals import Refused, in_words
 
 ARITHMETIC = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor"
 COMPARISONS = "eq ne lt le gt ge"
-TRUE, FALSE = Constant(np.True_), Constant(np.False_)
+TRUE: Operand = Constant(np.True_)
+FALSE: Operand = Constant(np.False_)
 
 
 def _arithmetic(function: Callable[..., Any]) -> Name:

@@ -215,6 +215,9 @@ class Scheduler:
             self._stop(loop, lanes[self._charged[self._batch.threads.blocks[lanes]].argmax() :])
 
     def _stop(self, loop: Loop, lanes: Lanes) -> None:
-        detail = f"its block has used up its {self._batch.run.step_limit:,} turns of loops. If this loop does end, raise step_limit="
+        limit = self._batch.run.step_limit
+        detail = (
+            f"its block has used up its {limit:,} turns of loops. If this loop does end, raise step_limit="
+        )
         self._batch.announce("fault", "step-limit", loop.site, lanes[:1], detail)
         raise Stop

@@ -37,7 +37,7 @@ def length_of(code: Code, value: Value, kind: Any) -> Operand:
         return arrays.size(code, value)
     if not isinstance(kind, types.Array | types.BaseTuple):
         raise Unsupported(f"looping over {in_words(kind)}, or taking its length")
-    return value.shape[0] if isinstance(kind, types.Array) else integer(len(kind))  # type: ignore[no-any-return]
+    return value.shape[0] if isinstance(kind, types.Array) else integer(len(kind))
 
 
 def walk(code: Code, value: Value, kind: Any) -> Walk:

@@ -20,6 +20,7 @@ from explainer.simulator.interpreter.values import (
     NUMBERS,
     Value,
     View,
+    Walk,
     cast,
     constant,
     dtype_of,
@@ -199,7 +200,7 @@ class _Function:
             if not isinstance(incoming, ir.Var) or incoming.name not in self.values:
                 continue
             value = cast(self.code, self.values[incoming.name], self._kind(incoming), self._kind(phi.target))
-            if isinstance(value, sequences.Walk):
+            if isinstance(value, Walk):
                 if self.values[phi.target.name] not in (NOTHING, value):
                     raise Unsupported("a variable that holds one iterator or another")
                 self.values[phi.target.name] = value

@@ -48,7 +48,8 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
     kind = types.unliteral(kind.dtype if isinstance(kind, types.EnumMember) else kind)
     if not isinstance(kind, types.Number | types.Boolean | types.Record) or kind == types.float16:
         raise Unsupported(f"values of type {in_words(kind)}")
-    return np.dtype(numpy_support.as_dtype(kind))
+    dtype: np.dtype[Any] = numpy_support.as_dtype(kind)
+    return dtype
 
 
 def leaves(value: Value) -> Iterator[Any]:
@@ -105,8 +106,8 @@ def constant(code: Code, value: Any, kind: Any, name: str = "constant") -> Value
         memory = code.declare(id(value), Declared(name, "constant", array.dtype, array.shape, (array, value)))
         return View(memory, integer(0), tuple(map(integer, array.shape)), tuple(map(integer, array.strides)))
     if isinstance(kind, types.SliceType):
-        parts = value.start, value.stop, value.step
-        return make_slice(code, *(NOTHING if part is None else integer(part) for part in parts))
+        bounds = value.start, value.stop, value.step
+        return make_slice(code, *(NOTHING if part is None else integer(part) for part in bounds))
     return NOTHING
 
 

@@ -27,7 +27,8 @@ def look_up(name: str) -> Any:
     first, *rest = name.split(".")
     if first not in MODULES:
         return None
-    return reduce(lambda owner, member: getattr(owner, member, None), rest, import_module(MODULES[first]))
+    module: Any = import_module(MODULES[first])
+    return reduce(lambda owner, member: getattr(owner, member, None), rest, module)
 
 
 def by_identity(names: Iterable[str]) -> dict[int, str]:
@@ -150,7 +151,7 @@ def fingerprint(function: Any, seen: set[int] | None = None) -> Hashable:
     seen.add(id(function))
     names = _names_used(function.__code__)
 
-    def mark(value: Any) -> Hashable:
+    def mark(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             return value.dtype, value.shape, value.tobytes()
         if isinstance(value, tuple):
