@@ -92,7 +92,7 @@ def test_no_work_means_no_count_or_write_launch():
 
 def test_a_plan_beyond_the_simulator_is_refused_at_once():
     with pytest.raises(ex.InputError, match=r"too large to simulate.*backend='cpu'"):
-        ex.run_plan(ex.build_plan(*datasets.kronecker(15).relations()), "simulator")
+        ex.run_plan(ex.build_plan(*datasets.kronecker(16).relations()), "simulator")
 
 
 def test_the_kernels_pass_on_numbas_simulator_without_our_simulators_packages():

@@ -48,6 +48,7 @@ def endless_kernel(hits, unit, counts):
         pass
 
 
+@cuda.jit
 def unguarded(prefix, work):
     work[cuda.grid(1)] = prefix[cuda.grid(1) + 1] - prefix[cuda.grid(1)]
 
@@ -68,6 +69,7 @@ def shift(barrier_from):
     return kernel
 
 
+@cuda.jit
 def plus_equals(keys, degrees):
     if cuda.grid(1) < len(keys):
         degrees[keys[cuda.grid(1)]] += 1
