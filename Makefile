@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Byte-compiling every dependency would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 
-.PHONY: setup demo lab test test-oldest test-packages lint notebooks bench clean
+.PHONY: setup demo lab test test-oldest test-packages test-numba lint notebooks bench clean
 
 setup: .venv/dev
 
@@ -24,6 +24,12 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install --quiet --no-compile -c .venv-oldest/constraints.txt -e '.[c]' pytest hypothesis
 	.venv-oldest/bin/pytest explainer tests --ignore tests/test_notebooks.py -m 'not toolkit'
 
+# numba's own tests of kernels, on our simulator and on numba's. It takes about half an hour.
+test-numba:
+	$(PYTHON) -m venv .venv-numba
+	.venv-numba/bin/python -m pip install --quiet --no-compile -e . pytest pytest-timeout pytest-xdist
+	.venv-numba/bin/python scripts/numba_tests.py
+
 test-packages: .venv/dev
 	$(BIN)/python scripts/check_packages.py
 
@@ -42,7 +48,7 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/explorers.py $(firstword $(GRAPHS))
 
 clean:
-	rm -rf .venv .venv-oldest build dist
+	rm -rf .venv .venv-oldest .venv-numba build dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("explainer needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

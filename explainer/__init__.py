@@ -9,6 +9,7 @@ Importing this package loads no dependency but NumPy. The others load when they 
 
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from explainer.backends.run import PlanRun
 from explainer.base.report import BackendError, CheckFailed, ExplainerError, Finding, InputError, Report
@@ -50,3 +51,15 @@ def __getattr__(name: str) -> ModuleType:
     if name in ("datasets", "exercises", "gpu", "layouts", "viz"):
         return import_module(f"explainer.{name}")
     raise AttributeError(f"module 'explainer' has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext explainer` runs the notebook's numba.cuda code on the simulator."""
+    from explainer.simulator.host.notebook import Extension
+
+    shell.explainer_extension = Extension(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """`%unload_ext explainer` gives numba.cuda back."""
+    vars(shell).pop("explainer_extension").close()

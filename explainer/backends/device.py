@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from explainer.backends.machine import Machine
 from explainer.base.report import DeviceFull
 from explainer.kernels import MAX_THREADS, Array, Kernel
+from explainer.simulator.host.sessions import SESSIONS
 
 REGISTERS_PER_BLOCK = 65_536
 # The rest is left for the driver, which rounds each allocation up and has kernels still to load.
@@ -60,11 +61,13 @@ class Availability(NamedTuple):
 
 def uses_numba_simulator() -> bool:
     """Return whether numba.cuda is numba's own simulator. It settles that once, when it is imported."""
-    return hasattr(cuda, "simulator_init")
+    return hasattr(cuda, "simulator_init") and not SESSIONS
 
 
 def find_gpu() -> Availability:
     """Return whether there is a GPU that works. Only a real launch shows that: a driver alone does not."""
+    if SESSIONS:
+        return Availability(False, "the simulator is standing in for numba.cuda, which hides any GPU")
     if uses_numba_simulator():
         return Availability(False, "NUMBA_ENABLE_CUDASIM=1 hides any GPU")
     if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":

@@ -12,7 +12,7 @@ from typing import TextIO
 
 from explainer import __version__
 from explainer.base.report import ExplainerError
-from explainer.cli import joins, lessons, structs, tour
+from explainer.cli import joins, lessons, programs, structs, tour
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"explainer {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (tour, lessons, joins, structs):
+    for group in (tour, lessons, joins, programs, structs):
         group.add_commands(commands)
     try:
         try:

@@ -4,7 +4,8 @@ There are four parts, each unaware of those after it: `typed`, `interpreter`, `c
 files need numba, so those are imported when they are first used.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from explainer.base.report import whole_number
@@ -12,6 +13,7 @@ from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import ArrayCost, Cost
 from explainer.simulator.checks.findings import Hazard
 from explainer.simulator.checks.trace import Event, Trace
+from explainer.simulator.host.sessions import Session, keep, last_launch
 from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Launch, Settings
 
 __all__ = [
@@ -24,6 +26,8 @@ __all__ = [
     "Launch",
     "Trace",
     "device_array",
+    "enabled",
+    "last_launch",
     "simulate",
 ]
 
@@ -54,3 +58,28 @@ def simulate(
 
     shape = Shape(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
     return launch(kernel, shape, args, Settings.of(ignore, seed, step_limit, trace_limit))
+
+
+@contextmanager
+def enabled(
+    ignore: str | Iterable[str] = (), seed: int | None = None, step_limit: int = STEP_LIMIT
+) -> Iterator[list[Launch]]:
+    """Stand in for numba.cuda, and give a list that gets each launch's report. The latest 16 keep their traces.
+
+    >>> import numpy as np
+    >>> from numba import cuda
+    >>> @cuda.jit
+    ... def double(values):
+    ...     values[cuda.grid(1)] *= 2
+    >>> with enabled() as launches:
+    ...     values = cuda.to_device(np.arange(3))
+    ...     double[1, 4](values)
+    >>> values.copy_to_host(), launches[0].findings[0].kind
+    (array([0, 2, 4]), 'out-of-bounds')
+    """
+    from explainer.simulator.host.switch import standing_in
+
+    launches: list[Launch] = []
+    settings = Settings.of(ignore, seed, step_limit, TRACE_LIMIT)
+    with standing_in(Session(settings, lambda launch, _: keep(launches, launch))):
+        yield launches

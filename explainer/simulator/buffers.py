@@ -23,6 +23,18 @@ class Buffer:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def offset(self) -> int:
+        """The byte of `data` at which `values` starts."""
+        return self.values.ctypes.data - self.data.ctypes.data if self.values.size else 0
+
+    def written_bytes(self) -> NDArray[np.uint8]:
+        """Return a view of `written` that is shaped like `values`, with one more axis for an element's bytes."""
+        values = self.values
+        return np.ndarray(
+            (*values.shape, values.itemsize), np.uint8, self.written, self.offset, (*values.strides, 1)
+        )
+
 
 def device_array(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Buffer:
     """Return what `cuda.device_array` would: a kernel argument that holds rubbish until it is written.

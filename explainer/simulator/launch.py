@@ -131,6 +131,11 @@ def run(
         attempt.tracer.trace(),
         first.meter.cost(),
     )
+    for (
+        memory
+    ) in memories:  # The trace keeps these for their names and shapes, and must not keep their bytes.
+        memory.allocation.renew(np.empty(0, np.uint8))
+        memory.starts = None
     return Outcome(report, attempt.run.raised)
 
 

@@ -35,7 +35,8 @@ class Settings:
         cls, ignore: str | Iterable[str], seed: int | None, step_limit: int, trace_limit: int
     ) -> "Settings":
         """Return the settings, or raise InputError for one that is wrong."""
-        kinds = (ignore,) if isinstance(ignore, str) else tuple(sorted(ignore))
+        names = ignore.replace(",", " ").split() if isinstance(ignore, str) else list(ignore)
+        kinds = KINDS if names == ["all"] else tuple(sorted(names))
         for kind in kinds:
             if kind not in KINDS:
                 raise unknown_name("kind of finding", kind, KINDS)

@@ -64,6 +64,7 @@ def maybe(value):
 
 
 NAMES = {
+    "for_the_cpu": numba.njit("float64(float64)")(lambda value: value),
     **{each.__name__: each for each in (cmath, math, operator, random, numba, xoroshiro128p_normal_float64)},
     **{str(each): each for each in (float32, float64, int8, int32, int64, uint8, uint32, uint64)},
     "uniform": xoroshiro128p_uniform_float32,
@@ -212,6 +213,7 @@ REFUSED = {
     "v = a if i[0] else i | o[0] = v[0]": "on another",
     "return a[0]": "cannot return a value",
     "o[0] = max(i[0] > 0, 2)": "max cannot take bool and int64",
+    "o[0] = for_the_cpu(a[0])": "for the CPU alone",
     "raise ValueError(i[0])": "only constants",
     "print(a)": "print in a kernel takes numbers",
     "o[0] = len({1: 2})": "cannot allocate",

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 import samples
-from numba import cuda, float32, int32
+from numba import cuda
 from statements import LACKING, ONLY_ON_A_GPU, PORTABLE, REFUSED, arguments, kernel_of
 
 import explainer as ex
@@ -60,19 +60,6 @@ def test_a_reported_kernel_gives_its_value(sample, seed):
     given = copied(given)
     ex.simulate(*launch, *given, seed=seed).raise_if_failed()
     assert given[-1][0] == expected
-
-
-def test_a_device_functions_signature_converts_its_arguments_and_result():
-    @numba.njit(int32(float32))
-    def whole(value):
-        return value + 0.75
-
-    def kernel(out):
-        out[0] = whole(out[0])
-
-    out = np.array([2.0**24 + 1])
-    ex.simulate(kernel, 1, 1, out).raise_if_failed()
-    assert out[0] == 2**24
 
 
 def test_a_struct_or_a_named_tuple_can_be_an_argument():

@@ -207,8 +207,9 @@ def _shuffled(mask: Any, value: Any, amount: Any) -> Any:
 
 
 def _match_all(members: Members, masks: Numbers, values: Numbers) -> tuple[Numbers, Numbers]:
-    agree = match(members, values) == ballot(members, np.True_)
-    return np.int32(masks * agree), agree
+    present = ballot(members, np.True_)
+    agree = match(members, values) == present
+    return np.int32(present * agree), agree
 
 
 def _select_rule(test: Any, if_true: Any, if_false: Any) -> Any:

@@ -55,6 +55,10 @@ def _line_of_a_result(typed: Typed) -> int:
     return int(min(ends, key=lambda end: typed.types[end.value.name] == types.none).loc.line)
 
 
+def _field_name(record: Any, key: str | int) -> str:
+    return key if isinstance(key, str) else list(record.fields)[key]
+
+
 def _parameter(code: Code, kind: Any, positions: Iterator[int]) -> Value:
     """Return an argument, whose numbers and arrays come in the order that `arguments.bind` gives them."""
     if isinstance(kind, types.BaseTuple):
@@ -164,7 +168,9 @@ class _Function:
 
     def _set_field(self, statement: Any, name: str | int) -> None:
         (view, value), (record, kind) = self._given(statement.target, statement.value)
-        arrays.set_item(self.code, view, record, NOTHING, types.literal(name), value, kind)
+        arrays.set_item(
+            self.code, view, record, NOTHING, types.literal(_field_name(record, name)), value, kind
+        )
 
     def _users_name(self, variable: Any, label: int) -> str:
         """Return the name of the first variable of the user's that gets this value."""
@@ -250,10 +256,9 @@ class _Function:
             case "static_getitem" if isinstance(kind, types.EnumClass):
                 return constant(code, kind.instance_class[expression.index], wanted), wanted
             case "static_getitem" if isinstance(expression.index, str) or isinstance(kind, types.Record):
-                found = context().resolve_static_getitem(kind, expression.index).return_type
-                return arrays.get_item(
-                    code, value, kind, NOTHING, types.literal(expression.index), found
-                ), found
+                name = _field_name(kind, expression.index)
+                found = context().resolve_static_getitem(kind, name).return_type
+                return arrays.get_item(code, value, kind, NOTHING, types.literal(name), found), found
             case "static_getitem" | "getitem":
                 index = expression.index if expression.op == "getitem" else expression.index_var
                 return self.invoke(operator.getitem, *self._given(expression.value, index))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import types, typing
+from numba.core.registry import CPUDispatcher
 from numba.core.typing import templates
 
 from explainer.simulator.typed.refusals import NotRunnable, Refused, Unsupported, in_words
@@ -68,6 +69,8 @@ def implementation(value: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> t
             if inspect.isfunction(chosen := choose(*args, **kws)):
                 return chosen, []
         raise Refused(f"no overload of {value.__name__} takes {' and '.join(map(in_words, args))}")
+    if isinstance(value, CPUDispatcher) and declared_signatures(value):
+        raise Refused(f"{value.__name__} is compiled for the CPU alone; drop its signature, or use cuda.jit")
     return python_function(value), declared_signatures(value)
 
 

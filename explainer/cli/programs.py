@@ -1,0 +1,80 @@
+"""Run someone's program with the simulator in place of the GPU."""
+
+import os
+import runpy
+import sys
+import threading
+import traceback
+from argparse import REMAINDER, Namespace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from explainer.base.report import InputError
+from explainer.cli.console import command, note
+from explainer.simulator import Launch
+from explainer.simulator.host.options import add_options, settings_of
+from explainer.simulator.host.sessions import Session, Tally
+
+
+def add_commands(commands: Any) -> None:
+    """Declare this file's commands."""
+    parser = command(commands, run, with_json=False)
+    parser.usage = "explainer run [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]"
+    add_options(parser)
+    parser.add_argument("-m", dest="module", nargs=REMAINDER, help="a module to run, and its arguments")
+    parser.add_argument("script", nargs=REMAINDER, help="a Python file to run, and its arguments")
+
+
+def run(options: Namespace) -> int:
+    """Run a numba.cuda program on the simulator, and exit 1 if it has findings."""
+    from explainer.simulator.host.switch import standing_in
+
+    settings, tally = settings_of(options), Tally()
+    words = [*(options.module or ()), *options.script]
+    if not words:
+        raise InputError("run needs a script, or -m and a module")
+    if not options.module and not Path(words[0]).exists():
+        raise InputError(f"{words[0]}: no such file")
+
+    def listen(launch: Launch, _: bool) -> None:
+        for finding in tally.add(launch):
+            file, line = getattr(finding, "file", None), getattr(finding, "line", None)
+            note(f"{file}:{line}: {finding}" if file else finding)
+
+    with standing_in(Session(settings, listen)):
+        status = _execute(words, bool(options.module))
+    note(f"explainer: {tally.summary()}")
+    return status or int(not tally.report().ok)
+
+
+def _execute(words: list[str], is_module: bool) -> int:
+    """Do what `python` would, and return its exit status."""
+    folder = Path.cwd() if is_module else Path(words[0]).resolve().parent
+    others = set(threading.enumerate())
+    with patch.object(sys, "argv", words), patch.object(sys, "path", [os.fspath(folder), *sys.path]):
+        try:
+            if is_module:
+                runpy.run_module(words[0], run_name="__main__", alter_sys=True)
+            else:
+                runpy.run_path(words[0], run_name="__main__")
+            status = 0
+        except SystemExit as ending:
+            status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+            if not isinstance(ending.code, int | None):
+                note(ending.code)
+        except Exception as error:
+            frames = error.__traceback__
+            while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+                frames = frames.tb_next
+            traceback.print_exception(type(error), error, frames)
+            status = 1
+        for thread in set(threading.enumerate()) - others:
+            # A pool's idle workers end only when Python does.
+            if (
+                not thread.daemon
+                and not type(thread).__module__.startswith("concurrent")
+                and "Executor" not in thread.name
+            ):
+                thread.join()
+    return status

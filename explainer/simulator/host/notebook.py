@@ -1,0 +1,49 @@
+"""`%load_ext explainer`: the stand-in for the rest of a notebook, with a report under each cell that launches."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic_arguments import MagicArgumentParser
+from IPython.display import display
+
+from explainer.base.report import InputError
+from explainer.simulator.host.options import add_options, settings_of
+from explainer.simulator.host.sessions import Session, Tally, last_launch
+from explainer.simulator.host.switch import standing_in
+from explainer.simulator.report import Launch
+
+
+class Extension:
+    """What is switched on in one shell."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._undo, self._cell = shell, ExitStack(), Tally()
+        self.configure("")
+        shell.events.register("post_run_cell", self._show)
+        shell.register_magic_function(self.configure, magic_name="explainer")
+
+    def configure(self, line: str) -> None:
+        """%explainer [--ignore KINDS] [--seed N] [--step-limit N] sets the options of later launches."""
+        parser = MagicArgumentParser("%explainer")
+        add_options(parser)
+        try:
+            settings = settings_of(parser.parse_argstring(line))
+        except InputError as error:
+            raise UsageError(str(error)) from None
+        self._undo.close()
+        self._undo.enter_context(standing_in(Session(settings, self._listen)))
+
+    def close(self) -> None:
+        """Put everything back."""
+        self._undo.close()
+        self._shell.events.unregister("post_run_cell", self._show)
+        del self._shell.magics_manager.magics["line"]["explainer"]
+
+    def _listen(self, launch: Launch, _: bool) -> None:
+        self._cell.add(launch)
+
+    def _show(self, _: Any) -> None:
+        cell, self._cell = self._cell, Tally()
+        if cell.launches:
+            display(last_launch() if cell.launches == 1 else cell.report())

@@ -1,0 +1,27 @@
+"""The stand-in's options, for `explainer run` and for `%explainer`."""
+
+from argparse import ArgumentParser, Namespace
+
+from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Settings
+
+OPTIONS = {
+    "ignore": {"metavar": "KINDS", "default": "", "help": "kinds of finding to waive, with commas, or all"},
+    "seed": {"metavar": "N", "type": int, "help": "shuffle the order of blocks and threads"},
+    "step-limit": {
+        "metavar": "N",
+        "type": int,
+        "default": STEP_LIMIT,
+        "help": "the most turns of a block's loops",
+    },
+}
+
+
+def add_options(parser: ArgumentParser) -> None:
+    """Declare them."""
+    for name, details in OPTIONS.items():
+        parser.add_argument(f"--{name}", **details)  # type: ignore[arg-type]
+
+
+def settings_of(options: Namespace, trace_limit: int = TRACE_LIMIT) -> Settings:
+    """Return them, checked."""
+    return Settings.of(options.ignore, options.seed, options.step_limit, trace_limit)

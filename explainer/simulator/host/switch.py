@@ -1,0 +1,61 @@
+"""Put the stand-in in numba.cuda's place, and take it out again."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import reduce
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+from unittest.mock import patch
+
+from numba import cuda
+
+from explainer.simulator.host import arrays, devices, host_arrays, kernels
+from explainer.simulator.host.errors import lacking
+from explainer.simulator.host.sessions import SESSIONS, Session
+
+MISSING = "declare_device external_stream from_cuda_array_interface open_ipc_array set_memory_manager"
+NAMES = devices.NAMES | arrays.NAMES | host_arrays.NAMES | kernels.NAMES
+NAMES |= {name: lacking(f"cuda.{name}") for name in MISSING.split()}
+
+
+@contextmanager
+def standing_in(session: Session) -> Iterator[None]:
+    """Send launches to a session. Within another, it takes that one's place for a while."""
+    with ExitStack() as undo:
+        if not SESSIONS:
+            _replace_names(undo)
+            for name, method in kernels.METHODS.items():
+                undo.enter_context(patch.object(kernels.DISPATCHER, name, method, create=True))
+        SESSIONS.append(session)
+        undo.callback(SESSIONS.remove, session)
+        yield
+
+
+def _replace_names(undo: ExitStack) -> None:
+    """Names are replaced wherever they were imported to, so numba's own host code uses the stand-in too."""
+    with suppress(ImportError):  # numba's simulator lacks what it needs.
+        import_module("numba.cuda.kernels.transpose")
+    pairs = []
+    for name, ours in NAMES.items():
+        numbas = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), cuda)
+        if numbas is not None:
+            pairs.append((numbas, ours))
+        elif "." not in name:
+            undo.enter_context(patch.object(cuda, name, ours, create=True))
+    _rebind({id(numbas): ours for numbas, ours in pairs})
+    undo.callback(_rebind, {id(ours): numbas for numbas, ours in pairs})
+
+
+def _rebind(replacements: dict[int, Any]) -> None:
+    for module_name, module in list(sys.modules.items()):
+        if issubclass(type(module), ModuleType) and not module_name.startswith(__package__):
+            names = object.__getattribute__(module, "__dict__")  # A lazy module would load at the usual way.
+            names.update(
+                {
+                    name: replacements[id(value)]
+                    for name, value in list(names.items())
+                    if id(value) in replacements
+                }
+            )
