@@ -83,7 +83,7 @@ class DeviceNDArray(Partial):
         _check_alike(self.gpu_data.values, source, with_strides=is_on_device)
         self._assign(ary._viewing(source.reshape(self.shape)) if is_on_device else source.reshape(self.shape))
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("`copy=False` is not supported: a device array is always copied to the host")
         return np.asarray(self.copy_to_host(), dtype)
@@ -196,7 +196,8 @@ def device_array(
     shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> DeviceNDArray:
     """Return a new array that holds rubbish until it is written."""
-    return DeviceNDArray(*layout(shape, strides, dtype, order), stream)
+    shape, strides, dtype = layout(shape, strides, dtype, order)
+    return DeviceNDArray(shape, strides, dtype, stream)
 
 
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceNDArray | None = None) -> DeviceNDArray:

@@ -1,6 +1,6 @@
 """Kernels stay numba's own objects, so they still work on a card afterwards. Only their methods are replaced."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from math import prod
@@ -140,7 +140,7 @@ class Configured(NamedTuple):
         kernel, shape, settings = self.kernel, self.shape, SESSIONS[-1].settings
         if getattr(kernel, "targetoptions", {}).get("device"):
             raise RuntimeError("Cannot compile a device function as a kernel")
-        copies: list[tuple[DeviceNDArray, Any]] = []
+        copies: list[tuple[Any, Any]] = []
         named, kinds = _prepare(kernel, args, copies, shape)
         program = _compile(kernel, kinds, shape).program
         assert program is not None
@@ -159,7 +159,7 @@ class Configured(NamedTuple):
         if raised:
             raise raised
         for copy, host in copies:
-            for part in host.dtype.names if isinstance(host, np.void) else [...]:
+            for part in host.dtype.names or [...]:
                 host[part] = copy.gpu_data.values[part]
 
 
@@ -224,9 +224,7 @@ def _call(kernel: Any, *args: Any, **options: Any) -> None:
     raise ValueError(missing_launch_config_msg)
 
 
-def _forall(
-    kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
-) -> Callable[..., None]:
+def _forall(kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Any:
     if ntasks < 0:
         raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
     threads = tpb or FORALL_THREADS

@@ -1,10 +1,11 @@
 """The stand-in's options, for `explainer run` and for `%explainer`."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Settings
 
-OPTIONS = {
+OPTIONS: dict[str, dict[str, Any]] = {
     "ignore": {"metavar": "KINDS", "default": "", "help": "kinds of finding to waive, with commas, or all"},
     "seed": {"metavar": "N", "type": int, "help": "shuffle the order of blocks and threads"},
     "step-limit": {
@@ -19,7 +20,7 @@ OPTIONS = {
 def add_options(parser: ArgumentParser) -> None:
     """Declare them."""
     for name, details in OPTIONS.items():
-        parser.add_argument(f"--{name}", **details)  # type: ignore[arg-type]
+        parser.add_argument(f"--{name}", **details)
 
 
 def settings_of(options: Namespace, trace_limit: int = TRACE_LIMIT) -> Settings:
