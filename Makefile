@@ -12,7 +12,7 @@ demo: .venv/base
 	@$(BIN)/explainer demo
 
 lab: .venv/c
-	$(BIN)/explainer lab notebooks
+	$(BIN)/explainer lab
 
 test: .venv/dev
 	$(BIN)/pytest --nbval
@@ -24,7 +24,7 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install --quiet --no-compile -c .venv-oldest/constraints.txt -e '.[c]' pytest hypothesis
 	.venv-oldest/bin/pytest explainer tests --ignore tests/test_notebooks.py -m 'not toolkit'
 
-# numba's own tests of kernels, on our simulator and on numba's. It takes about half an hour.
+# numba's own tests of kernels, on our simulator and on numba's.
 test-numba:
 	$(PYTHON) -m venv .venv-numba
 	.venv-numba/bin/python -m pip install --quiet --no-compile -e . pytest pytest-timeout pytest-xdist

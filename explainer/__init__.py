@@ -19,7 +19,7 @@ from explainer.files import read_graph
 from explainer.join import count_join, count_triangles, iter_join, list_triangles, run_plan, triangle_join
 from explainer.plan import WorkPlan, build_plan
 from explainer.simulator import simulate
-from explainer.verify import verify_plan
+from explainer.verify import verify_plan, verify_port
 
 __version__ = "0.1.0"
 
@@ -44,6 +44,7 @@ __all__ = [
     "simulate",
     "triangle_join",
     "verify_plan",
+    "verify_port",
 ]
 
 

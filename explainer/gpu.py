@@ -4,6 +4,7 @@ A *machine* is a GPU or the simulator. It holds arrays, and `machine.launch(kern
 is numba's `kernel[blocks, threads](*arguments)`. Nothing comes back to the host but totals and the output.
 """
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from explainer.backends.opening import plan_machine
 from explainer.backends.run import PlanRun
 from explainer.backends.waves import Waves
 from explainer.data.relation import Relations
-from explainer.kernels import Array, plain
+from explainer.kernels import Array, Kernel, plain
 from explainer.kernels.plain import Items, Plan, Scratch
 from explainer.plan import WorkPlan
 
@@ -81,7 +82,7 @@ def run_kernels(
     plan: WorkPlan,
     *,
     backend: str = "auto",
-    kernels: str = "plain",
+    kernels: str | Mapping[str, Kernel] = "plain",
     threads_per_block: int = 256,
     memory_budget: int = 1 << 30,
     seed: int | None = None,

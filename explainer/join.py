@@ -1,6 +1,6 @@
 """The answers. numba takes a second to import, so the modules that need it are imported where they are used."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def run_plan(
     plan: WorkPlan,
     backend: str = "auto",
-    kernels: str = "plain",
+    kernels: str | Mapping[str, Any] = "plain",
     threads_per_block: int = 256,
     *,
     memory_budget: int = 1 << 30,
@@ -33,6 +33,8 @@ def run_plan(
 
     "auto" takes the GPU; with none, the simulator for a plan of a few seconds, and past that the CPU.
     It also takes the CPU if the GPU runs out of memory.
+    `kernels` is "plain", "tuned", or your own by stage, as in `{"count_hits": mine}`. Those never go to the CPU,
+    and one that is wrong raises CheckFailed with a report that names it.
     `memory_budget` and `seed` are as in `gpu.run_kernels`.
 
     >>> from explainer import build_plan

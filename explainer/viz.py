@@ -2,6 +2,7 @@
 
 from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan, explore_trace
 from explainer.pictures.explorers.structs import explore_layout
+from explainer.pictures.explorers.sums import explore_prefix_sum
 from explainer.pictures.figures.blocks import plot_balance, plot_blocks
 from explainer.pictures.figures.byte_map import plot_layout
 from explainer.pictures.figures.output import plot_block_output, plot_hits
@@ -14,6 +15,7 @@ __all__ = [
     "explore_join",
     "explore_layout",
     "explore_plan",
+    "explore_prefix_sum",
     "explore_trace",
     "plot_balance",
     "plot_block_output",

@@ -39,7 +39,30 @@ def test_lab_never_overwrites_a_students_work(tmp_path):
     (tmp_path / NOTEBOOKS[0].name).write_text("mine")
     assert main(["lab", str(tmp_path), "--copy-only"]) == 0
     assert (tmp_path / NOTEBOOKS[0].name).read_text() == "mine"
-    assert (tmp_path / NOTEBOOKS[2].name).read_bytes() == NOTEBOOKS[2].read_bytes()
+    copy, original = (nbformat.read(path, 4).cells for path in (tmp_path / NOTEBOOKS[2].name, NOTEBOOKS[2]))
+    assert [cell.source for cell in copy] == [cell.source for cell in original]
+    assert not any(cell.get("outputs") for cell in copy) and any(cell.get("outputs") for cell in original)
+
+
+def test_the_guides_recipe_grades_a_submission(tmp_path):
+    recipe = re.search(r"```py\n(.*?)```", (ROOT / "docs" / "teaching.md").read_text(), re.DOTALL)[1]
+    for done, status in ((exercises.names(1), 0), (exercises.names(1)[:2], 1)):
+        sources = [f"{exercises.solution(name)}\nexercises.check({name!r}, {name})" for name in done]
+        cells = map(nbformat.v4.new_code_cell, ["from explainer import exercises", *sources])
+        nbformat.write(nbformat.v4.new_notebook(cells=list(cells)), tmp_path / "mine.ipynb")
+        graded = subprocess.run(
+            [sys.executable, "-c", recipe, tmp_path / "mine.ipynb", "1"], capture_output=True
+        )
+        assert graded.returncode == status and (b"not tried" in graded.stderr) == bool(status)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS[1:], ids=lambda path: path.stem)
+def test_the_own_data_cell_takes_a_files_name(path, tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target\n王小明,Alexandra\nAlexandra,Bo\nBo,王小明\n", "utf-8")
+    (cell,) = (cell.source for cell in nbformat.read(path, 4).cells if cell.source.startswith("mine ="))
+    names = {"ex": ex, "viz": ex.viz, "kernels": {}, "mine": str(tmp_path / "edges.csv")}
+    exec(cell.partition("\n")[2], names)
+    assert ex.count_triangles(names["yours"]) == 1
 
 
 def test_the_demo_saves_its_pictures(tmp_path):
@@ -104,5 +127,8 @@ def test_in_a_browser_it_runs_and_a_slider_changes_the_picture(path, lab):
             explorer.locator(".noUi-handle").last.press("ArrowRight")
             expect(picture).not_to_have_attribute("src", source, timeout=60_000)
             assert picture.screenshot() != before
+        page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+        saved = page.request.get(lab.replace("/lab?", f"/api/contents/{path.name}?")).text()
+        assert "image/png" in saved and "jupyter.widget-view" not in saved
         if folder := os.environ.get("EXPLAINER_SCREENSHOTS"):
             page.screenshot(path=f"{folder}/{path.stem}.png")

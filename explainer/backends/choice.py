@@ -1,9 +1,9 @@
 """The one place where options are checked and a backend is chosen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import log2
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from explainer.base.report import BackendError, DeviceFull, InputError, unknown_name, whole_number
 from explainer.kernels import MAX_THREADS
@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 
 BACKENDS = ("auto", "cuda", "simulator", "cpu")
 KERNELS = ("plain", "tuned")
+STAGES = ("plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles")
 # Below this the CPU is done in about the second that starting CUDA and compiling the kernels takes. It is an
 # estimate: benchmarks/gpu.py measures the crossing point on a card.
 GPU_MIN_ROWS = 16_000_000
@@ -28,7 +29,7 @@ class Options:
     """The arguments of `run_plan`. One that no backend could use is an InputError on all of them."""
 
     backend: str = "auto"
-    kernels: str = "plain"
+    kernels: str | Mapping[str, Any] = "plain"
     threads_per_block: int = 256
     memory_budget: int = 1 << 30
     seed: int | None = None
@@ -36,12 +37,24 @@ class Options:
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
             raise unknown_name("backend", self.backend, BACKENDS)
-        if self.kernels not in KERNELS:
+        if not isinstance(self.kernels, Mapping) and self.kernels not in KERNELS:
             raise unknown_name("kernels", self.kernels, KERNELS)
+        for stage, kernel in self.own_kernels.items():
+            if stage not in STAGES:
+                raise unknown_name("stage", stage, STAGES)
+            if not hasattr(getattr(kernel, "py_func", kernel), "__code__"):
+                raise InputError(f"the stage {stage} must be a kernel, not {type(kernel).__name__}")
+        if self.own_kernels and self.backend == "cpu":
+            raise InputError("backend 'cpu' runs no kernels, so it cannot run yours; use 'auto'")
         whole_number("threads_per_block", self.threads_per_block, low=1, high=MAX_THREADS)
         whole_number("memory_budget", self.memory_budget, low=1)
         if self.seed is not None:
             whole_number("seed", self.seed, low=0)
+
+    @property
+    def own_kernels(self) -> Mapping[str, Any]:
+        """The user's kernels, by stage."""
+        return self.kernels if isinstance(self.kernels, Mapping) else {}
 
 
 class Choice(NamedTuple):
@@ -79,6 +92,8 @@ def choose_for_plan(plan: WorkPlan, options: Options) -> Choice:
     """Return where `run_plan` runs: "auto" is the GPU, or else a simulator if that is quick, or else the CPU."""
     _check_plan(plan)
     choice = _choose(options)
+    if options.own_kernels:
+        return choice._replace(may_fall_back=False)
     if options.backend != "auto" or choice.backend == "cuda":
         return choice
     if simulated_steps(plan, options.threads_per_block, choice.backend) > LESSON_STEPS[choice.backend]:
@@ -134,4 +149,6 @@ def _choose(options: Options) -> Choice:
         return Choice("simulator", gpu.detail)
     if options.kernels == "plain":
         return Choice("numba-simulator", "NUMBA_ENABLE_CUDASIM=1 is set")
-    return Choice("simulator", "NUMBA_ENABLE_CUDASIM=1 is set, and numba's simulator has no warp ballots")
+    return Choice(
+        "simulator", "NUMBA_ENABLE_CUDASIM=1 is set, and numba's simulator has no warp ballots or checks"
+    )

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from explainer.backends.machine import Machine
 from explainer.base.report import DeviceFull
 from explainer.kernels import MAX_THREADS, Array, Kernel
+from explainer.simulator import device_array
 from explainer.simulator.host.sessions import SESSIONS
 
 REGISTERS_PER_BLOCK = 65_536
@@ -35,6 +36,8 @@ class Device(Machine):
             return cuda.to_device(values)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        if self.checks_stages:  # What an earlier run left there could pass for an answer.
+            return self.upload(device_array(shape, dtype).values)
         with _reporting_a_full_device(f"{int(np.prod(shape)) * np.dtype(dtype).itemsize:,} bytes"):
             return cuda.device_array(shape, np.dtype(dtype))
 
@@ -147,4 +150,4 @@ def _for_any_thread_count(kernel: Any) -> Any:
     """Return the kernel held to so few registers that a block of 1024 threads can still launch."""
     if uses_numba_simulator():
         return kernel
-    return cuda.jit(max_registers=REGISTERS_PER_BLOCK // MAX_THREADS)(kernel.py_func)
+    return cuda.jit(max_registers=REGISTERS_PER_BLOCK // MAX_THREADS)(getattr(kernel, "py_func", kernel))

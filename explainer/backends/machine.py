@@ -24,6 +24,9 @@ class Machine(ABC):
     stages: Mapping[Kernel, Stage] = field(default_factory=dict)
     counts_without_scratch: bool = False
     """Whether its count_hits takes empty scratch to mean that only the counts are wanted."""
+    checks_stages: bool = False
+    """Whether the stages are a user's, which may loop for ever or leave an array unwritten."""
+    stages_run: set[str] = field(default_factory=set)
     launches: list[Launch] = field(default_factory=list)
 
     @abstractmethod

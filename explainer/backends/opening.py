@@ -1,15 +1,18 @@
 """Set up the machine that a choice and its options describe."""
 
-from explainer.backends import tuned_stages
+from explainer.backends import own_stages, tuned_stages
 from explainer.backends.choice import Choice, Options, refuse_a_long_simulation
 from explainer.backends.device import Device
 from explainer.backends.machine import Machine
 from explainer.backends.simulated import Simulator
 from explainer.data.relation import Relations
 from explainer.plan import WorkPlan, build_plan
+from explainer.simulator.report import STEP_LIMIT
 
 ANSWER_UNIT = 1024
 SIMULATED_ANSWER_THREADS = 32
+# Enough for any sensible kernel's searches and scans.
+TURNS_PER_ITEM = 200
 
 
 def open_machine(backend: str, options: Options) -> Machine:
@@ -25,7 +28,13 @@ def plan_machine(choice: Choice, plan: WorkPlan, options: Options) -> Machine:
     """Return the machine to run a plan on, unless it is a simulator and the plan is beyond it."""
     if choice.backend != "cuda":
         refuse_a_long_simulation(plan, options.threads_per_block, choice.backend)
-    return open_machine(choice.backend, options)
+    machine = open_machine(choice.backend, options)
+    if options.own_kernels:
+        right = build_plan(plan.xy, plan.yz, plan.xz, plan.block_work_unit)
+        machine.stages, machine.checks_stages = own_stages.stages(options.own_kernels, right), True
+        if isinstance(machine, Simulator):
+            machine.step_limit = STEP_LIMIT + TURNS_PER_ITEM * min(plan.block_work_unit, right.total_work)
+    return machine
 
 
 def answer_machine(choice: Choice, relations: Relations) -> tuple[Machine, int]:

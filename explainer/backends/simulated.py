@@ -18,6 +18,8 @@ class Simulator(Machine):
     seed: int | None = None
     trace_room: int = simulator.TRACE_LIMIT
     """The events still to be kept. The launches share one limit, so a long run's memory is bounded too."""
+    step_limit: int = 2**40
+    """The work of the whole plan is bounded, so a block of our own kernels needs no limit."""
 
     def upload(self, values: NDArray[Any]) -> Array:
         return values
@@ -29,9 +31,14 @@ class Simulator(Machine):
         return np.array((array.values if isinstance(array, simulator.Buffer) else array)[start:])
 
     def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
-        # The work of the whole plan is bounded, so a block needs no limit of its own.
         launch = simulator.simulate(
-            kernel, blocks, threads, *arguments, seed=self.seed, trace_limit=self.trace_room, step_limit=2**40
+            kernel,
+            blocks,
+            threads,
+            *arguments,
+            seed=self.seed,
+            trace_limit=self.trace_room,
+            step_limit=self.step_limit,
         )
         self.trace_room -= len(launch.trace)
         self.launches.append(launch)

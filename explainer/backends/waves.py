@@ -1,6 +1,7 @@
 """Run a join's blocks in waves that fit the machine's memory, and put the waves' outputs together."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,10 @@ class Waves:
         own = WorkPlan(
             given.xy, given.yz, given.xz, prefix, yz_start, yz_end, xz_start, xz_end, given.block_work_unit
         )
-        where = choice.backend, choice.reason, machine.threads, tuple(machine.launches)
+        idle = [each.__name__ for each in machine.stages if each.__name__ not in machine.stages_run]
+        unused = f"; this plan did not need your {' or '.join(idle)}" * bool(machine.checks_stages and idle)
+        launches = tuple(replace(launch, labels=given.labels) for launch in machine.launches)
+        where = choice.backend, choice.reason + unused, machine.threads, launches
         return PlanRun(own, triangles, np.diff(offsets), offsets[:-1], *where)
 
     def _cut(self, bytes_per_item: int) -> list[Items]:

@@ -25,7 +25,11 @@ class DeviceFull(BackendError):
 
 
 class CheckFailed(ExplainerError, AssertionError):
-    """Raised by `Report.raise_if_failed`."""
+    """Raised by `Report.raise_if_failed`, with that `report`."""
+
+    def __init__(self, message: str = "", report: "Report | None" = None) -> None:
+        super().__init__(message)
+        self.report = report
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Report(ShownAsTable):
     def raise_if_failed(self) -> None:
         """Raise `CheckFailed`, an `AssertionError`, with this report as its message unless it is ok."""
         if not self.ok:
-            raise CheckFailed(repr(self))
+            raise CheckFailed(repr(self), self)
 
     def _verdict(self) -> str:
         return "ok" if self.ok else f"FAILED, {counted(len(self.findings), 'finding')}"

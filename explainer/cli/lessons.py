@@ -35,16 +35,30 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--port", type=int)
 
 
+def keep_still_pictures(model: dict[str, Any], **_: Any) -> None:
+    """Save each explorer as its picture. A saved widget would show only an error once its kernel has gone."""
+    for cell in model["content"]["cells"] if model.get("type") == "notebook" else ():
+        for output in cell.get("outputs", ()):
+            if "image/png" in output.get("data", {}):
+                output["data"].pop("application/vnd.jupyter.widget-view+json", None)
+
+
 def lab(options: Namespace) -> int:
-    """Copy the three notebooks to a folder, keeping any that are there, and open JupyterLab on it."""
+    """Copy the notebooks to a folder without their outputs, keeping any that are there, and open JupyterLab."""
+    import nbformat
+
     make_folder(options.folder)
     for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
         copy = options.folder / notebook.name
         if os.path.lexists(copy):
             note(f"kept {copy}")
             continue
+        blank = nbformat.read(notebook, 4)
+        for cell in blank.cells:
+            if cell.cell_type == "code":
+                cell.outputs, cell.execution_count = [], None
         with whole_file(copy) as partial:
-            partial.write_bytes(notebook.read_bytes())
+            nbformat.write(blank, partial)
         note(f"copied {copy}")
     if options.copy_only:
         return 0
@@ -57,6 +71,7 @@ def lab(options: Namespace) -> int:
         "jupyterlab",
         "--ip=127.0.0.1",
         f"--ServerApp.root_dir={options.folder.resolve()}",
+        f"--ContentsManager.pre_save_hook={__name__}.keep_still_pictures",
     ]
     arguments += ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     arguments += ["--no-browser"] * options.no_browser + [f"--port={options.port}"] * (

@@ -6,19 +6,27 @@ Exercise round_up: FAILED, 2 findings
   likely-mistake  an offset that is already a multiple must stay where it is
 """
 
-import inspect
-from collections.abc import Callable
-from textwrap import dedent
+from collections.abc import Callable, Iterable
+from dataclasses import fields
 from typing import Any
 
 from explainer.base.report import InputError, Report, unknown_name, whole_number
-from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks
+from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks, stage_tasks
 from explainer.exercises.checker import grade
 from explainer.exercises.exercise import Cases, Exercise
+from explainer.exercises.solutions import pasteable
+from explainer.exercises.standing import summarise
 
-__all__ = ["Exercise", "check", "define", "get", "hint", "names", "solution"]
+__all__ = ["Exercise", "check", "define", "get", "hint", "names", "progress", "solution"]
 
-_BUILT_IN = {e.name: e for e in (*layout_tasks.EXERCISES, *plan_tasks.EXERCISES, *kernel_tasks.EXERCISES)}
+_LESSONS = (
+    layout_tasks.EXERCISES,
+    plan_tasks.EXERCISES[:-1],
+    (*plan_tasks.EXERCISES[-1:], *kernel_tasks.EXERCISES),
+    stage_tasks.EXERCISES,
+)
+_BUILT_IN = {exercise.name: exercise for lesson in _LESSONS for exercise in lesson}
+_LATEST: dict[str, Report] = {}
 _DEFINED: dict[str, Exercise] = {}
 
 
@@ -39,7 +47,17 @@ def check(name: str | Exercise, fn: Callable[..., Any], seed: int = 0) -> Report
         raise InputError(
             f"check takes the function itself, not {type(fn).__name__}: leave out the brackets after it"
         )
-    return grade(exercise, fn, whole_number("seed", seed, low=0))
+    _LATEST[exercise.name] = grade(exercise, fn, whole_number("seed", seed, low=0))
+    return _LATEST[exercise.name]
+
+
+def progress(required: Iterable[str] | None = None) -> Report:
+    """Return a table of done, failing and not tried, by each exercise's latest check. It is ok if all are done.
+
+    It covers the exercises checked in this process, or else exactly those `required`.
+    """
+    chosen = _LATEST if required is None else [required] if isinstance(required, str) else required
+    return summarise({name: _LATEST.get(name if name in _LATEST else get(name).name) for name in chosen})
 
 
 def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) -> Exercise:
@@ -49,21 +67,30 @@ def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) 
     >>> check("total", lambda values: sum(values[1:])).ok
     False
     """
-    if name in _BUILT_IN:
+    known = [field.name for field in fields(Exercise)[3:]]
+    for option in options.keys() - known:
+        raise unknown_name("option", option, known)
+    # Instructors may have used lesson 4's names before it did.
+    if name in _BUILT_IN and name not in names(4):
         raise InputError(f"{name!r} is a built-in exercise; choose another name")
     _DEFINED[name] = Exercise(name, cases if callable(cases) else list(cases), oracle, **options)
     return _DEFINED[name]
 
 
-def names() -> tuple[str, ...]:
-    """Return the names of all the exercises, in the lessons' order."""
-    return (*_BUILT_IN, *_DEFINED)
+def names(lesson: int | None = None) -> tuple[str, ...]:
+    """Return the names of all the exercises in the lessons' order, or of one lesson's."""
+    if lesson is None:
+        return tuple(_BUILT_IN | _DEFINED)
+    return tuple(
+        each.name for each in _LESSONS[whole_number("lesson", lesson, low=1, high=len(_LESSONS)) - 1]
+    )
 
 
 def get(name: str | Exercise) -> Exercise:
-    """Return an exercise. It shows as its task."""
+    """Return an exercise. It shows as its task. A function stands for the exercise of its name."""
     if isinstance(name, Exercise):
         return name
+    name = getattr(name, "__name__", name)
     if name not in names():
         raise unknown_name("exercise", name, names())
     return (_BUILT_IN | _DEFINED)[name]
@@ -74,22 +101,26 @@ def hint(name: str | Exercise, number: int = 1) -> str:
 
     >>> hint("round_up")
     How many whole groups of `align` bytes does it take to reach `offset`? (Hint 1 of 2.)
+    Next: exercises.hint('round_up', 2)
     """
     exercise = get(name)
     if not exercise.hints:
         return _Text(f"{exercise.name} has no hints.")
     number = whole_number("the hint's number", number, low=1, high=len(exercise.hints))
-    return _Text(f"{exercise.hints[number - 1]} (Hint {number} of {len(exercise.hints)}.)")
+    text = f"{exercise.hints[number - 1]} (Hint {number} of {len(exercise.hints)}.)"
+    if number < len(exercise.hints):
+        return _Text(f"{text}\nNext: exercises.hint({exercise.name!r}, {number + 1})")
+    return _Text(
+        text + f"\nAs a last resort: exercises.solution({exercise.name!r})" * bool(exercise.solution)
+    )
 
 
 def solution(name: str | Exercise) -> str:
-    """Return the source of an exercise's solution. The function itself is `get(name).solution`."""
+    """Return the source of an exercise's solution, ready to paste. The function itself is `get(name).solution`."""
     exercise = get(name)
     if exercise.solution is None:
         return _Text(f"{exercise.name} has no solution to show.")
     try:
-        return _Text(
-            dedent(inspect.getsource(getattr(exercise.solution, "py_func", exercise.solution))).rstrip()
-        )
+        return _Text(pasteable(exercise.solution))
     except (OSError, TypeError):
         return _Text(f"The source of {exercise.name}'s solution is not at hand.")

@@ -1,30 +1,24 @@
 """Try a function on an exercise's cases, smallest first, and explain the first that fails."""
 
 import dis
-import inspect
-import reprlib
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
-from math import isclose
 from typing import Any
 
 import numpy as np
 
 from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
+from explainer.exercises.answers import UNWRITTEN, brief, first_difference, has_a_float, plain, size
+from explainer.exercises.attempts import Attempt, try_kernel, try_python
 from explainer.exercises.exercise import Case, Exercise
-from explainer.exercises.guards import CountedList, Endless, call_bounded
-from explainer.simulator import Buffer, simulate
+from explainer.exercises.guards import capped_output
 
 # A mistake is named only if it gives the student's own answer in each of this many failures.
 FAILURES_TO_DIAGNOSE = 8
-KERNEL_STEP_LIMIT = 300_000
 IDLE_INSTRUCTIONS = ("RESUME", "NOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST", "POP_TOP", "STORE_FAST")
-
-_brief = reprlib.Repr()
-_brief.maxlist = _brief.maxtuple = 12
 
 
 @dataclass(frozen=True)
@@ -46,85 +40,94 @@ class ExerciseReport(Report):
 def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report:
     """Return the report for one attempt."""
     made = exercise.cases(np.random.default_rng(seed)) if callable(exercise.cases) else exercise.cases
-    cases = sorted((case if isinstance(case, tuple) else (case,) for case in made), key=_size)
+    cases = sorted((case if isinstance(case, tuple) else (case,) for case in made), key=size)
     if not cases:
         raise InputError(f"exercise {exercise.name} has no cases, so there is nothing to check")
     title = f"Exercise {exercise.name}"
-    advice = f"write the function and run this cell again; exercises.hint({exercise.name!r}) gives a hint"
-    unfinished = ExerciseReport(title, (Finding("unfinished", advice),))
+    hint = f"exercises.hint({exercise.name!r}) gives a hint"
+    unfinished = ExerciseReport(
+        title, (Finding("unfinished", f"write the function and run this cell again; {hint}"),)
+    )
     if _is_empty(function):
         return unfinished
     try:
-        failures = list(islice(_failures(exercise, function, cases, seed), FAILURES_TO_DIAGNOSE))
+        with capped_output():
+            failures = list(islice(_failures(exercise, function, cases, seed), FAILURES_TO_DIAGNOSE))
     except NotImplementedError:
         return unfinished
     if not failures:
         how = ", each on the simulator in two orders" if exercise.launch else ""
         return ExerciseReport(title, checked=(counted(len(cases), "case") + how,))
-    return ExerciseReport(title, (*failures[0], *_diagnose(exercise, failures)))
+    causes = [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
+    if not causes and failures[0][0].kind in ("wrong-answer", "error"):
+        advice = "work this case through by hand, and compare" + f"; {hint}" * bool(exercise.hints)
+        causes = [Finding("next", advice)]
+    return ExerciseReport(title, (*failures[0], *causes))
 
 
 def _failures(
     exercise: Exercise, function: Callable[..., Any], cases: list[Case], seed: int
 ) -> Iterator[list[Finding]]:
-    for case in cases:
-        expected = _plain(exercise.oracle(*deepcopy(case)))
+    answers = [plain(exercise.oracle(*deepcopy(case))) for case in cases]
+    allows_floats, uses_shared = bool(exercise.launch) or has_a_float(answers), False
+    for case, expected in zip(cases, answers, strict=True):
         for order in (None, seed) if exercise.launch else (None,):
-            if exercise.launch:
-                found, faults = _run_kernel(exercise.launch, function, case, order)
-            else:
-                found, faults = _run_python(exercise, function, case)
-            call = _call_text(exercise, case)
-            findings = [Finding(fault.kind, f"{call}: {fault.message}") for fault in faults]
-            has_answer = not faults or faults[0].kind == "too-many-reads"
-            if has_answer and not (
-                exercise.accept(found, *case) if exercise.accept else _is_same(expected, found)
-            ):
-                wanted = "for example " * bool(exercise.accept) + _brief.repr(expected)
-                message = f"{call}: expected {wanted}, found {_brief.repr(found)}"
-                hint = "; is a return missing?" if found is None else ""
-                findings = [WrongAnswer("wrong-answer", message + hint, case, expected, found)]
-            if findings:
-                yield findings
-                if findings[0].kind == "step-limit":
+            attempt = (
+                try_kernel(exercise, function, case, order)
+                if exercise.launch
+                else try_python(exercise, function, case)
+            )
+            uses_shared |= attempt.uses_shared
+            if not attempt.faults and (fault := _fault(exercise, case, expected, attempt, allows_floats)):
+                yield [WrongAnswer("wrong-answer", f"{attempt.call}: {fault}", case, expected, attempt.found)]
+                break
+            if findings := attempt.faults or attempt.excess[:1]:
+                first, *rest = findings
+                yield [Finding(first.kind, f"{attempt.call}: {first.message}"), *rest]
+                if first.kind in ("step-limit", "kernel-error"):
                     return
                 break
-
-
-def _run_python(exercise: Exercise, function: Callable[..., Any], case: Case) -> tuple[Any, list[Finding]]:
-    arguments = list(deepcopy(case))
-    if exercise.max_reads:
-        arguments[0] = CountedList(arguments[0])
-    try:
-        found = _plain(call_bounded(function, *arguments))
-    except Endless as place:
-        return None, [
-            Finding("step-limit", f"an endless loop, at {place}. Does every pass bring the end closer?")
-        ]
-    except NotImplementedError:
-        raise
-    except (Exception, SystemExit) as error:
-        return None, [Finding("error", f"it raised {type(error).__name__}: {error}")]
-    if exercise.max_reads and (reads := arguments[0].reads) > (most := exercise.max_reads(len(case[0]))):
-        message = f"it read {reads:,} values, like a linear search; a binary one needs {most} at most"
-        return found, [Finding("too-many-reads", message)]
-    return found, []
-
-
-def _run_kernel(
-    launch: Callable[..., Any], kernel: Any, case: Case, order: int | None
-) -> tuple[Any, list[Finding]]:
-    blocks, threads, *arguments = launch(*deepcopy(case))
-    try:
-        report = simulate(
-            kernel, blocks, threads, *arguments, seed=order, step_limit=KERNEL_STEP_LIMIT, trace_limit=0
+    if exercise.needs_shared and not uses_shared:
+        advice = (
+            "it never reads shared memory; have the threads pass their values through a cuda.shared.array"
         )
-    except InputError as error:
-        return None, [Finding("error", str(error))]
-    if any(": NotImplementedError" in finding.message for finding in report.findings):
-        raise NotImplementedError
-    answer = arguments[-1]
-    return _plain(answer.values if isinstance(answer, Buffer) else answer), list(report.findings[:3])
+        yield [Finding("no-shared-memory", advice)]
+
+
+def _fault(
+    exercise: Exercise, case: Case, expected: Any, attempt: Attempt, allows_floats: bool
+) -> str | None:
+    """Return what is wrong with an answer, if anything."""
+    found = attempt.found
+    difference = first_difference(expected, found)
+    if exercise.accept and not exercise.accept(found, *case):
+        return f"expected for example {brief(expected)}, found {brief(found)}" + _if_none(found)
+    if exercise.accept or not difference:
+        is_float = has_a_float(found) and not allows_floats and not exercise.accept
+        return (
+            f"expected whole numbers, found {brief(found)}; / gives a float, and // does not"
+            if is_float
+            else None
+        )
+    index, right, wrong = difference
+    if attempt.outputs and (len(attempt.outputs) == 1 or index):
+        name, index = (
+            (attempt.outputs[0], index)
+            if len(attempt.outputs) == 1
+            else (attempt.outputs[index[0]], index[1:])
+        )
+        element = name + f"[{', '.join(map(str, index))}]" * bool(index)
+        return f"{element} should be {brief(right)}, and " + (
+            "was never written" if wrong is UNWRITTEN else f"is {brief(wrong)}"
+        )
+    place = f"; at {list(index)}, {brief(wrong)} should be {brief(right)}" * (
+        bool(index) and size(expected)[0] > 4
+    )
+    return f"expected {brief(expected)}, found {brief(found)}{place}" + _if_none(found)
+
+
+def _if_none(found: Any) -> str:
+    return "; is a return missing?" if found is None else ""
 
 
 def _diagnose(exercise: Exercise, failures: list[list[Finding]]) -> Iterator[Finding]:
@@ -137,9 +140,16 @@ def _diagnose(exercise: Exercise, failures: list[list[Finding]]) -> Iterator[Fin
 
 def _gives(mistaken: Callable[..., Any], answer: WrongAnswer) -> bool:
     try:
-        return _is_same(_plain(mistaken(*deepcopy(answer.case))), answer.found)
+        return not first_difference(plain(mistaken(*deepcopy(answer.case))), answer.found)
     except Exception:  # A wrong function may well fail on an edge case.
         return False
+
+
+def _unwritten_helpers(function: Any) -> Iterator[Finding]:
+    function = getattr(function, "py_func", function)
+    for name in function.__code__.co_names if hasattr(function, "__code__") else ():
+        if _is_empty(function.__globals__.get(name)):
+            yield Finding("likely-mistake", f"it calls {name}, which is not written yet. Do that one first")
 
 
 def _is_empty(function: Any) -> bool:
@@ -149,38 +159,3 @@ def _is_empty(function: Any) -> bool:
         step.opname in IDLE_INSTRUCTIONS and ("CONST" not in step.opname or step.argval in (None, ...))
         for step in dis.get_instructions(code)
     )
-
-
-def _plain(value: Any) -> Any:
-    """Return a value as Python's own lists and numbers, so that a tuple or an array is as good as a list."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return (
-        [_plain(part) for part in value] if isinstance(value, list | tuple | range | CountedList) else value
-    )
-
-
-def _is_same(expected: Any, found: Any) -> bool:
-    if isinstance(expected, list):
-        return isinstance(found, list) and len(found) == len(expected) and all(map(_is_same, expected, found))
-    if isinstance(expected, float) and isinstance(found, int | float):
-        return isclose(expected, found, rel_tol=1e-5, abs_tol=1e-8) or (
-            expected != expected and found != found
-        )
-    return bool(expected == found)
-
-
-def _size(case: Any) -> tuple[int, float]:
-    """Return how many numbers a case holds and how large they are."""
-    value = _plain(case)
-    if isinstance(value, list):
-        sizes = [_size(part) for part in value]
-        return sum(count for count, _ in sizes), sum(total for _, total in sizes)
-    return 1, abs(value) if isinstance(value, int | float) else len(str(value))
-
-
-def _call_text(exercise: Exercise, case: Case) -> str:
-    names = inspect.getfullargspec(exercise.oracle).args if inspect.isfunction(exercise.oracle) else []
-    values = [_brief.repr(value.tolist() if isinstance(value, np.ndarray) else value) for value in case]
-    shown = [f"{names[i]}={value}" if i < len(names) else value for i, value in enumerate(values)]
-    return f"{exercise.name}({', '.join(shown)})"

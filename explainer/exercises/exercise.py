@@ -1,13 +1,19 @@
 """What an exercise is."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from explainer.base.report import InputError
+
 Case: TypeAlias = tuple[Any, ...]
 Cases: TypeAlias = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
+PerCase: TypeAlias = int | Callable[..., int] | None
+"""A number, or a function from a case's arguments to one."""
+
+FOR_KERNELS = ("answer", "shared_bytes", "max_loads", "max_stores", "max_barriers", "needs_shared")
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +35,26 @@ class Exercise:
     max_reads: Callable[[int], int] | None = None
     """From the length of the first argument to the most of its elements that may be read."""
     launch: Callable[..., tuple[Any, ...]] | None = None
-    """For a kernel: from a case to `(blocks, threads, *arguments)`. The last argument holds the answer."""
+    """For a kernel: from a case to `(blocks, threads, *arguments)`."""
+    answer: int | Sequence[int] = -1
+    """Which argument holds a kernel's answer. With several, the oracle gives a list, one for each array."""
+    shared_bytes: PerCase = None
+    max_loads: PerCase = None
+    """The most that any one thread may make, from global and shared memory."""
+    max_stores: PerCase = None
+    max_barriers: PerCase = None
+    needs_shared: bool = False
+
+    def __post_init__(self) -> None:
+        given = [
+            each.name
+            for each in fields(self)
+            if each.name in FOR_KERNELS and getattr(self, each.name) != each.default
+        ]
+        if given and not self.launch:
+            raise InputError(f"{given[0]} is for a kernel, so it needs launch=")
+        if self.launch and self.max_reads:
+            raise InputError("max_reads is for plain Python; give a kernel max_loads")
 
     def __repr__(self) -> str:
         return f"Exercise {self.name}. {self.task}".strip()

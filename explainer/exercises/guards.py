@@ -1,15 +1,18 @@
-"""Watch a student's plain Python: stop it if it never ends, and count what it reads."""
+"""Watch a student's plain Python: stop it if it never ends, cap what it prints, and count what it reads."""
 
 import bisect
+import io
 import sys
 import sysconfig
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
 MAX_INSTRUCTIONS = 3_000_000
+MAX_PRINTED_LINES, MAX_PRINTED_CHARACTERS = 20, 2000
 LIBRARY_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
@@ -50,6 +53,26 @@ def call_bounded(function: Callable[..., Any], *arguments: Any) -> Any:
         return list(result) if hasattr(result, "__next__") else result
     finally:
         sys.settrace(before)
+
+
+class _Capped(io.StringIO):
+    def write(self, text: str) -> int:
+        super().write(text[: max(0, MAX_PRINTED_CHARACTERS + 1 - self.tell())])
+        return len(text)
+
+
+@contextmanager
+def capped_output() -> Iterator[None]:
+    """Show only the start of what is printed: a function is called many times, and may loop for ever."""
+    printed = _Capped()
+    try:
+        with redirect_stdout(printed), redirect_stderr(printed):
+            yield
+    finally:
+        shown = "".join(printed.getvalue()[:MAX_PRINTED_CHARACTERS].splitlines(True)[:MAX_PRINTED_LINES])
+        if shown != printed.getvalue():
+            shown = f"{shown.rstrip()}\n(The rest is cut. Call the function yourself to see one case.)\n"
+        print(end=shown)
 
 
 class CountedList(Sequence[Any]):

@@ -56,7 +56,7 @@ def _numbers(values: list[int]) -> Any:
 
 def _hit_cases(random: Generator) -> Iterator[Case]:
     yield from (([1] * items, unit, threads) for items, unit, threads in product((1, 2, 3), repeat=3))
-    for unit, threads in ((8, 8), (8, 3), (5, 32), (50, 16), (64, 64)):
+    for unit, threads in ((8, 8), (8, 3), (5, 32), (50, 16), (64, 64), (200, 8)):
         yield random.integers(2, size=3 * unit + int(random.integers(1, unit))).tolist(), unit, threads
 
 
@@ -103,6 +103,7 @@ EXERCISES = (
             unit,
             np.zeros(_blocks(len(hits), unit), np.int64),
         ),
+        max_loads=lambda hits, unit, threads: 2 * (_blocks(unit, threads) + threads) + 8,
     ),
     Exercise(
         "missing_guard",
@@ -120,6 +121,7 @@ EXERCISES = (
             np.cumsum([0, *work]),
             device_array(len(work), np.int64),
         ),
+        max_loads=6,
     ),
     Exercise(
         "missing_barrier",
@@ -138,6 +140,8 @@ EXERCISES = (
             _numbers(values),
             device_array(len(values), np.int64),
         ),
+        max_loads=6,
+        needs_shared=True,
     ),
     Exercise(
         "lost_update",
@@ -155,5 +159,6 @@ EXERCISES = (
             _numbers(keys),
             np.zeros(KEYS, np.int64),
         ),
+        max_loads=4 * KEYS,
     ),
 )

@@ -94,7 +94,7 @@ EXERCISES = (
     ),
     Exercise(
         "smallest_order",
-        _field_cases,
+        lambda random: (case for case in _field_cases(random) if case[0]),
         smallest_order,
         smallest_order,
         "smallest_order(fields): return the (size, align) pairs in an order that gives the smallest struct.",

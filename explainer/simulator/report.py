@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from explainer.base.report import Report, unknown_name, whole_number
 from explainer.simulator.checks.cost import Cost
@@ -19,6 +20,8 @@ class Launch(Report):
     kernel: str = ""
     trace: Trace = field(default_factory=lambda: Trace(0), compare=False)
     cost: Cost = field(default_factory=Cost, compare=False)
+    labels: Any = field(default=None, compare=False)
+    """What the kernel's keys stand for, if whoever launched it knows. Only pictures use them."""
 
 
 @dataclass(frozen=True)

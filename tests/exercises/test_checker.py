@@ -9,7 +9,7 @@ from numba import cuda, int64
 import explainer as ex
 from explainer import exercises
 
-BUILT_IN = [name for name in exercises.names() if exercises.get(name).task]
+BUILT_IN = [name for lesson in (1, 2, 3) for name in exercises.names(lesson)]
 
 
 def never_narrows(values, key):

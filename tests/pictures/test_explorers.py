@@ -137,3 +137,31 @@ def test_empty_and_large_data_work_and_explorers_share_nothing():
     first, second = viz.explore_plan(PLAN), viz.explore_plan(PLAN)
     assert move(first, item=5) != move(second)
     assert {"image/png", "text/plain"} < set(first._repr_mimebundle_())
+
+
+def test_the_prefix_explorer_follows_each_control():
+    explorer = viz.explore_prefix_sum([3, 0, 0, 9, 1])
+    for name, value, said in (
+        ("item", 3, "item 3 is offset 0 of it, in block 0"),
+        ("row", 1, "0 3 3 3 12 13:"),
+        ("work", 2, "0 3 5 5 14 15: 15 items in 4 blocks of 4. After 3 rounds"),
+        ("unit", 2, "is row 1's, so item 3 is offset 0 of it, in block 1"),
+        ("round", 1, "up to 2 values"),
+    ):
+        before, explorer.controls[name].value = explorer.image.value, value
+        assert said in explorer.caption and explorer.image.value != before
+    assert "0 items" in viz.explore_prefix_sum([0]).caption
+    assert "first 32 of 99" in viz.explore_prefix_sum([10**9] * 99).caption
+    for bad in ([], [-1], [0.5], "12"):
+        with pytest.raises(ex.InputError):
+            viz.explore_prefix_sum(bad)
+
+
+def test_the_layout_explorer_keeps_its_struct_and_order_and_names_other_faults():
+    source = "#[repr(C)] struct A { a: u8 }\n#[repr(C)] struct B { x: u8, y: u64, z: u8 }"
+    explorer = viz.explore_layout(source, "B")
+    explorer.controls["source"].value = source.replace("a: u8", "a: Unknown")
+    assert explorer.caption.startswith("B on") and "A cannot be laid out" in explorer.caption
+    explorer.controls["position"].value = 1
+    explorer.controls["target"].value = "i686-unknown-linux-gnu"
+    assert "12 in the order y, x, z" in explorer.caption

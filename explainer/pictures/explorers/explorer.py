@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from explainer.base.report import ExplainerError
-from explainer.base.tables import html_text
-from explainer.pictures.figures.canvas import Scene
+from explainer.pictures.figures.canvas import Scene, as_html
 from explainer.pictures.figures.palette import ALERT
 
 WIDE = {"width": "420px"}
@@ -38,14 +37,14 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self.controls, self.caption = dict(controls), ""
         self.error: Exception | None = None
         self.image = ipywidgets.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
-        self._words = ipywidgets.HTML()
+        self._words, self._footnote = ipywidgets.HTML(), ipywidgets.HTML()
         self._draw, self._light, self._browsing, self._reconcile = draw, light, browsing, reconcile
         self._scene: Scene | None = None
         self._is_updating = False
         row = ipywidgets.Box(
             list(controls.values()), layout={"flex_flow": "row wrap", "align_items": "center"}
         )
-        super().__init__([row, self._words, self.image])
+        super().__init__([row, self._words, self.image, self._footnote])
         for name, control in controls.items():
             control.observe(lambda _, name=name: self._update(name), "value")
         self._update("")
@@ -94,9 +93,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     def _show(self, caption: str, error: Exception | None) -> None:
         self.caption, self.error = caption, error
         style = f"color:{ALERT};white-space:pre-wrap" if error else "line-height:1.4"
-        self._words.value = (
-            f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{html_text(caption)}</div>'
-        )
+        self._words.value = as_html(caption, style)
+        footnote = getattr(self._scene.figure, "footnote", "") if self._scene and not error else ""
+        self._footnote.value, self._footnote.layout.display = as_html(footnote), None if footnote else "none"
         # The last picture is of other values, so it must not stay beside the error.
         self.image.layout.display = "none" if error else None
 

@@ -95,10 +95,14 @@ def explore_trace(launch: Launch, block: Any = None, thread: Any = None) -> Expl
     traced = launch.trace.threads() or [(0, 0)]
 
     def choice(name: str, values: set[Any], start: Any) -> Any:
-        options = [(str(value), value) for value in sorted(values if start is None else values | {start})]
-        value = options[0][1] if start is None else start
-        return ipywidgets.SelectionSlider(
-            options=options, value=value, description=name, continuous_update=False
+        known = sorted(values if start is None else values | {start})
+        value = known[0] if start is None else start
+        if isinstance(value, tuple):
+            return ipywidgets.Dropdown(
+                options=[(str(each), each) for each in known], value=value, description=name
+            )
+        return ipywidgets.IntSlider(
+            value, min=known[0], max=known[-1], description=name, continuous_update=False
         )
 
     blocks, threads = (

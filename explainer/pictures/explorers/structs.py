@@ -1,7 +1,11 @@
 """The explorer of struct layouts."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import ipywidgets
 
+from explainer.base.report import InputError
 from explainer.base.tables import counted
 from explainer.layouts import TARGETS, Layout, catalog, parse_rust
 from explainer.pictures.explorers.explorer import WIDE, Explorer, slider
@@ -10,6 +14,8 @@ from explainer.pictures.figures.canvas import Scene
 
 EXAMPLE = "#[repr(C)]\nstruct Sample { flag: u8, address: u64, count: u32 }"
 ORDERS = ("declared", "smallest")
+# Of the structs that are pasted and not shown.
+MAX_TRIED, MAX_FAULTS = 200, 3
 
 
 def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str = TARGETS[0]) -> Explorer:
@@ -22,9 +28,7 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
     >>> explorer.caption
     'Sample on x86_64-unknown-linux-gnu is 24 bytes as declared, and 16 in the order address, count, flag.'
     """
-    text = ipywidgets.Textarea(
-        source, description="your Rust", continuous_update=False, rows=2, layout={"width": "845px"}
-    )
+    text = ipywidgets.Textarea(source, description="your Rust", rows=2, layout={"width": "845px"})
     structs = ipywidgets.Dropdown(description="struct", layout=WIDE)
     targets = ipywidgets.Dropdown(
         options=list(dict.fromkeys([*TARGETS, target])), value=target, description="target", layout=WIDE
@@ -34,6 +38,17 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
     position = slider("to place", 0, 0, 0, is_live=False)
     position.layout.width = "330px"
     names: list[str] = []
+    smallest: list[str] = []
+    own: list[str] = []
+
+    def faults() -> Iterator[str]:
+        pasted = parse_rust(text.value) if own else None
+        for name in own[:MAX_TRIED]:
+            try:
+                if pasted:
+                    pasted.layout(name, targets.value)
+            except InputError as error:
+                yield f" {name} cannot be laid out: {error}"
 
     def declared() -> Layout:
         pasted = parse_rust(text.value) if text.value.strip() else None
@@ -43,13 +58,19 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
 
     def reconcile(changed: str) -> None:
         if changed in ("", "source"):
-            structs.options = catalog.names()  # These stay on offer if the text is faulty.
-            own = parse_rust(text.value).names if text.value.strip() else ()
+            structs.options = structs.options or catalog.names()  # These are on offer if the text is faulty.
+            wanted = structs.value if changed else struct
+            own[:] = parse_rust(text.value).names if text.value.strip() else ()
             structs.options = list(dict.fromkeys([*own, *catalog.names()]))
-            structs.value = struct if struct and not changed else structs.options[0]
+            is_kept = wanted in own or (wanted and not (changed and own))
+            structs.value = (
+                wanted if is_kept and (wanted in structs.options or not changed) else structs.options[0]
+            )
         layout = declared()
         fields = [field.name for field in layout.fields]
-        if changed not in ("field", "position") or sorted(names) != sorted(fields):
+        is_automatic = changed == "target" and names == smallest and order.value == "smallest"
+        smallest[:] = layout.smallest_order
+        if changed not in ("field", "position", "target") or is_automatic or sorted(names) != sorted(fields):
             names[:] = layout.smallest_order if order.value == "smallest" else fields
             moved.options = fields
             moved.value, position.max = next(iter(fields), None), max(len(fields) - 1, 0)
@@ -62,10 +83,13 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
         layout = declared()
         other = layout.reordered(names)
         caption = f"{layout.name} on {layout.target} is {counted(layout.size, 'byte')} as declared"
+        others = "".join(islice(faults(), MAX_FAULTS))
         if other == layout:
-            return Scene(plot_layout(layout), lambda: f"{caption}, with {layout.padding} of padding.")
+            return Scene(plot_layout(layout), lambda: f"{caption}, with {layout.padding} of padding.{others}")
         figure = plot_layout(layout, other, titles=("As declared", "Reordered"))
-        return Scene(figure, lambda: f"{caption}, and {other.size:,} in the order {', '.join(names)}.")
+        return Scene(
+            figure, lambda: f"{caption}, and {other.size:,} in the order {', '.join(names)}.{others}"
+        )
 
     controls = {
         "source": text,

@@ -1,7 +1,9 @@
 """The figure, and the few strokes that every drawing is made of. Nothing here touches pyplot or rcParams."""
 
+import base64
 import io
-from collections.abc import Callable, Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, cast
@@ -11,12 +13,13 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Text
 from matplotlib.textpath import TextToPath
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from explainer.base.report import InputError
+from explainer.base.tables import html_text
 from explainer.data.columns import Column
 from explainer.pictures.figures.palette import INK, LINE, MUTED, PAPER
 
@@ -34,9 +37,17 @@ class Picture(Figure):
     """A Figure that shows itself in Jupyter without pyplot, and whose `repr` gives its key numbers."""
 
     summary = ""
+    footnote = ""
+    """Text that the font cannot draw, which is shown under the picture."""
 
     def __repr__(self) -> str:
-        return f"<Figure: {self.summary}>"
+        return f"<Figure: {self.summary}>" + f"\n{self.footnote}" * bool(self.footnote)
+
+    def _repr_html_(self) -> str | None:
+        if not self.footnote:
+            return None
+        png = base64.b64encode(self._repr_png_()).decode()
+        return f'<img src="data:image/png;base64,{png}">{as_html(self.footnote)}'
 
     def _repr_png_(self) -> bytes:
         png = io.BytesIO()
@@ -50,6 +61,27 @@ class Scene:
 
     figure: Figure
     light: Callable[..., str]
+
+
+def as_html(text: str, style: str = "white-space:pre-wrap") -> str:
+    """Return text that goes with a picture."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{html_text(text)}</div>'
+
+
+def can_draw(text: str) -> bool:
+    """Return whether the font has every character, and none of them runs from right to left."""
+    if text.isascii():
+        return text.replace("\n", "").isprintable()
+    font = get_font(findfont(FontProperties()))
+    return all(
+        font.get_char_index(ord(each)) and unicodedata.bidirectional(each) not in ("R", "AL") for each in text
+    )
+
+
+def drawable(text: object) -> str:
+    """Return text with a question mark for each character that matplotlib would warn of."""
+    whole = str(text)
+    return whole if can_draw(whole) else "".join(each if can_draw(each) else "?" for each in whole)
 
 
 def new_picture(height: float, summary: str, width: float = WIDTH) -> Picture:
@@ -76,14 +108,14 @@ def expect(value: Any, kind: type, source: str) -> None:
 def write(ax: Axes, x: float, y: float, text: object, size: float = FONT, **style: Any) -> Text:
     """Add centred text, taken literally: a dollar sign starts no formula."""
     defaults: dict[str, Any] = {"ha": "center", "va": "center", "color": INK, "zorder": 4}
-    return ax.text(x, y, str(text), fontsize=size, parse_math=False, **(defaults | style))
+    return ax.text(x, y, drawable(text), fontsize=size, parse_math=False, **(defaults | style))
 
 
 def title(ax: Axes, text: str) -> None:
     """Give a panel its title, shrunk if the panel is narrow."""
     widest = max(1.0, *(text_points(line) for line in text.split("\n")))
     size = min(FONT + 1.5, max(SMALLEST_FONT, FONT * panel_points(ax) / widest))
-    ax.set_title(text, loc="left", fontsize=size, color=INK, parse_math=False)
+    ax.set_title(drawable(text), loc="left", fontsize=size, color=INK, parse_math=False)
 
 
 def chart(ax: Axes, xlabel: str, ylabel: str) -> None:
@@ -103,7 +135,7 @@ def diagram(
     """Style a panel with no axes, but for the names of its rows."""
     ax.set(xlim=x, ylim=y, xticks=[], facecolor="none")
     ax.spines[:].set_visible(False)
-    ax.set_yticks(list(rows or {}), list((rows or {}).values()), parse_math=False)
+    ax.set_yticks(list(rows or {}), list(map(drawable, (rows or {}).values())), parse_math=False)
     ax.tick_params(length=0, labelsize=FONT, colors=MUTED)
 
 
@@ -138,31 +170,24 @@ def panel_points(ax: Axes) -> float:
 @lru_cache(maxsize=4096)
 def text_points(text: str, size: float = FONT) -> float:
     """Return the width of a line of text, in points."""
-    return float(TextToPath().get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0])
+    return float(
+        TextToPath().get_text_width_height_descent(drawable(text), FontProperties(size=size), ismath=False)[0]
+    )
 
 
 def size_to_fit(texts: Iterable[object], points: float) -> float | None:
     """Return the largest font at which every text fits in `points`, or None if it would be too small."""
-    widest = max((text_points(text) for text in sorted(map(str, texts), key=len)[-8:]), default=1.0)
+    widest = max(
+        (text_points(text) for text in sorted(sorted(set(map(str, texts))), key=len)[-64:]), default=1.0
+    )
     size = min(FONT, FONT * (points - 1.5) / max(widest, 1.0))
     return size if size >= SMALLEST_FONT else None
 
 
 def shortened(text: object, length: int = 14) -> str:
     """Return a label on one line, cut to `length` characters."""
-    line = " ".join(str(text).split())
+    line = drawable(" ".join(str(text).split()))
     return line if len(line) <= length else f"{line[: length - 1]}…"
-
-
-def names_of(keys: Sequence[int] | Column, labels: Column | None) -> list[str]:
-    """Return what the pictures call each key."""
-    return [shortened(key if labels is None or key >= len(labels) else labels[key]) for key in keys]
-
-
-def short_names(keys: Column, labels: Column | None) -> dict[int, str]:
-    """Return what to write in a small cell for each key: its label if every label is short, or else the key."""
-    is_short = labels is not None and len(labels) <= 1000 and all(len(str(label)) <= 2 for label in labels)
-    return dict(zip(keys.tolist(), names_of(keys, labels if is_short else None), strict=True))
 
 
 def peaks(values: Column, most: int = 600) -> tuple[Column, Column]:

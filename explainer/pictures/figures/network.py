@@ -12,7 +12,8 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from explainer.data.columns import Column, Keys
-from explainer.pictures.figures.canvas import FONT, SMALLEST_FONT, diagram, short_names, write
+from explainer.pictures.figures.canvas import FONT, SMALLEST_FONT, diagram, write
+from explainer.pictures.figures.naming import TAG_LENGTH, Names
 from explainer.pictures.figures.palette import INK, LINE, MUTED, PAPER
 from explainer.plan import WorkPlan
 
@@ -48,7 +49,7 @@ class Network:
         self.ax.add_collection(lines, autolim=False).set_clip_path(self.between_nodes, self.ax.transData)
 
 
-def draw_network(ax: Axes, plan: WorkPlan) -> Network | None:
+def draw_network(ax: Axes, plan: WorkPlan, names: Names) -> Network | None:
     """Draw the graph of a plan's three relations, unless it is too large to read."""
     relations = plan.xy, plan.yz, plan.xz
     diagram(ax, (-1.15, 1.15), (-1.15, 1.15))
@@ -63,16 +64,15 @@ def draw_network(ax: Axes, plan: WorkPlan) -> Network | None:
     ax.add_collection(
         LineCollection(list(points[ends]), colors=LINE, linewidths=1.0 if len(keys) < 20 else 0.6)
     )
-    names = list(short_names(keys, plan.labels).values())
-    is_named = len(keys) <= MAX_NAMED_NODES and max(map(len, names)) <= 2
+    is_named = len(keys) <= MAX_NAMED_NODES and max(map(len, names.tags(keys))) <= TAG_LENGTH
     radius, size = (0.1, FONT) if len(keys) <= 14 else (0.08, SMALLEST_FONT)
     nodes = [Path.circle(point, radius if is_named else 0.02) for point in points]
     face = PAPER if is_named else MUTED
     ax.add_patch(
         PathPatch(Path.make_compound_path(*nodes), facecolor=face, edgecolor=MUTED, linewidth=0.8, zorder=3)
     )
-    for point, name in zip(points, names, strict=True) if is_named else ():
-        write(ax, point[0], point[1], name, size, va="center_baseline")
+    for point, key in zip(points, keys, strict=True) if is_named else ():
+        write(ax, point[0], point[1], names.show(key), size, va="center_baseline")
     clockwise = Path([(-2, -2), (-2, 2), (2, 2), (2, -2), (-2, -2)], closed=True)
     return Network(ax, keys, points, Path.make_compound_path(clockwise, *nodes))
 

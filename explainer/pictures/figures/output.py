@@ -11,6 +11,7 @@ from explainer.base.tables import counted
 from explainer.data.columns import Column
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import Scene, boxes, write
+from explainer.pictures.figures.naming import Names
 from explainer.pictures.figures.network import MAX_LIT_TRIANGLES, draw_network, draw_triangles_alone
 from explainer.pictures.figures.palette import FAINT, INK, LINE, MUTED, PAPER, block_colour, ink_on, tint
 
@@ -18,6 +19,7 @@ PHASES = ("probe", "count", "scan", "write")
 MAX_DRAWN_SLOTS = 256
 MAX_DRAWN_BLOCKS = 32
 MAX_DRAWN_RUNS = 2048
+MAX_LISTED = 3
 # The top of each band of the detailed picture, in cells.
 ITEMS, SCRATCH, COUNTS, OFFSETS, OUTPUT, BOTTOM = 1.0, 3.2, 6.6, 7.6, 10.2, 13.3
 PHASE_ENDS = {"probe": ITEMS + 1.05, "count": OFFSETS, "scan": OFFSETS + 1, "write": BOTTOM}
@@ -56,10 +58,13 @@ def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
     rows = {-0.4: "thread"} | {b + 0.5: f"block {b}" for b in range(len(blocks))}
     canvas.diagram(ax, (0, 1.14 * unit), (len(blocks), -0.8), rows)
     cell = canvas.panel_points(ax) / (1.14 * unit)
-    name_of = canvas.short_names(
-        np.unique(np.concatenate([block.candidates for block in blocks])), plan.labels
+    names = Names(plan)
+    tags = (
+        names.tags(np.concatenate([block.candidates for block in blocks]))
+        if unit <= MAX_DRAWN_SLOTS
+        else ["0" * 9]
     )
-    size = canvas.size_to_fit([*name_of.values(), min(threads, unit)], cell)
+    size = canvas.size_to_fit([*tags, min(threads, unit)], cell)
     for slot in range(0, unit, 1 if size else -(-unit // 8)):
         write(
             ax,
@@ -79,11 +84,12 @@ def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
                 ax,
                 slot + 0.5,
                 b + 0.5,
-                name_of[key],
+                names.show(key),
                 size or 0,
                 color=ink_on(block_colour(b)) if block.hits[slot] else MUTED,
             )
         write(ax, 1.02 * unit, b + 0.5, counted(int(run.block_counts[b]), "hit"), ha="left")
+    names.legend(ax)
     return figure
 
 
@@ -105,15 +111,17 @@ def output_scene(run: PlanRun) -> Scene:
     panels = figure.subplot_mosaic(mosaic, width_ratios=[2.5, 1])  # type: ignore[arg-type]
     top, side = panels["top"], panels["graph"]
     canvas.title(top, f"{summary} of {plan.block_work_unit:,} items")
-    network = draw_network(side, plan)
+    names = Names(plan)
+    network, is_named = draw_network(side, plan, names), False
     side.set_aspect("equal")
     canvas.title(side, "The block's triangles")
     if not plan.block_count:
         canvas.nothing_to_draw(top, "No work, so no blocks and no launch.")
     elif is_detailed:
-        _draw_flow(top, run, unit)
+        is_named = _draw_flow(top, run, unit, names)
     else:
         _draw_summary(panels, run)
+    names.legend(top)
 
     def light(block: int, phase: str) -> str:
         if phase not in PHASES:
@@ -135,17 +143,22 @@ def output_scene(run: PlanRun) -> Scene:
             _light_flow(top, run, unit, block, phase)
         else:
             _light_summary(panels, run, block, phase, hits)
+        listed = [
+            f"({', '.join(map(names.whole, row))})" for row in triangles[: 0 if is_named else MAX_LISTED]
+        ]
+        first = f" It starts with {', '.join(listed)}." * bool(listed)
         return {
             "probe": f"Block {block:,} probes {counted(len(hits), 'item')} and has {counted(count, 'hit')}.",
             "count": f"It packs its hits into scratch from slot {block * unit:,}: block_counts[{block}] = {count:,}.",
             "scan": f"The blocks before it have {counted(offset, 'hit')}: block_offsets[{block}] = {offset:,}.",
-            "write": f"Block {block:,} copies {counted(count, 'triangle')} to the output, from row {offset:,}.",
+            "write": f"Block {block:,} copies {counted(count, 'triangle')} to the output, from row {offset:,}.{first}",
         }[phase]
 
     return Scene(figure, light)
 
 
-def _draw_flow(ax: Axes, run: PlanRun, unit: int) -> None:
+def _draw_flow(ax: Axes, run: PlanRun, unit: int, names: Names) -> bool:
+    """Draw every slot, and return whether there is room to name what is in them."""
     plan, counts, offsets = run.plan, run.block_counts, run.block_offsets
     slots = plan.block_count * unit
     span = max(slots, 16)
@@ -157,8 +170,7 @@ def _draw_flow(ax: Axes, run: PlanRun, unit: int) -> None:
     cell = canvas.panel_points(ax) / span
     blocks = [run.block(b) for b in range(plan.block_count)]
     keys = np.unique(np.concatenate([run.triangles.ravel(), *(block.candidates for block in blocks)]))
-    name_of = canvas.short_names(keys, plan.labels)
-    size = canvas.size_to_fit(name_of.values(), cell)
+    size = canvas.size_to_fit(names.tags(keys), cell)
     gap = 0.8 if cell > 4 else 0
 
     def cells(left: Column, top: float, values: Column, colours: list[str]) -> None:
@@ -167,7 +179,7 @@ def _draw_flow(ax: Axes, run: PlanRun, unit: int) -> None:
             boxes(ax, left, top + level, 1, 1, colours, linewidths=gap)
             for x, key, colour in zip(left, values[:, level].tolist(), colours, strict=True):
                 if size:
-                    write(ax, x + 0.5, top + level + 0.5, name_of[key], size, color=ink_on(colour))
+                    write(ax, x + 0.5, top + level + 0.5, names.show(key), size, color=ink_on(colour))
 
     boxes(ax, np.arange(slots), SCRATCH, 1, 3, FAINT, linewidths=gap)
     number_size = canvas.size_to_fit([len(run.triangles), plan.block_count], cell * unit)
@@ -201,6 +213,7 @@ def _draw_flow(ax: Axes, run: PlanRun, unit: int) -> None:
             write(ax, start + unit / 2, COUNTS + 0.5, count, number_size)
             write(ax, start + unit / 2, OFFSETS + 0.5, offset, number_size)
     ax.vlines(np.arange(1, plan.block_count) * unit, 0.1, SCRATCH + 3, color=LINE, linewidth=0.8)
+    return bool(size)
 
 
 def _light_flow(ax: Axes, run: PlanRun, unit: int, block: int, phase: str) -> None:

@@ -12,11 +12,14 @@ from explainer.data.columns import Column
 from explainer.data.graph import Graph
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import boxes, write
+from explainer.pictures.figures.naming import Names
 from explainer.pictures.figures.network import draw_network
 from explainer.pictures.figures.palette import ALERT, FAINT, INK, MUTED, RELATIONS, ink_on, tint
 from explainer.plan import WorkPlan, build_plan
 
 MAX_DRAWN_ROWS = 96
+# With more, a cell is too narrow for a tag, so only a stretch of each relation is shown.
+MAX_COLUMNS = 32
 BAND = 3.4
 
 
@@ -43,8 +46,9 @@ def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
         summary = f"Row {row:,} has {lengths}, so its work is {plan.work[row]:,}"
     figure = canvas.new_picture(3.3, summary)
     side, ax = figure.subplots(1, 2, width_ratios=[1, 2.3])
+    names = Names(plan)
     side.set_aspect("equal")
-    network = draw_network(side, plan)
+    network = draw_network(side, plan, names)
     canvas.title(side, "The graph")
     if not network:
         figure.clear()
@@ -53,32 +57,36 @@ def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
     if max(sizes) > MAX_DRAWN_ROWS:
         _draw_range_lengths(ax, plan)
     else:
-        _draw_columns(ax, plan, lit)
+        _draw_columns(ax, plan, lit, names)
     for name in reversed(lit) if network and row is not None else ():
         relation = getattr(plan, name)
         if lit[name] and network:
             network.light_edges(relation.col0[lit[name][0]], relation.col1[lit[name]], RELATIONS[name], 2.4)
+    names.legend(ax)
     return figure
 
 
-def _draw_columns(ax: Axes, plan: WorkPlan, lit: dict[str, range]) -> None:
+def _draw_columns(ax: Axes, plan: WorkPlan, lit: dict[str, range], names: Names) -> None:
     relations = {name: getattr(plan, name) for name in RELATIONS}
-    span = max(12, *map(len, relations.values()))
+    longest = max(map(len, relations.values()))
+    span = min(max(12, longest), MAX_COLUMNS)
     rows = {
         BAND * band + 0.5 + level: f"{name}.{name[level]}"
         for band, name in enumerate(relations)
         for level in (0, 1)
     }
-    canvas.diagram(ax, (-0.1, span + 0.1), (3 * BAND - 0.4, -1), rows | {-0.5: "row"})
-    name_of = canvas.short_names(
-        np.unique(np.concatenate(list(map(np.asarray, relations.values())))), plan.labels
+    canvas.diagram(ax, (-0.1, span + 0.1), (3 * BAND - 0.4, -1), rows | {-0.5: "row" * (longest <= span)})
+    keys = np.concatenate([np.ravel(relation) for relation in relations.values()])
+    size = (
+        canvas.size_to_fit([*names.tags(keys), span - 1], canvas.panel_points(ax) / span)
+        or canvas.SMALLEST_FONT
     )
-    size = canvas.size_to_fit([*name_of.values(), span - 1], canvas.panel_points(ax) / span)
-    for position in range(0, span, 1 if size else 10):
-        write(ax, position + 0.5, -0.5, position, (size or canvas.FONT) - 1, color=MUTED)
+    for position in range(span) if longest <= span else ():
+        write(ax, position + 0.5, -0.5, position, size - 1, color=MUTED)
     shorter = min(("yz", "xz"), key=lambda name: len(lit[name])) if lit else None
     for band, (name, relation) in enumerate(relations.items()):
         colour, top, within = RELATIONS[name], BAND * band, lit.get(name, range(0))
+        shown = range(len(relation))[max(0, min(within.start - 2, len(relation) - span)) :][:span]
         groups = np.cumsum(np.diff(relation.col0, prepend=relation.col0[:1]) != 0)
         fills: list[canvas.Colour] = [
             FAINT if lit else tint(colour, 0.18 + 0.2 * (group % 2)) for group in groups
@@ -86,28 +94,31 @@ def _draw_columns(ax: Axes, plan: WorkPlan, lit: dict[str, range]) -> None:
         for position in within:
             fills[position] = colour if name in ("xy", shorter) else tint(colour, 0.4)
         for level, column in enumerate((relation.col0, relation.col1)):
-            boxes(ax, np.arange(len(relation)), top + level, 1, 1, fills)
-            for position, key in enumerate(column.tolist() if size else ()):
+            boxes(ax, np.arange(len(shown)), top + level, 1, 1, [fills[row] for row in shown])
+            for place, row in enumerate(shown):
                 write(
                     ax,
-                    position + 0.5,
+                    place + 0.5,
                     top + level + 0.5,
-                    name_of[key],
-                    size or 0,
-                    color=ink_on(fills[position]),
+                    names.show(column[row]),
+                    size,
+                    color=ink_on(fills[row]),
                 )
-        if lit and name != "xy":
-            note = f"[{within.start}, {within.stop}): " + (
-                "walk this one" if name == shorter else "search this one"
-            )
-            is_left = within.start < span / 2
+        if longest > span and shown:
             write(
                 ax,
-                within.start if is_left else within.stop,
-                top + 2.5,
-                note,
-                ha="left" if is_left else "right",
+                0,
+                top - 0.35,
+                f"rows {shown[0]} to {shown[-1]} of {len(relation)}",
+                canvas.FONT - 2,
+                ha="left",
+                color=MUTED,
             )
+        if lit and name != "xy":
+            note = f"[{within.start}, {within.stop}): {'walk' if name == shorter else 'search'} this one"
+            is_left = within.start - shown.start < span / 2
+            edge = min(span, (within.start if is_left else within.stop) - shown.start)
+            write(ax, edge, top + 2.4, note, ha="left" if is_left else "right")
 
 
 def _draw_range_lengths(ax: Axes, plan: WorkPlan) -> None:

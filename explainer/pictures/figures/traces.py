@@ -1,16 +1,18 @@
 """What a simulated launch did: one thread's steps, a warp's sectors, and the traffic of whole runs."""
 
 import linecache
+import re
 from collections import Counter
 from collections.abc import Mapping
 from math import prod
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from explainer.backends.run import PlanRun
-from explainer.base.report import InputError, whole_number
+from explainer.base.report import InputError, unknown_name, whole_number
 from explainer.base.tables import counted
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import Scene, boxes, write
@@ -31,6 +33,8 @@ STEP_OF_KERNEL = {
     "count_hits": "count",
     "write_triangles": "write",
 }
+KEY_ARRAYS = re.compile(r"\.((xy|yz|xz)_)?[xyz]$|^triangles$")
+MEASURES = {"loads": "Elements loaded from", "sectors": "32-byte sectors touched in"}
 MARKS = {
     "read": ("o", RELATIONS["xy"]),
     "write": ("s", ALERT),
@@ -138,7 +142,7 @@ def trace_scene(launch: Launch, block: Index, thread: Index) -> Scene:
             if point:
                 boxes(ax, 0, point[1] - 0.5, 1, 1, [(RELATIONS["yz"], 0.22)], linewidths=0)
                 ax.plot(*point, "o", markersize=10, markerfacecolor="none", color=INK, clip_on=False)
-        return f"Step {step}: {_in_words(events[step])} at {events[step].where}."
+        return f"Step {step}: {_in_words(events[step], launch.labels)} at {events[step].where}."
 
     return Scene(figure, light)
 
@@ -149,9 +153,11 @@ def _position(event: Event, shape: tuple[int, ...]) -> int:
     )
 
 
-def _in_words(event: Event) -> str:
+def _in_words(event: Event, labels: Any) -> str:
     if event.kind in VERBS:
         value = event.value if event.kind == "read" else f"now {event.value}"
+        if labels is not None and KEY_ARRAYS.search(str(event.array)) and 0 <= event.value < len(labels):
+            value = f"{value} (the key of {labels[event.value]})"
         return f"{event.who} {VERBS[event.kind]} {event.element}, which is {value},"
     return f"{event.who} waits for its {'block' if event.kind == 'barrier' else 'warp'}"
 
@@ -197,18 +203,24 @@ def plot_sectors(launch: Launch, ax: Axes | None = None) -> Figure:
     return figure
 
 
-def plot_traffic(runs: Mapping[str, PlanRun], ax: Axes | None = None) -> Figure:
-    """Return the picture of the global loads of each step, for simulated runs by name."""
+def plot_traffic(runs: Mapping[str, PlanRun], ax: Axes | None = None, *, measure: str = "loads") -> Figure:
+    """Return the picture of each step's global "loads" or "sectors", for simulated runs by name."""
+    if measure not in MEASURES:
+        raise unknown_name("measure", measure, MEASURES)
     loads: dict[str, Counter[str]] = {name: Counter() for name in runs}
     for name, run in runs.items():
         canvas.expect(run, PlanRun, "run_plan")
         if not run.launches:
             raise InputError(f"{name} has no cost to draw; run it with backend='simulator'")
         for launch in run.launches:
-            loads[name][STEP_OF_KERNEL.get(launch.kernel, "scans")] += launch.cost.global_loads
-    summary = "Global loads: " + ", ".join(f"{name} {by_step.total():,}" for name, by_step in loads.items())
+            loads[name][STEP_OF_KERNEL.get(launch.kernel, "scans")] += (
+                launch.cost.global_loads if measure == "loads" else launch.cost.sectors
+            )
+    summary = f"Global {measure}: " + ", ".join(
+        f"{name} {by_step.total():,}" for name, by_step in loads.items()
+    )
     figure, ax = canvas.one_panel(ax, 1.3 + 0.45 * len(runs), summary)
-    canvas.title(ax, "Elements loaded from global memory, by step")
+    canvas.title(ax, f"{MEASURES[measure]} global memory, by step")
     canvas.chart(ax, "", "")
     left = np.zeros(len(runs))
     for step, colour in zip(

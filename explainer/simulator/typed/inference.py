@@ -194,6 +194,10 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             return self._type_of_name(self._by_identity[id(value)], value)
         if functions.is_device_function(value):
             return Callee(functions.python_function(value).__name__, value)
+        if hasattr(
+            type(value), "__cuda_ndarray__"
+        ):  # numba-cuda keeps its address, where a host array is copied.
+            raise Unsupported(f"a device array that is not an argument, such as {name}")
         if isinstance(value, list | dict | set):
             raise Refused(f"{name} is a {type(value).__name__}; a kernel can use a tuple or a NumPy array")
         try:

@@ -127,6 +127,7 @@ def test_what_a_card_refuses_raises(launches, misuse, error):
         lambda: cuda.declare_device("f", "int32()"),
         lambda: cuda.jit(link=["f.cu"])(lambda: None),
         lambda: copy.inspect_asm(),
+        lambda: (lambda captured: cuda.jit(lambda: print(captured[0]))[1, 1]())(cuda.device_array(1)),
         lambda: cuda.device_array(1).get_ipc_handle(),
         lambda: cuda.get_current_device().CLOCK_RATE,
     ],

@@ -1,0 +1,164 @@
+"""Run a student's function or kernel on one case."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explainer.base.report import Finding, InputError
+from explainer.exercises.answers import brief, first_difference, plain
+from explainer.exercises.exercise import Case, Exercise
+from explainer.exercises.guards import LIBRARY_FOLDERS, CountedList, Endless, call_bounded
+from explainer.simulator import Buffer, Cost, simulate
+
+KERNEL_STEP_LIMIT = 300_000
+ENDLESS = "Does every pass bring the end closer?"
+
+
+class Attempt(NamedTuple):
+    """What one call gave. After a `fault` there is no answer, and an `excess` matters only if the answer is right."""
+
+    call: str
+    found: Any = None
+    faults: tuple[Finding, ...] = ()
+    excess: tuple[Finding, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """For a kernel, the names of the arrays that `found` came from."""
+    uses_shared: bool = False
+
+
+def try_python(exercise: Exercise, function: Callable[..., Any], case: Case) -> Attempt:
+    """Return what a plain function does with a case."""
+    names = _parameters(exercise.oracle if inspect.isfunction(exercise.oracle) else None, len(case))
+    shown = [
+        brief(value) if name.startswith("argument") else f"{name}={brief(value)}"
+        for name, value in zip(names, case, strict=True)
+    ]
+    call, arguments = f"{exercise.name}({', '.join(shown)})", list(deepcopy(case))
+    if exercise.max_reads:
+        arguments[0] = CountedList(arguments[0])
+    try:
+        found = plain(call_bounded(function, *arguments))
+    except Endless as place:
+        return Attempt(call, faults=(Finding("step-limit", f"an endless loop, at {place}. {ENDLESS}"),))
+    except NotImplementedError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Attempt(call, faults=(Finding("error", _exception_in_words(error)),))
+    excess = []
+    if exercise.max_reads and (reads := arguments[0].reads) > (most := exercise.max_reads(len(case[0]))):
+        message = f"it read {reads:,} values, like a linear search; a binary one needs {most} at most"
+        excess.append(Finding("too-many-reads", message))
+    for name, before, after in zip(names, case, arguments, strict=True):
+        if isinstance(before, list | np.ndarray):
+            excess += _changes(name, before, after, "Work on a copy")
+    return Attempt(call, found, excess=tuple(excess))
+
+
+def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) -> Attempt:
+    """Return what a kernel does with a case, on the simulator."""
+    assert exercise.launch
+    blocks, threads, *arguments = exercise.launch(*deepcopy(case))
+    names = _parameters(kernel, len(arguments))
+    arrays = {position: dict(_parts(name, arguments[position])) for position, name in enumerate(names)}
+    outputs: dict[str, Any] = {}
+    for position in np.atleast_1d(exercise.answer).tolist():
+        if not -len(arguments) <= position < len(arguments):
+            raise InputError(
+                f"exercise {exercise.name} has answer={position}, and launches {len(arguments)} arguments"
+            )
+        is_tuple, parts = isinstance(arguments[position], tuple), arrays[position % len(arguments)]
+        outputs |= {name: part for name, part in parts.items() if isinstance(part, Buffer) or not is_tuple}
+    given = {
+        name: part
+        for parts in arrays.values()
+        for name, part in parts.items()
+        if not isinstance(part, Buffer)
+    }
+    before = deepcopy(given)
+    shown = ", ".join(f"{name}={brief(value)}" for name, value in given.items())
+    call = f"{exercise.name}[{blocks}, {threads}] with {shown}"
+    try:
+        report = simulate(
+            kernel, blocks, threads, *arguments, shared_bytes=_for_case(exercise.shared_bytes, case) or 0,
+            seed=seed, step_limit=KERNEL_STEP_LIMIT, trace_limit=0,
+        )  # fmt: skip
+    except InputError as error:
+        return Attempt(call, faults=(Finding("error", str(error)),))
+    if any(": NotImplementedError" in finding.message for finding in report.findings):
+        raise NotImplementedError
+    faults = [
+        Finding(
+            each.kind,
+            each.message.partition("If this loop does end")[0] + ENDLESS * (each.kind == "step-limit"),
+        )
+        for each in report.findings[:3]
+    ]
+    excess = list(_overspent(exercise, case, report.cost))
+    for name in given.keys() - outputs.keys():
+        if not any(
+            np.may_share_memory(given[name], getattr(each, "values", each)) for each in outputs.values()
+        ):
+            excess += _changes(name, before[name], given[name], "Write only to " + " and ".join(outputs))
+    found = [plain(array) for array in outputs.values()]
+    uses_shared = any(each.space == "shared" and each.loads for each in report.cost.values())
+    return Attempt(
+        call,
+        found[0] if len(found) == 1 else found,
+        tuple(faults),
+        tuple(excess),
+        tuple(outputs),
+        uses_shared,
+    )
+
+
+def _overspent(exercise: Exercise, case: Case, cost: Cost) -> Iterator[Finding]:
+    advice = "Share the work among the threads, and search or sum by halves"
+    for what, spent, budget in (
+        ("loads", cost.max_thread_loads, exercise.max_loads),
+        ("stores", cost.max_thread_stores, exercise.max_stores),
+        ("barriers", cost.barriers, exercise.max_barriers),
+    ):
+        if (most := _for_case(budget, case)) is not None and spent > most:
+            yield Finding(
+                "over-budget", f"one thread has {spent:,} {what}, and the budget is {most:,}. {advice}"
+            )
+
+
+def _for_case(option: int | Callable[..., int] | None, case: Case) -> int | None:
+    return option(*case) if callable(option) else option
+
+
+def _changes(name: str, before: Any, after: Any, advice: str) -> Iterator[Finding]:
+    if first_difference(plain(before), plain(after)):
+        yield Finding("changed-input", f"it changed its input {name} to {brief(after)}. {advice}")
+
+
+def _parameters(function: Any, count: int) -> list[str]:
+    code = getattr(getattr(function, "py_func", function), "__code__", None)
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    return [
+        names[position] if position < len(names) else f"argument {position + 1}" for position in range(count)
+    ]
+
+
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        for field, part in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
+            yield from _parts(f"{name}.{field}", part)
+    else:
+        yield name, value
+
+
+def _exception_in_words(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame in frames
+        if frame.filename != __file__ and not frame.filename.startswith(LIBRARY_FOLDERS)
+    ]
+    place = "".join(f" at line {f.lineno} of {f.name}" + f" (`{f.line}`)" * bool(f.line) for f in own[-1:])
+    return f"it raised {type(error).__name__}{place}: {str(error)[:200]}"

@@ -1,0 +1,172 @@
+"""What a student is told, what an instructor can ask for, and what must not pass."""
+
+import numpy as np
+import pytest
+from numba import cuda
+
+import explainer as ex
+from explainer import exercises
+from explainer.simulator import device_array
+
+BUILT_IN = [name for lesson in (1, 2, 3, 4) for name in exercises.names(lesson)]
+
+# An edit of the solution, and what the report must say of it.
+EDITS = [
+    ("round_up", "align * align", "align * align / 1", "whole numbers"),
+    (
+        "smallest_order",
+        "return sorted(fields,",
+        "return fields.sort(key=lambda f: -f[1]) or sorted(fields,",
+        "changed its input",
+    ),
+    (
+        "count_kernel",
+        "end, cuda.blockDim.x):",
+        "min(end, start + 4 * cuda.blockDim.x), cuda.blockDim.x):",
+        "should be",
+    ),
+    (
+        "count_kernel",
+        "start + cuda.threadIdx.x, end, cuda.blockDim.x",
+        "start, end * (cuda.threadIdx.x == 0)",
+        "over-budget",
+    ),
+    ("missing_barrier", "tile[thread - 1] if", "values[index - 1] if", "no-shared-memory"),
+    (
+        "missing_guard",
+        "row < len(work)",
+        "row < len(work) - 1",
+        r"work\[0\] should be \d, and was never written",
+    ),
+    ("lost_update", "if row < len(keys):", "for row in range(len(keys) * (row == 0)):", "over-budget"),
+    ("shorter_length", "min(", "max(", "the longer side"),
+    ("shorter_length", "if row < len(work):", "for row in range(len(work) * (row == 0)):", "over-budget"),
+    ("plan_rows", "x, y = int64", "y, x = int64", "swapped"),
+    ("plan_rows", "middle = (start + end) // 2", "middle = start", "over-budget"),
+    ("scan_tiles", "running - value", "running", "inclusive"),
+    (
+        "scan_tiles",
+        "prefix[index] = before",
+        "prefix[index] = values[index - cuda.threadIdx.x : index].sum()",
+        "over-budget",
+    ),
+    ("add_tile_offsets", "+=", "=", "add to it"),
+    (
+        "add_tile_offsets",
+        "if index < len(prefix):",
+        "for index in range(index, min(index + cuda.blockDim.x, len(prefix)) * (cuda.threadIdx.x == 0)):",
+        "over-budget",
+    ),
+    ("probe_items", "yz_start <= xz_end", "yz_start < xz_end", "on a tie"),
+    ("probe_items", "found < end and ", "", "should be 0|out-of-bounds"),
+    ("count_hits", "yz_start <= xz_end", "yz_start < xz_end", "on a tie"),
+    ("count_hits", "count + hits_before", "item - block_start", "leaves gaps"),
+    ("count_hits", "block_end, cuda.blockDim.x)", "block_start + 1)", "several rounds"),
+    ("count_hits", "middle = (start + end) // 2", "middle = start", "over-budget"),
+    ("write_triangles", "block * unit + hit", "start + hit", "not at its offset"),
+    (
+        "write_triangles",
+        "cuda.threadIdx.x, end - start, cuda.blockDim.x",
+        "(end - start) * (cuda.threadIdx.x == 0)",
+        "over-budget",
+    ),
+]
+
+
+def pasted(name, old="", new=""):
+    names = {}
+    assert old in exercises.solution(name)
+    exec(exercises.solution(name).replace(old, new), names)
+    return names[name]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_solution_runs_when_pasted_into_an_empty_cell(name):
+    exercises.check(name, pasted(name), seed=7).raise_if_failed()
+
+
+@pytest.mark.parametrize(("name", "old", "new", "said"), EDITS)
+def test_a_slip_or_a_dodge_fails_for_its_own_reason(name, old, new, said):
+    with pytest.raises(ex.CheckFailed, match=said):
+        exercises.check(name, pasted(name, old, new)).raise_if_failed()
+
+
+def test_an_exception_has_its_line_and_an_unwritten_helper_is_named():
+    def locate(prefix, item):
+        return unwritten(prefix, item) - 1
+
+    said = repr(exercises.check("locate", locate))
+    assert (
+        "of locate (`return unwritten(prefix, item) - 1`)" in said
+        and "unwritten, which is not written yet" in said
+    )
+
+
+def unwritten(values, key): ...
+
+
+def test_an_endless_loop_prints_little_and_advises_what_a_student_can_do(capsys):
+    def chatty(offset, align):
+        while True:
+            print(offset)
+
+    def endless(hits, unit, counts):
+        while True:
+            print(unit)
+
+    for name, function in (("round_up", chatty), ("count_kernel", endless)):
+        said = repr(exercises.check(name, function))
+        assert (
+            "closer" in said and "step_limit" not in said and len(capsys.readouterr().out.splitlines()) == 21
+        )
+
+
+def test_a_hint_leads_to_the_next_and_takes_the_function():
+    assert "exercises.hint('round_up', 2)" in exercises.hint(pasted("round_up"))
+    assert "exercises.solution('round_up')" in exercises.hint("round_up", 2)
+
+
+def transposing(slip):
+    def kernel(out, matrix):
+        tile = cuda.shared.array(0, np.int64)
+        x, y = cuda.grid(2)
+        tile[8 * y + x] = matrix[y, x]
+        cuda.syncthreads()
+        out[y, x] = tile[8 * x + y] + (slip == 1 and x == 5 and y == 6)
+        if slip == 2:
+            matrix[y, x] = 0
+        if slip == 3:
+            cuda.syncthreads()
+
+    return kernel
+
+
+def test_an_instructors_kernel_has_budgets_dynamic_memory_and_any_output():
+    exercise = exercises.Exercise(
+        "transpose", [np.arange(64).reshape(8, 8)], np.transpose, answer=0, shared_bytes=lambda matrix: matrix.nbytes,
+        launch=lambda matrix: (1, (8, 8), device_array((8, 8), np.int64), matrix), max_barriers=1, needs_shared=True,
+    )  # fmt: skip
+    reports = [repr(exercises.check(exercise, transposing(slip))) for slip in range(4)]
+    for report, said in zip(
+        reports, ["ok", "out[6, 5] should be 46, and is 47", "changed its input", "2 barriers"], strict=True
+    ):
+        assert said in report and len(report) < 400
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_loads": 0}, {"answer": 0}, {"max_reads": len, "launch": len}, {"max_load": 1}]
+)
+def test_an_option_that_would_be_ignored_is_an_error(options):
+    with pytest.raises(ex.InputError):
+        exercises.define("ignored", [1], abs, **options)
+
+
+def test_progress_follows_the_latest_check(monkeypatch):
+    monkeypatch.setattr(exercises, "_LATEST", {})
+    assert not exercises.progress().ok
+    exercises.check("round_up", min)
+    exercises.check("locate", unwritten)
+    assert [each.kind for each in exercises.progress().findings] == ["failing", "not-tried"]
+    for name in ("round_up", "locate"):
+        exercises.check(name, pasted(name))
+    assert exercises.progress().ok and "1 of 3 done" in repr(exercises.progress(exercises.names(1)))

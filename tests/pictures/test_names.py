@@ -1,0 +1,60 @@
+"""A picture shows the user's ids, or tags with a legend, and never a key."""
+
+import warnings
+
+import networkx
+import pytest
+from matplotlib.text import Text
+
+import explainer as ex
+from explainer import viz
+from explainer.pictures.figures.naming import Names
+
+NUMBERS = [(1, 2), (2, 3), (1, 3), (3, 100), (100, 4), (4, 3)]
+SCRIPTS = [("王小明", "김민준"), ("김민준", "अनिल"), ("अनिल", "<b>Ann</b>"), ("<b>Ann</b>", "김민준")]
+
+
+def plan_of(edges):
+    return ex.build_plan(*ex.Graph(edges).relations(), 4)
+
+
+def texts(figure):
+    return {each.get_text().replace("\xa0", " ") for each in figure.findobj(Text)}
+
+
+def test_one_long_id_gets_a_tag_and_the_rest_stay():
+    shown = texts(viz.plot_block_output(ex.run_plan(plan_of(NUMBERS))))
+    assert {"1", "2", "3", "4", "a", "a = 100"} <= shown
+
+
+def test_tags_differ_even_where_names_start_alike():
+    people = [f"Alexandra Johnson {number}" for number in range(40)] + ["Al", "a"]
+    plan = plan_of([(person, "AJ") for person in people])
+    assert len(set(Names(plan).tags(range(43)))) == 43
+
+
+def test_twenty_people_fill_the_tables():
+    plan = plan_of(
+        [(f"Person {a}", f"Person {b}") for a, b in networkx.gnm_random_graph(20, 70, seed=1).edges]
+    )
+    assert len(viz.plot_relations(plan, row=50).axes[1].texts) > 6 * 30
+
+
+def test_any_script_is_readable_as_text_with_no_warning():
+    plan = plan_of(SCRIPTS)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        figure, explorer = viz.plot_relations(plan), viz.explore_join(ex.run_plan(plan))
+        for html in (figure._repr_html_(), explorer.children[-1].value):
+            assert all(name in html for name in ("王小明", "김민준", "अनिल")) and "<b>" not in html
+        assert "김민준" in viz.explore_plan(plan).caption
+
+
+def test_the_trace_says_what_a_key_stands_for():
+    launch = ex.run_plan(plan_of(NUMBERS), "simulator", threads_per_block=4).launches[0]
+    assert "(the key of 1)" in viz.explore_trace(launch).caption
+
+
+@pytest.mark.parametrize("unit", [1, 4, 12])
+def test_rows_keep_their_numbers_at_a_small_unit(unit):
+    assert "row 0" in texts(viz.plot_blocks(ex.build_plan(*ex.datasets.skewed(128, 64, 1.5), unit)))
