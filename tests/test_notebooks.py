@@ -12,6 +12,7 @@ import nbformat
 import pytest
 from cases import ROOT, need
 
+import explainer as ex
 from explainer import exercises
 from explainer.cli import main
 
