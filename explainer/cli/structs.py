@@ -1,9 +1,13 @@
 """The commands on struct layouts."""
 
+import runpy
+import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from explainer import layouts
 from explainer.base.report import InputError, unknown_name
@@ -28,7 +32,17 @@ def add_commands(commands: Any) -> None:
 
     parser = command(commands, compare)
     parser.add_argument("header", metavar="HEADER", type=Path)
-    parser.add_argument("rust", metavar="RUST", type=Path)
+    parser.add_argument(
+        "rust",
+        metavar="BINDING",
+        type=Path,
+        help="a Rust file, or a Python file, which is imported and so is run",
+    )
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="also fail on what has a partner in C and could not be checked or read",
+    )
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     parser.add_argument("--only", metavar="STRUCT", help="compare only these; * matches anything", **many)
     parser.add_argument("--ignore", metavar="STRUCT", help="leave these out", **many)
@@ -65,16 +79,22 @@ def layout(options: Namespace) -> None:
                 errors.append(str(error))
     if not found or (errors and options.structs):
         raise InputError("\n".join(dict.fromkeys(errors)) or f"{path} declares no struct")
+    errors += (
+        source.unread(targets[0]) if isinstance(source, layouts.RustSource) and not options.structs else []
+    )
     for message in dict.fromkeys(errors):
         note(f"passed over: {message}")
     return show(options, "\n\n".join(map(str, found)), _as_data(found, errors))
 
 
 def compare(options: Namespace) -> int:
-    """Check the structs of a Rust binding against its C header. Exits 1 on a mismatch."""
-    sides = _read_c(options.header, options), _read_rust(options.rust, options)
+    """Check the structs and values of a Rust or Python binding against its C header. Exits 1 on a mismatch."""
+    header, path = _read_c(options.header, options), options.rust
+    sides = header, _import(path) if path.suffix.lower() == ".py" else _read_rust(path, options)
     names = {c_name: rust_name for c_name, _, rust_name in (pair.partition("=") for pair in options.pair)}
-    report = layouts.compare(*sides, _targets(options), names, only=options.only, ignore=options.ignore)
+    report = layouts.compare(
+        *sides, _targets(options), names, only=options.only, ignore=options.ignore, strict=options.strict
+    )
     return show_report(options, report)
 
 
@@ -119,7 +139,16 @@ def _read_c(path: Path, options: Namespace) -> layouts.CSource:
 def _read_rust(path: Path, options: Namespace) -> layouts.RustSource:
     features = None if options.features is None else options.features.replace(",", " ").split()
     cfg = {flag.removeprefix("!"): not flag.startswith("!") for flag in options.cfg}
-    return layouts.parse_rust(read_text(path, options.encoding), features=features, cfg=cfg)
+    return layouts.parse_rust(read_text(path, options.encoding), features=features, cfg=cfg, path=path)
+
+
+def _import(path: Path) -> dict[str, Any]:
+    try:
+        # What it prints is no part of the result.
+        with redirect_stdout(sys.stderr), patch.object(sys, "path", [str(path.resolve().parent), *sys.path]):
+            return runpy.run_path(str(path), run_name=path.stem)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{path} cannot be imported: {type(error).__name__}: {error}") from None
 
 
 def _as_data(found: list[layouts.Layout], errors: list[str]) -> dict[str, Any]:

@@ -116,7 +116,7 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
 
 
 def _overspent(exercise: Exercise, case: Case, cost: Cost) -> Iterator[Finding]:
-    advice = "Share the work among the threads, and search or sum by halves"
+    advice = "Share the work among the threads, search or sum by halves, and stop at cuda.blockDim.x"
     for what, spent, budget in (
         ("loads", cost.max_thread_loads, exercise.max_loads),
         ("stores", cost.max_thread_stores, exercise.max_stores),

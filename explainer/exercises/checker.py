@@ -19,6 +19,16 @@ from explainer.exercises.guards import capped_output
 # A mistake is named only if it gives the student's own answer in each of this many failures.
 FAILURES_TO_DIAGNOSE = 8
 IDLE_INSTRUCTIONS = ("RESUME", "NOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST", "POP_TOP", "STORE_FAST")
+NEXT_STEPS = {
+    "wrong-answer": "work this case through by hand, and compare",
+    "error": "mend that line, using only what the lesson has shown",
+    "out-of-bounds": "work out this thread's index by hand: either it is wrong, or the thread should skip the line",
+    "same-value-race": "two threads do one job. cuda.threadIdx.x repeats in each block, and cuda.grid(1) does not",
+    "race": "give each thread its own element, or put a barrier between the two accesses, or use an atomic",
+    "uninitialized-read": "write that element first, with a barrier after it if another thread reads it",
+    "divergent-barrier": "every thread of a block must reach each barrier, in the functions that it calls too. So "
+    "keep those out of an `if`, and out of a loop that some threads leave sooner",
+}
 
 
 @dataclass(frozen=True)
@@ -59,9 +69,8 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
         how = ", each on the simulator in two orders" if exercise.launch else ""
         return ExerciseReport(title, checked=(counted(len(cases), "case") + how,))
     causes = [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
-    if not causes and failures[0][0].kind in ("wrong-answer", "error"):
-        advice = "work this case through by hand, and compare" + f"; {hint}" * bool(exercise.hints)
-        causes = [Finding("next", advice)]
+    if not causes and (advice := NEXT_STEPS.get(failures[0][0].kind)):
+        causes = [Finding("next", advice + f"; {hint}" * bool(exercise.hints))]
     return ExerciseReport(title, (*failures[0], *causes))
 
 

@@ -121,14 +121,18 @@ def _with_offsets(values: list[int], threads: int, kept: int = 1, shift: int = 0
 
 
 def _items(
-    xy: Pairs, yz: Pairs, xz: Pairs, tie: int = 1, whole: bool = False
+    xy: Pairs, yz: Pairs, xz: Pairs, tie: int = 1, seeks: str = "range"
 ) -> list[tuple[int, int, int, bool]]:
     """Return each item's x, y and z, and whether it is a hit."""
     items = []
     for x, y in xy:
-        sides = [[z for first, z in relation if first == key] for relation, key in ((yz, y), (xz, x))]
-        shorter, longer = sorted(sides[::tie], key=len)
-        items += [(x, y, z, whole or z in longer) for z in shorter]
+        sides = [([z for first, z in pairs if first == key], pairs, key) for pairs, key in ((yz, y), (xz, x))]
+        (shorter, _, _), (longer, pairs, key) = sorted(sides[::tie], key=lambda side: len(side[0]))
+        for z in shorter:
+            landed = [found for _, found in pairs[bisect_left(pairs, (key, z)) :][:1]]
+            items.append(
+                (x, y, z, {"range": z in longer, "past the end": landed == [z], "nowhere": True}[seeks])
+            )
     return items
 
 
@@ -137,18 +141,20 @@ def _probes(xy: Pairs, yz: Pairs, xz: Pairs, *_: int, **mistake: Any) -> list[An
     return [[item[2] for item in items], [int(item[3]) for item in items]]
 
 
+def _wave_cases(random: Generator) -> Iterator[Case]:
+    """Yield the join's cases with the launch's first item, which in a later wave is not 0."""
+    for xy, yz, xz, unit, threads in _join_cases(random):
+        yield from (
+            (xy, yz, xz, unit, threads, first) for first in (0, unit) if first < len(_items(xy, yz, xz))
+        )
+
+
 def _packed(
-    xy: Pairs,
-    yz: Pairs,
-    xz: Pairs,
-    unit: int,
-    threads: int,
-    *,
-    tie: int = 1,
-    rounds: str = "all",
-    packs: bool = True,
-) -> list[Any]:
+    xy: Pairs, yz: Pairs, xz: Pairs, unit: int, threads: int, first: int, *,
+    tie: int = 1, rounds: str = "all", packs: bool = True, skips: bool = True,
+) -> list[Any]:  # fmt: skip
     items = _items(xy, yz, xz, tie)
+    items = items[first:] if skips else items[: len(items) - first]
     scratch: list[Any] = []
     counts = []
     for start in range(0, len(items), unit):
@@ -160,11 +166,11 @@ def _packed(
     return [*([slot[axis] for slot in scratch] for axis in range(3)), counts]
 
 
-def _launch_count(xy: Pairs, yz: Pairs, xz: Pairs, unit: int, threads: int) -> tuple[Any, ...]:
+def _launch_count(xy: Pairs, yz: Pairs, xz: Pairs, unit: int, threads: int, first: int) -> tuple[Any, ...]:
     plan = _plan(xy, yz, xz)
-    total = int(plan.prefix[-1])
-    scratch, blocks = Scratch._make(_empty(total, np.uint32) for _ in "xyz"), _blocks(total, unit)
-    return blocks, threads, plan, Items(0, total, unit), scratch, _empty(blocks)
+    count = int(plan.prefix[-1]) - first
+    scratch, blocks = Scratch._make(_empty(count, np.uint32) for _ in "xyz"), _blocks(count, unit)
+    return blocks, threads, plan, Items(first, first + count, unit), scratch, _empty(blocks)
 
 
 def _launch_probes(xy: Pairs, yz: Pairs, xz: Pairs, unit: int, threads: int) -> tuple[Any, ...]:
@@ -322,7 +328,10 @@ EXERCISES = (
         ],
         {
             TIE: partial(_probes, tie=-1),
-            "every candidate is called a hit: seek it in the other range": partial(_probes, whole=True),
+            "lower_bound may return the range's end, which is another row's pair: test found < end": partial(
+                _probes, seeks="past the end"
+            ),
+            "every candidate is called a hit: seek it in the other range": partial(_probes, seeks="nowhere"),
         },
         launch=_launch_probes,
         answer=(1, 2),
@@ -331,7 +340,7 @@ EXERCISES = (
     ),
     Exercise(
         "count_hits",
-        _join_cases,
+        _wave_cases,
         _packed,
         plain.count_hits,
         "count_hits(plan, items, scratch, block_counts): each block probes its items.unit items, packs the hits "
@@ -343,6 +352,7 @@ EXERCISES = (
         ],
         {
             TIE: partial(_packed, tie=-1),
+            "the launch's items start at items.first, which is not always 0": partial(_packed, skips=False),
             "the unit is not the thread count: a block may need several rounds": partial(
                 _packed, rounds="one"
             ),

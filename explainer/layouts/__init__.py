@@ -2,11 +2,12 @@
 
 from explainer.layouts import catalog
 from explainer.layouts.c import CSource, parse_c
-from explainer.layouts.comparison import Difference, compare
+from explainer.layouts.comparison import compare
 from explainer.layouts.layout import Hole, Layout
 from explainer.layouts.parts import Field
 from explainer.layouts.rust import RustSource, parse_rust
 from explainer.layouts.targets import TARGETS, host_target
+from explainer.layouts.verdict import Difference
 
 __all__ = [
     "TARGETS",

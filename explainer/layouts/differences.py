@@ -1,14 +1,15 @@
 """How two layouts of one struct differ, and why."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
 from explainer.base.tables import counted
-from explainer.layouts.pairing import FILLER, UNION_MEMBER, Pairing, pair_fields
-from explainer.layouts.parts import Field, Scalar, Struct, Type, innermost
+from explainer.layouts.pairing import UNION_MEMBER, Pairing, is_filler, pair_fields, plain_name
+from explainer.layouts.parts import Array, Field, Scalar, Struct, Type, innermost
 
 FOLLOWS_POINTER = ("pointer", "size_t", "ssize_t", "ptrdiff_t", "intptr_t", "uintptr_t", "usize", "isize")
 NAMED_IN_FULL = 8
@@ -31,25 +32,34 @@ class Differ:
     checks_alignment: bool = True
     reached: set[str] = field(default_factory=set)
     """The nested structs that were compared through a field."""
+    gaps: list[str] = field(default_factory=list)
+    """What both sides have, and was checked only as bytes."""
     remarks: list[str] = field(default_factory=list)
+    enums: dict[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each of the binding's enums that is a field's type, the constants of the C enum in its place."""
     _known: dict[tuple[int, int], tuple[Struct, Struct, list[Fault]]] = field(default_factory=dict)
 
     def faults(self, first: Struct, second: Struct) -> list[Fault]:
         """Return the differences, causes before their effects."""
-        if (id(first), id(second)) not in self._known:
+        key = id(first), id(second)
+        if key not in self._known:
             self.reached |= {first.name, second.name}
-            pairing = pair_fields(first, second)
+            pairing = pair_fields(first, second, self._are_bindings)
             self.reached |= {layout.name for layout in pairing.opened}
             causes = [*self._unpaired(pairing, first, second), *self._swapped(pairing)]
             if first.is_union != second.is_union and any(a.offset != b.offset for a, b in pairing.pairs):
                 kinds = self._both(*("a union" if side.is_union else "a struct" for side in (first, second)))
                 return [Fault("field-type", "", f"it is {kinds}. A union's members all start at offset 0")]
             for pair in pairing.pairs:
-                causes += self._field(*pair)
+                causes += self._field(first.name, *pair)
             faults = [*causes, *self._offsets(pairing, causes)]
             faults += self._whole(first, second, faults)
-            self._known[id(first), id(second)] = first, second, faults[:50]
-        return self._known[id(first), id(second)][2]
+            self._known[key] = first, second, faults[:50]
+        return self._known[key][2]
+
+    @property
+    def _are_bindings(self) -> tuple[bool, bool]:
+        return self.first != "C", self.second != "C"
 
     def _both(self, first: object, second: object) -> str:
         return f"{first} in {self.first} and {second} in {self.second}"
@@ -70,14 +80,17 @@ class Differ:
             views = [pair[position] for pair in pairing.pairs]
             for member in alone:
                 is_view = any(member.overlaps(other) for other in views if not other.bits)
-                if not member.size or (FILLER.fullmatch(member.name) and not member.bits):
+                is_binding = self._are_bindings[position]
+                if not member.size and not is_binding and isinstance(member.type, Array):
+                    self.remarks.append(f"{layout.name}.{member.name} (a flexible array that {there} lacks)")
+                if not member.size or is_filler(member, is_binding):
                     continue
                 if member.bits and not is_view and not _is_covered(member, cover):
                     message = f"{here} keeps this bit-field at {_place(member)}, where {there} has no storage for it"
                     yield Fault("bit-field", member.name, f"{message}. {_bit_field_rule(layout)}")
                 elif not member.bits and not any(other.bits and member.overlaps(other) for other in across):
                     if is_view or _is_covered(member, cover):
-                        self.remarks.append(
+                        (self.remarks if is_view else self.gaps).append(
                             f"{layout.name}.{member.name} (only its bytes: {there} has no such field)"
                         )
                     else:
@@ -91,41 +104,57 @@ class Differ:
                 order = self._both(f"before {b.name}", "after it")
                 yield Fault("field-order", a.name, f"it comes {order}: the fields are swapped")
 
-    def _field(self, first: Field, second: Field) -> Iterator[Fault]:
+    def _field(self, owner: str, first: Field, second: Field) -> Iterator[Fault]:
         if first.bits or second.bits:
             yield from self._bit_field(first, second)
             return
-        if UNION_MEMBER in second.type_name + first.type_name:
-            return  # bindgen gives each member of such a union no size, and keeps the bytes in one more field.
         (one, lengths), (other, other_lengths) = _unwrapped(first.type, second.type)
-        types = f"{self._both(_described(first), _described(second))}"
-        if _is_inline_against_pointer(first, second) or _is_inline_against_pointer(second, first):
-            yield Fault(
-                "field-type",
-                first.name,
-                f"it is {types}: one holds the elements, and the other points to them",
+        types = self._both(_described(first), _described(second))
+        if isinstance(one, Scalar) and isinstance(other, Scalar):
+            (_, c), (member, own) = sorted(
+                [(first, one), (second, other)], key=lambda side: self._are_bindings[side[0] is second]
             )
+            self.enums |= (
+                {member.type_name.rpartition("::")[2]: c.constants} if c.constants and own.constants else {}
+            )
+        # bindgen gives each member of some unions no size, and keeps the bytes in one more field.
+        is_unchecked = UNION_MEMBER in second.type_name + first.type_name
+        cause = ""
+        if is_unchecked:
+            pass
+        elif _is_inline_against_pointer(first, second) or _is_inline_against_pointer(second, first):
+            cause = "one holds the data, and the other points to it"
         elif first.size != second.size:
             inner = self._nested(first, one, other)
             yield from inner
             if not inner or lengths != other_lengths:
-                cause = _width_cause(one, other, lengths, other_lengths)
-                yield Fault("field-size", first.name, f"it is {types}. {cause}".strip())
-        elif not first.size or _is_blob(one, lengths, first) or _is_blob(other, other_lengths, second):
-            return
-        elif isinstance(one, Struct) and isinstance(other, Struct) and prod(lengths) == prod(other_lengths):
-            yield from self._nested(first, one, other)
+                why = _width_cause(one, other, lengths, other_lengths)
+                yield Fault("field-size", first.name, f"it is {types}. {why}".strip())
+        elif any(self._is_blob(*sides) for sides in ((0, first, second), (1, second, first))):
+            is_unchecked = True
+        elif isinstance(one, Struct) != isinstance(other, Struct):
+            is_unchecked = bool(first.size or lengths or other_lengths)
+        elif one.size != other.size or not _is_same_shape(lengths, other_lengths):
+            cause = "the same bytes, cut into other elements"
         elif isinstance(one, Scalar) and isinstance(other, Scalar):
-            if (one.kind == "float") != (other.kind == "float"):
-                yield Fault(
-                    "field-type", first.name, f"it is {types}: the same width, but only one is a float"
-                )
-            elif one.size != other.size or (len(lengths) == len(other_lengths) and lengths != other_lengths):
-                yield Fault(
-                    "field-type", first.name, f"it is {types}: the same bytes, cut into other elements"
-                )
+            cause = "the same width, but only one is a float" * (
+                (one.kind == "float") != (other.kind == "float")
+            )
         else:
-            self.remarks.append(f"the inside of {first.name} ({types})")
+            yield from self._nested(first, one, other)
+        if cause:
+            yield Fault("field-type", first.name, f"it is {types}: {cause}")
+        if is_unchecked:
+            self.gaps.append(f"the inside of {owner}.{first.name} ({types})")
+
+    def _is_blob(self, side: int, member: Field, partner: Field) -> bool:
+        """Return whether a field's type says nothing of its bytes, where its partner's does."""
+        (kind, lengths), (other, other_lengths) = _unwrapped(member.type, partner.type)
+        if isinstance(kind, Scalar) and kind.kind == "opaque":
+            return bool(member.size or other_lengths)
+        is_bytes = kind.size == 1 and len(lengths) == 1 and other.size != 1 and bool(member.size)
+        is_meant = isinstance(other, Struct) or not other_lengths or is_filler(member, True)
+        return self._are_bindings[side] and ((is_bytes and is_meant) or "__BindgenOpaque" in member.type_name)
 
     def _nested(self, outer: Field, one: Type, other: Type) -> list[Fault]:
         if not (isinstance(one, Struct) and isinstance(other, Struct)):
@@ -212,23 +241,36 @@ def _unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
     for position in (0, 1):
         kind, lengths = sides[position]
         while isinstance(kind, Struct):
-            real = [member for member in kind.fields if member.size]
+            real = [member for member in kind.fields if member.size] or [
+                member for member in kind.fields if isinstance(member.type, Array) and member.name.isdigit()
+            ]
             is_wrapper = len(real) == 1 and real[0].size == kind.size and not real[0].bits
-            if not is_wrapper or (isinstance(sides[1 - position][0], Struct) and real[0].name != "0"):
+            if not is_wrapper or (isinstance(sides[1 - position][0], Struct) and not real[0].name.isdigit()):
                 break
             kind, more = innermost(real[0].type)
             sides[position] = kind, (lengths := lengths + more)
     return sides
 
 
-def _is_inline_against_pointer(array: Field, pointer: Field) -> bool:
-    is_pointer = isinstance(pointer.type, Scalar) and pointer.type.kind == "pointer"
-    return is_pointer and prod(innermost(array.type)[1]) > 1 and not FILLER.fullmatch(array.name)
+def _is_inline_against_pointer(inline: Field, pointer: Field) -> bool:
+    """An integer, or a handle that wraps one, may stand for a pointer. What it points to may not."""
+    (kind, lengths), (other, other_lengths) = _unwrapped(inline.type, pointer.type)
+    if not (isinstance(other, Scalar) and other.kind == "pointer") or not inline.size:
+        return False
+    if isinstance(kind, Scalar) and kind.kind == "pointer":
+        return prod(lengths) > 1 and not other_lengths
+    own, words = (
+        list(map(plain_name, re.findall(r"[^\W\d]\w*|\*", each.type_name))) for each in (inline, pointer)
+    )
+    is_pointee = "*" in words and bool(set(own[-1:]) & set(words))
+    is_data = prod(lengths) > 1 and not other_lengths and not is_filler(inline, True)
+    return isinstance(kind, Struct) or is_pointee or is_data
 
 
-def _is_blob(kind: Type, lengths: tuple[int, ...], member: Field) -> bool:
-    is_bytes = isinstance(kind, Scalar) and (kind.kind == "opaque" or (kind.size == 1 and bool(lengths)))
-    return is_bytes or "Opaque" in member.type_name or bool(FILLER.fullmatch(member.name))
+def _is_same_shape(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """An array may be flattened. The length of a flexible one is 0."""
+    one, other = (tuple(length for length in each if length != 1) for each in (one, other))
+    return one == other or (min(len(one), len(other)) == 1 and prod(one) == prod(other))
 
 
 def _described(member: Field) -> str:

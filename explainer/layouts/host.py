@@ -1,44 +1,86 @@
-"""A ctypes.Structure or a NumPy dtype, as one side of a comparison."""
+"""ctypes structures, NumPy dtypes and integers, as one side of a comparison."""
 
 import ctypes
-from dataclasses import dataclass, replace
+import enum
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from explainer.base.report import InputError
+from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Array, Field, Kind, Scalar, Type
 from explainer.layouts.targets import host_target
 
 KINDS: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float", "b": "bool"}
+OTHER_CODES: dict[Any, Kind] = {"c": "signed", "u": "signed", "g": "opaque"}
 UNNAMED = "dtype"
 
 
-@dataclass(frozen=True)
 class PythonSource:
-    """One struct that Python holds, with the two methods of a parsed source."""
+    """One struct, or a module, list or dict of them, with the methods of a parsed source."""
 
-    value: Any
-
-    @property
-    def language(self) -> str:
-        return "NumPy" if isinstance(self.value, np.dtype) else "ctypes"
+    def __init__(self, value: Any) -> None:
+        self.is_single = is_python_struct(value)
+        listed = [value] if self.is_single else value
+        if isinstance(listed, list | tuple):
+            if sum(isinstance(each, np.dtype) for each in listed) > 1:
+                raise InputError("a dtype has no name, so give several in a dict by their names in C")
+            if others := [
+                each for each in listed if not is_python_struct(each) and not isinstance(each, enum.EnumMeta)
+            ]:
+                raise InputError(
+                    f"the list has a {type(others[0]).__name__}, which is no ctypes structure or dtype"
+                )
+            value = {getattr(each, "__name__", UNNAMED): each for each in listed}
+        self._all: Mapping[str, Any] = vars(value) if isinstance(value, ModuleType) else value
+        self._structs = {
+            name: each
+            for name, each in self._all.items()
+            if is_python_struct(each)
+            and (self.is_single or hasattr(each, "_fields_") or getattr(each, "names", None))
+        }
+        languages = {"NumPy" if isinstance(each, np.dtype) else "ctypes" for each in self._structs.values()}
+        self.language = languages.pop() if len(languages) == 1 else "Python"
 
     def name_groups(self, target: str) -> list[tuple[str, ...]]:
-        if self.language == "ctypes" and target != host_target():
-            raise InputError(
-                f"ctypes lays a struct out for this machine, so it cannot be compared on {target}"
-            )
-        return [(UNNAMED if self.language == "NumPy" else self.value.__name__,)]
+        groups: dict[Any, list[str]] = {}
+        for name, each in self._structs.items():
+            if not isinstance(each, np.dtype) and target != host_target():
+                raise InputError(
+                    f"ctypes lays a struct out for this machine, so it cannot be compared on {target}"
+                )
+            groups.setdefault(name if isinstance(each, np.dtype) else each, []).append(name)
+        return [tuple(group) for group in groups.values()]
 
     def layout(self, name: str, target: str) -> Layout:
-        kind = (
-            _from_dtype(self.value, target) if self.language == "NumPy" else _from_ctypes(self.value, target)
-        )
+        value = self._structs[name]
+        kind = _from_dtype(value, target) if isinstance(value, np.dtype) else _from_ctypes(value, target)
         if not isinstance(kind, Layout):
-            raise InputError(f"the dtype {self.value} has no fields to compare")
+            raise InputError(f"the dtype {value} has no fields to compare")
         return replace(kind, name=name)
+
+    def has_alignment(self, name: str, target: str) -> bool:
+        """Return whether a struct has an alignment of its own to compare."""
+        value = self._structs[name]
+        return not isinstance(value, np.dtype) or (bool(value.isalignedstruct) and target == host_target())
+
+    def constants(self, target: str) -> Iterator[Constant]:
+        for name, value in self._all.items():
+            members = value.__members__ if isinstance(value, enum.EnumMeta) else {name: value}
+            for key, each in members.items():
+                number = each.value if isinstance(each, enum.Enum | ctypes._SimpleCData) else each
+                if isinstance(number, int | np.integer) and not key.startswith("__"):
+                    is_free = not isinstance(value, enum.EnumMeta)
+                    yield Constant("" if is_free else name, key, partial(_with_width, int(number)), is_free)
+
+
+def _with_width(number: int) -> tuple[int, int]:
+    return number, 32 if number < 2**32 else 64
 
 
 def is_python_struct(value: Any) -> bool:
@@ -57,6 +99,8 @@ def _from_dtype(dtype: np.dtype[Any], target: str) -> Type:
     if dtype.fields is None:
         if dtype.str.startswith(">"):
             raise InputError(f"{dtype.str} is big-endian, and every target here is little-endian")
+        if dtype.kind in "SV":
+            return Array(Scalar("uint8", 1, 1, "unsigned"), dtype.itemsize)
         return Scalar(dtype.name, dtype.itemsize, dtype.alignment, KINDS.get(dtype.kind, "opaque"))
     fields = []
     for name in dtype.names or ():
@@ -74,8 +118,10 @@ def _from_ctypes(cls: Any, target: str) -> Type:
     if not is_python_struct(cls):
         code = getattr(cls, "_type_", None)
         is_number = isinstance(code, str) and code in "bBhHiIlLqQfd?"
-        kind = KINDS[np.dtype(cls).kind] if is_number else "opaque" if code in ("c", "u", "g") else "pointer"
+        kind = KINDS[np.dtype(cls).kind] if is_number else OTHER_CODES.get(code, "pointer")
         return Scalar(cls.__name__, size, align, kind)
+    if hasattr(cls, "_swappedbytes_"):
+        raise InputError(f"{cls.__name__} is big-endian, and every target here is little-endian")
     fields = []
     for name, inner, *width in (
         entry for base in reversed(cls.__mro__) for entry in vars(base).get("_fields_", ())

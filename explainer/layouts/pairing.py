@@ -32,8 +32,13 @@ def plain_name(name: str) -> str:
     return "type" if letters == "ty" else letters
 
 
-def pair_fields(first: Struct, second: Struct) -> Pairing:
+def pair_fields(first: Struct, second: Struct, are_bindings: tuple[bool, bool] = (True, True)) -> Pairing:
     """Pair by name, then by name in any style, then by place. Anonymous members are opened first."""
+
+    def is_data(member: Field) -> bool:
+        is_binding = are_bindings[id(member) not in firsts]
+        return bool(member.size) and not member.bits and not is_filler(member, is_binding)
+
     result = Pairing()
     result.only_first, result.only_second = _opened(first.fields, result), _opened(second.fields, result)
     while True:
@@ -41,9 +46,10 @@ def pair_fields(first: Struct, second: Struct) -> Pairing:
         _pair_by(result, lambda member: plain_name(member.name))
         if not _open_a_named_member(result):
             break
-    _pair_by(result, lambda member: _is_data(member) and (member.offset, member.size))
+    firsts = set(map(id, result.only_first))
+    _pair_by(result, lambda member: is_data(member) and (member.offset, member.size))
     left = [
-        [member for member in side if _is_data(member)] for side in (result.only_first, result.only_second)
+        [member for member in side if is_data(member)] for side in (result.only_first, result.only_second)
     ]
     has_bit_fields = any(member.bits for member in (*result.only_first, *result.only_second))
     if len(left[0]) == len(left[1]) and not has_bit_fields and len(first.fields) == len(second.fields):
@@ -54,8 +60,9 @@ def pair_fields(first: Struct, second: Struct) -> Pairing:
     return result
 
 
-def _is_data(member: Field) -> bool:
-    return bool(member.size) and not member.bits and not FILLER.fullmatch(member.name)
+def is_filler(member: Field, is_in_a_binding: bool) -> bool:
+    """Return whether a field only takes up room. Every field of C's is real, whatever it is called."""
+    return is_in_a_binding and not member.bits and bool(FILLER.fullmatch(member.name))
 
 
 def _opened(fields: tuple[Field, ...], result: Pairing, forced: Field | None = None) -> list[Field]:

@@ -26,6 +26,8 @@ class Scalar:
     constants: Mapping[str, int] = field(default_factory=dict, hash=False)
     is_closed: bool = False
     """Whether only the constants are valid values, as in a Rust enum."""
+    is_never_zero: bool = field(default=False, compare=False)
+    """Whether Rust promises that an Option of it is no larger."""
 
 
 @dataclass(frozen=True)

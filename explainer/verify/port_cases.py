@@ -86,7 +86,7 @@ def shrunk(case: Case, fails: Callable[[Case], bool]) -> Case:
 def _with_fewer_rows(case: Case) -> Iterator[Case]:
     count = max(map(len, case[:3]))
     while count:
-        for name, pairs in zip(Case._fields, case[:3], strict=False):
+        for name, pairs in zip(("xy", "yz", "xz"), case[:3], strict=True):
             for start in range(0, len(pairs), count)[:8]:
                 yield case._replace(**{name: pairs[:start] + pairs[start + count :]})  # type: ignore[arg-type]
         count //= 2

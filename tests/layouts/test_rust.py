@@ -32,6 +32,7 @@ pub type Callback = ::std::option::Option<unsafe extern "C" fn(a: c_int, ...) ->
 #[cfg_attr(target_pointer_width = "32", repr(packed))] #[cfg_attr(feature = "serde", derive(Serialize))]
 #[repr(C)] struct Sometimes { a: u8, #[cfg(unix)] b: u32 }
 #[cfg(feature = "Win32")] #[repr(C)] struct Gated(u16, u16);
+#[repr(transparent)] struct Marked(PhantomData<u8>, NonNull<u8>);
 #[repr(C)] struct Odd { a: Missing }
 struct Free { a: u8 }
 fn broken( { ] }
@@ -63,6 +64,9 @@ def layout_of(kind, target=LINUX, more=""):
         ("Option<Handle>", X86, 4, 4),
         ("Option<&'static mut S>", LINUX, 8, 8),
         ("Option<NonZeroU16>", LINUX, 2, 2),
+        ("Option<Pin<Box<S>>>", X86, 4, 4),
+        ("Option<Marked>", X86, 4, 4),
+        ("[u8; (Mode::B as u8 >> 4) as usize]", LINUX, 15, 1),
         ("Callback", X86, 4, 4),
         ("__BindgenBitfieldUnit<[u8; 3usize]>", LINUX, 3, 1),
         ("__IncompleteArrayField<u32>", LINUX, 0, 4),
@@ -107,6 +111,19 @@ def test_each_construct_has_its_size_beside_odd_items(kind, target, size, align)
         ("Box<dyn Fn()>", "", "two words"),
         ("Type", "", "may be Flags::Type or other::Type"),
         ("elsewhere::Type", "", "elsewhere::Type is not declared"),
+        ("other::Word", "", "not declared.*mod other"),
+        ("T", "use far::Word as T;", "far::Word is not declared"),
+        ("Option<Cell<NonNull<u8>>>", "", "unspecified"),
+        ("Option<Option<&u8>>", "", "unspecified"),
+        ("&Tail<[u8]>", "struct Tail<T: ?Sized>(u8, Cell<T>);", "two words"),
+        ("c_long", '#[cfg(feature = "x")] type c_long = i8;', "features="),
+        ("T", "mod m { pub type T = u8; } use m::*; alias! { type T = u64; }", "macro alias"),
+        ("[u8; (200u8 + 100) as usize]", "", "overflows u8"),
+        ("u46", "", "did you mean u64"),
+        ("float", "", "did you mean f32"),
+        ("T", "#[repr(c)] struct T(u8, u8);", r"did you mean repr\(C\)"),
+        ("T", "#[repr(C)] struct T {\na: u8,\nb: u8\nc: u8,\n}", "line 4: expected `,` after `u8`"),
+        ("T", "#[repr(C)] struct T {\na: [u8; 3,\nc: u8 }", "line 3: expected `]` after `3`"),
         ("Opaque", "", "is generic"),
         ("T", "type T = u8; type T = u16;", "declared twice"),
         ("T", "#[cfg(windows)] type T = u8;", "cfg leaves it out"),

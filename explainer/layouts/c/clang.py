@@ -36,7 +36,9 @@ STAND_INS = {
 
 
 class CompileError(InputError):
-    """clang refused the text."""
+    """clang refused the text. `whole` is all that it said."""
+
+    whole = ""
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,11 @@ def _within_limits(command: list[str], folder: Path, target: Target) -> str:
             errors.read_text("utf-8", "replace"),
         )
         hint = "\nGive its folder with include_dirs= (-I)." if "file not found" in message else ""
-        raise CompileError(f"the header does not compile for {target.name}:\n{message.strip()[:2000]}{hint}")
+        error = CompileError(
+            f"the header does not compile for {target.name}:\n{message.strip()[:2000]}{hint}"
+        )
+        error.whole = message
+        raise error
     return printed.read_text("utf-8", "replace")
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from explainer.base.report import InputError, unknown_name
-from explainer.layouts.c import probe
+from explainer.layouts.c import macros, probe
 from explainer.layouts.c.clang import CompileError, find_clang
 from explainer.layouts.c.tree import Record, Tree
 from explainer.layouts.layout import Layout
@@ -59,7 +60,9 @@ class CSource:
         self._text, self._arguments, self._clang = text, arguments, find_clang()
         self._needs_libc: dict[str, bool] = {}
         self._declared: dict[str, dict[str, Record]] = {}
+        self._trees: dict[str, Tree] = {}
         self._layouts: dict[str, dict[str, Layout]] = {}
+        self._macros: dict[str, dict[str, None]] = {}
         errors = []
         for target in (None, *TARGETS):  # A header for Windows alone is no fault on Linux.
             try:
@@ -95,11 +98,35 @@ class CSource:
             groups.setdefault(record, []).append(name)
         return [tuple(group) for group in groups.values()]
 
+    def enums(self, target: str) -> Mapping[str, Mapping[str, int]]:
+        """Return the constants of each enum, under each of its names."""
+        self._records_by_name(find_target(target))
+        return self._trees[target].enums
+
+    def constant_names(self, target: str) -> list[str]:
+        """Return the names that may be integers: macros, enum constants and const variables."""
+        self._records_by_name(found := find_target(target))
+        tree = self._trees[target]
+        self._macros[target] = dict.fromkeys(macros.names(partial(self._compile, found)))
+        return [*self._macros[target], *tree.enumerators, *tree.variables]
+
+    def values(self, names: Iterable[str], target: str) -> dict[str, tuple[int, int]]:
+        """Return the value and the width in bits of those of `constant_names` that are integers."""
+        known = {
+            name: value
+            for name, value in self._trees[target].enumerators.items()
+            if name not in self._macros[target]
+        }
+        return known | macros.values(
+            partial(self._compile, find_target(target)), sorted(set(names) - known.keys())
+        )
+
     def _records_by_name(self, target: Target) -> dict[str, Record]:
         if target.name not in self._declared:
             dump, _ = self._compile(target, "", ("-fsyntax-only", "-Xclang", "-ast-dump=json"))
             try:
-                records = [record for record in Tree(dump).records if record.is_defined]
+                self._trees[target.name] = Tree(dump)
+                records = [record for record in self._trees[target.name].records if record.is_defined]
             except RecursionError:
                 raise InputError("the header is nested too deeply to read") from None
             named = {name: record for record in records for name in record.spellings}

@@ -55,6 +55,12 @@ class Tree:
 
     def __init__(self, dump: str) -> None:
         self.records: list[Record] = []
+        self.enums: dict[str, dict[str, int]] = {}
+        """The constants of each enum, under its tag and its typedefs."""
+        self.enumerators: dict[str, tuple[int, int]] = {}
+        """Every enum's constants, each with its width."""
+        self.variables: list[str] = []
+        """Those that are `const` and have a value."""
         self._by_id: dict[str, Record | Enum] = {}
         self._tags: dict[str, Record | Enum] = {}
         self._typedefs: dict[str, Shape] = {}
@@ -78,6 +84,13 @@ class Tree:
                 latest = self._by_id[node["id"]] = self._tags[name] = self._tags[prefix + name] = _read_enum(
                     node
                 )
+                self.enums |= {name: latest.constants} if name else {}
+                if not node.get("scopedEnumTag"):
+                    self.enumerators |= {
+                        key: (value, 32 if value < 2**32 else 64) for key, value in latest.constants.items()
+                    }
+            elif kind == "VarDecl" and "init" in node and "const" in node["type"]["qualType"] and not prefix:
+                self.variables.append(name)
             elif kind in ("TypedefDecl", "TypeAliasDecl"):
                 self._read_typedef(node, prefix)
             elif kind in ("LinkageSpecDecl", "NamespaceDecl"):
@@ -124,6 +137,8 @@ class Tree:
         shape = self._typedefs[node["name"]] = self._typedefs[prefix + node["name"]] = self._shape(
             written, declared
         )
+        if isinstance(shape.base, Enum) and not shape.lengths:
+            self.enums[node["name"]] = shape.base.constants
         if isinstance(shape.base, Record) and not shape.lengths:
             shape.base.spellings[prefix + node["name"]] = prefix + node["name"]
 

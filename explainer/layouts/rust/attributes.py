@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from explainer.base.report import InputError
-from explainer.layouts.rust.syntax import COMMENTS, text_of
+from explainer.layouts.rust.builtins import PRIMITIVES
+from explainer.layouts.rust.syntax import COMMENTS, Origin, syntax_error, text_of
 from explainer.layouts.targets import Target
 
 INTEGER_REPRS = re.compile(r"[iu](8|16|32|64|128|size)")
@@ -48,7 +50,7 @@ class Build:
     def is_present(self, attributes: Sequence[Node]) -> bool:
         """Return whether every `cfg` among the attributes holds."""
         conditions = [argument for meta in self._expanded(attributes, "cfg") for argument in meta.arguments]
-        return self._holds(Meta("all", None, conditions))
+        return not conditions or self._holds(Meta("all", None, conditions))
 
     def repr(self, attributes: Sequence[Node]) -> Repr:
         """Return what the `repr` attributes ask for."""
@@ -65,7 +67,14 @@ class Build:
             elif hint.name == "align":
                 found = found._replace(align=max(found.align, _power_of_two(hint)))
             elif hint.name != "Rust":
-                raise InputError(f"repr({hint.name}) is not supported")
+                known = {
+                    each.lower(): each for each in ("C", "transparent", "packed", "align", *PRIMITIVES[:12])
+                }
+                near = "".join(
+                    f"; did you mean repr({known[each]})?"
+                    for each in get_close_matches(hint.name.lower(), known, 1)
+                )
+                raise InputError(f"repr({hint.name}) is not supported{near}")
         if found.pack and found.align > 1:
             raise InputError("Rust does not allow repr(packed) and repr(align) on one type")
         return found
@@ -74,9 +83,9 @@ class Build:
         """Yield the attributes of one name, from under any `cfg_attr` that holds."""
         pending = []
         for node in attributes:
-            if name in text_of(node):
+            if name.encode() in (node.text or b""):
                 if node.type == "ERROR" or node.has_error:
-                    raise InputError(f"the attribute on line {node.start_point[0] + 1} has a syntax error")
+                    raise InputError(f"an attribute has {syntax_error(node, Origin())}")
                 pending += _clauses([token for child in node.named_children for token in child.children])
         for meta in pending:
             if meta.name == name:

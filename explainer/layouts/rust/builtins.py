@@ -1,17 +1,42 @@
 """The types that need no declaration: Rust's own, and those of std and libc that stand for C's."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
 
 from explainer.layouts.parts import Kind, Scalar
-from explainer.layouts.targets import Target
+from explainer.layouts.targets import TARGETS, Target, find_target
 
 LIBRARIES = ("std", "core", "alloc", "libc", "cty")
-# Laid out as their one argument.
-WRAPPERS = ("MaybeUninit", "ManuallyDrop", "UnsafeCell", "Cell", "Wrapping", "Saturating", "Pin", "NonZero")
+# Crates keep C's types in modules of these names.
+C_MODULES = ("ctypes", "c_types", "raw", "ffi")
+# Laid out as their one argument. The second kind may hold any bytes, so an Option of them needs a tag.
+OPEN_WRAPPERS = ("MaybeUninit", "UnsafeCell", "Cell")
+WRAPPERS = ("ManuallyDrop", "Wrapping", "Saturating", "Pin", "NonZero", *OPEN_WRAPPERS)
+# These are as unsized as their argument.
+CONTAINERS = ("ManuallyDrop", "UnsafeCell", "Cell", "RefCell", "Mutex", "RwLock")
+MEASURES = ("size_of", "align_of")
+PRIMITIVES = (
+    *(f"{sign}{bits}" for sign in "ui" for bits in (8, 16, 32, 64, 128, "size")),
+    "f32",
+    "f64",
+    "bool",
+)
+FROM_C = {
+    "float": "f32",
+    "double": "f64",
+    "unsigned": "c_uint",
+    "uint": "c_uint",
+    "byte": "u8",
+    "boolean": "bool",
+}
+FROM_C |= {name: f"c_{name}" for name in ("int", "long", "short", "void")}
 POINTERS = ("NonNull", "Box", "AtomicPtr")
 MARKERS = ("PhantomData", "PhantomPinned")
 UNSIZED = ("str", "CStr", "OsStr", "Path")
 UNSPECIFIED = ("Vec", "String", "CString", "Rc", "Arc", "Result", "HashMap", "BTreeMap", "Mutex", "RefCell")
+MAX_SUGGESTED = 300
 MARKER = Scalar("()", 0, 1, "opaque")
 
 SAME_EVERYWHERE = {
@@ -49,9 +74,49 @@ def scalar(name: str, target: Target) -> Scalar | None:
         return None
     size = target.pointer if plain.endswith("size") else int(plain[1:]) // 8
     kinds: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float"}
-    return Scalar(name, size, size if name.startswith("Atomic") else target.align_of(size), kinds[plain[0]])
+    align = size if name.startswith("Atomic") else target.align_of(size)
+    return Scalar(name, size, align, kinds[plain[0]], is_never_zero=name.startswith("NonZero"))
 
 
-def pointer(name: str, target: Target) -> Scalar:
+def is_known(name: str) -> bool:
+    """Return whether a name means something with no declaration."""
+    others = (*WRAPPERS, *POINTERS, *MARKERS, *UNSIZED, *UNSPECIFIED, *MEASURES, "Option", "c_void")
+    return name in others or scalar(name, find_target(TARGETS[0])) is not None
+
+
+def may_export(module: tuple[str, ...], name: str) -> bool:
+    """Return whether a glob of a module from outside may bring one of the known names."""
+    if module[0] not in LIBRARIES or name in PRIMITIVES or not is_known(name):
+        return False
+    return module[0] in ("libc", "cty") or (
+        module[-1] in C_MODULES if name.startswith("c_") else not name.endswith("_t")
+    )
+
+
+def library_name(path: tuple[str, ...]) -> str | None:
+    """Return the last segment of a path from outside, if that is enough to know what it is."""
+    is_c_type = len(path) > 1 and path[-2] in C_MODULES and path[-1].startswith("c_")
+    return path[-1] if len(path) == 1 or (path and path[0] in LIBRARIES) or is_c_type else None
+
+
+def suggestion(name: str, declared: Iterable[str]) -> str:
+    """Return the end of a sentence with the type that was probably meant, or nothing."""
+    known = [
+        *PRIMITIVES,
+        *SAME_EVERYWHERE,
+        "c_char",
+        "c_long",
+        "c_ulong",
+        "c_void",
+        *islice(declared, MAX_SUGGESTED),
+    ]
+    shuffled = [
+        each for each in known if len(each) == len(name) and sorted(each.lower()) == sorted(name.lower())
+    ]
+    nearest = [FROM_C[name]] if name in FROM_C else shuffled or get_close_matches(name, known, 1, 0.65)
+    return "".join(f"; did you mean {each}?" for each in nearest[:1] if each != name)
+
+
+def pointer(name: str, target: Target, is_never_zero: bool) -> Scalar:
     """Return a thin pointer."""
-    return Scalar(name, target.pointer, target.pointer, "pointer")
+    return Scalar(name, target.pointer, target.pointer, "pointer", is_never_zero=is_never_zero)

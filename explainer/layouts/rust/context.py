@@ -5,10 +5,10 @@ from typing import Protocol
 
 from tree_sitter import Node
 
-from explainer.layouts.parts import Type
+from explainer.layouts.parts import Scalar, Type
 from explainer.layouts.rust.attributes import Build
+from explainer.layouts.rust.index import Item
 from explainer.layouts.rust.names import Names, Scope
-from explainer.layouts.rust.syntax import Item, Path
 from explainer.layouts.targets import Target
 
 
@@ -18,9 +18,9 @@ class Types(Protocol):
     names: Names
     build: Build
     target: Target
-    values: dict[int, int]
+    values: dict[int, tuple[int, Scalar]]
+    enums: dict[int, tuple[dict[str, int], Scalar]]
 
     def resolve(self, node: Node, scope: Scope) -> Type: ...
-    def find_type(self, path: Path, arguments: list[Node], scope: Scope) -> Type: ...
     def deeper(self) -> AbstractContextManager[None]: ...
     def inside(self, item: Item) -> AbstractContextManager[None]: ...

@@ -12,10 +12,11 @@ from explainer.layouts.layout import Layout, lay_out
 from explainer.layouts.parts import Field, Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins
 from explainer.layouts.rust.attributes import Repr
-from explainer.layouts.rust.constants import evaluate, wrapped
+from explainer.layouts.rust.constants import discriminants, wrapped
 from explainer.layouts.rust.context import Types
+from explainer.layouts.rust.index import Item
 from explainer.layouts.rust.names import Scope
-from explainer.layouts.rust.syntax import Item, attributed, name_of, part, text_of
+from explainer.layouts.rust.syntax import attributed, name_of, part, text_of
 from explainer.layouts.targets import Target
 
 HIDDEN_FIELDS = re.compile(r"/\* (private fields|fields omitted) \*/|// some (fields|variants) omitted")
@@ -26,6 +27,8 @@ def resolve(item: Item, scope: Scope, types: Types) -> Type:
     """Return the type that an item declares."""
     if item.node.type == "type_item":
         return types.resolve(part(item.node, "type"), scope)
+    if item.node.type == "trait_item":
+        raise InputError(f"{item.name} is a trait, which has no size")
     if HIDDEN_FIELDS.search(text_of(item.node)):
         raise InputError(f"the page hides some of {item.name}; paste its declaration from the source instead")
     hints = types.build.repr(item.attributes)
@@ -45,7 +48,8 @@ def resolve(item: Item, scope: Scope, types: Types) -> Type:
         raise InputError(f"{item.name} is repr(transparent), which allows only one field with a size")
     is_newtype = hints.is_transparent or [member.name for member in fields] == ["0"]
     if is_newtype and real and isinstance(real[0].type, Scalar) and real[0].type.align == layout.align:
-        return real[0].type
+        is_never_zero = real[0].type.is_never_zero and hints.is_transparent and not layout.is_union
+        return replace(real[0].type, is_never_zero=is_never_zero)
     return layout
 
 
@@ -54,7 +58,7 @@ def newtype(name: str, kind: Type, target: Target) -> Layout:
     return lay_out(name, target.name, [_field("0", kind.name if isinstance(kind, Scalar) else name, kind)])
 
 
-def members(declaration: Node, types: Types) -> list[tuple[str, Node]]:
+def _members(declaration: Node, types: Types) -> list[tuple[str, Node]]:
     """Return the name and type of each field that this build has."""
     body = declaration.child_by_field_name("body")
     found: list[tuple[str, Node]] = []
@@ -83,7 +87,7 @@ def _fields(
     owner: str, declaration: Node, scope: Scope, types: Types, pack: int | None = None
 ) -> list[Field]:
     fields: dict[str, Field] = {}
-    for name, node in members(declaration, types):
+    for name, node in _members(declaration, types):
         with _blaming(owner, name):
             if name in fields:
                 raise InputError("it is declared twice")
@@ -96,19 +100,12 @@ def _field(name: str, type_name: str, kind: Type, pack: int | None = None) -> Fi
 
 
 def _enum(item: Item, hints: Repr, scope: Scope, types: Types) -> Type:
-    declared = builtins.scalar(hints.integer or "isize", types.target)
-    values: dict[str, int] = {}
-    variants: dict[str, list[Field]] = {}
-    value = -1
-    for node, attributes in attributed(part(item.node, "body")):
-        with _blaming(item.name, name_of(node)):
-            if not types.build.is_present(attributes):
-                continue
-            written = node.child_by_field_name("value")
-            values[name_of(node)] = value = (
-                evaluate(written, scope, types, declared) if written else value + 1
-            )
-        variants[name_of(node)] = _fields(f"{item.name}::{name_of(node)}", node, scope, types)
+    values = discriminants(item, types)[0]
+    variants = {
+        name_of(node): _fields(f"{item.name}::{name_of(node)}", node, scope, types)
+        for node, attributes in attributed(part(item.node, "body"))
+        if types.build.is_present(attributes)
+    }
     if not values or hints.is_transparent:
         raise InputError(f"{item.name} is an empty or transparent enum, which has no tag to lay out")
     # Without a width of its own, it is C's int, unless its values need more.
@@ -117,8 +114,6 @@ def _enum(item: Item, hints: Repr, scope: Scope, types: Types) -> Type:
         for name in ([hints.integer] if hints.integer else ["i32", "u32", "i64"])
     ]
     fitting = [kind for kind in choices if kind and all(wrapped(v, kind) == v for v in values.values())]
-    if not fitting:
-        raise InputError(f"the values of {item.name} do not fit its repr")
     tag = _field(
         "tag", fitting[0].name, replace(fitting[0], name=item.name, constants=values, is_closed=True)
     )

@@ -11,18 +11,18 @@ from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Array, Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins, declarations
 from explainer.layouts.rust.attributes import Build
-from explainer.layouts.rust.constants import evaluate, value_of, wrapped
-from explainer.layouts.rust.names import Names, Scope
+from explainer.layouts.rust.constants import evaluate, value_of
+from explainer.layouts.rust.index import TYPES, Index, Item
+from explainer.layouts.rust.names import Names, Outside, Scope, bind, generic_arguments
+from explainer.layouts.rust.pointees import is_unsized
 from explainer.layouts.rust.syntax import (
     MAX_DEPTH,
     PATHS,
-    Index,
-    Item,
     Path,
     children,
-    name_of,
     part,
     path_of,
+    syntax_error,
     text_of,
 )
 
@@ -35,21 +35,28 @@ class Resolver:
 
     def __init__(self, index: Index, build: Build, support: "Resolver | None") -> None:
         self.names, self.build, self.target = Names(index, build), build, build.target
-        self.values: dict[int, int] = {}
+        self.values: dict[int, tuple[int, Scalar]] = {}
         """The constants that have been worked out."""
+        self.enums: dict[int, tuple[dict[str, int], Scalar]] = {}
         self._support = support
         self._known: dict[int, tuple[Type, set[str]]] = {}
         self._open: list[int] = []
         self._depth = self._steps = 0
         self._borrowed: set[str] = set()
 
-    def layout(self, node: Node) -> Layout:
-        """Return the layout of a type written at the top of the file."""
+    @contextmanager
+    def question(self, what: str) -> Iterator[None]:
+        """Start the count of steps afresh."""
         self._steps, self._borrowed = 0, set()
         try:
-            kind = self.resolve(node, Scope((), {}))
+            yield
         except RecursionError:
-            raise InputError(f"{text_of(node)} is nested too deeply") from None
+            raise InputError(f"{what} is nested too deeply") from None
+
+    def layout(self, node: Node, module: Path) -> Layout:
+        """Return the layout of a type written in a module."""
+        with self.question(text_of(node)):
+            kind = self.resolve(node, Scope(module, {}))
         if not isinstance(kind, Layout):
             kind = declarations.newtype(text_of(node), kind, self.target)
         borrowed = ", ".join(sorted(self._borrowed))
@@ -60,15 +67,17 @@ class Resolver:
         with self.deeper():
             match node.type:
                 case "array_type" if length := node.child_by_field_name("length"):
-                    count = evaluate(length, scope, self, builtins.scalar("usize", self.target))
+                    count = evaluate(length, scope, self, Scalar("usize", self.target.pointer, 1, "unsigned"))
                     array = Array(self.resolve(part(node, "element"), scope), count)
-                    if count < 0 or array.size >= 1 << (8 * self.target.pointer - 1):
+                    if array.size >= 1 << (8 * self.target.pointer - 1):
                         raise InputError(f"an array of {count:,} elements cannot exist on {self.target.name}")
                     return array
                 case "pointer_type" | "reference_type":
-                    return self._pointer_to(part(node, "type"), scope, text_of(node))
+                    return self._pointer_to(
+                        part(node, "type"), scope, text_of(node), node.type == "reference_type"
+                    )
                 case "function_type":
-                    return builtins.pointer("fn", self.target)
+                    return builtins.pointer("fn", self.target, is_never_zero=True)
                 case "unit_type":
                     return builtins.MARKER
                 case "tuple_type" if "," not in (token.type for token in node.children):
@@ -76,8 +85,7 @@ class Resolver:
                 case "tuple_type":
                     raise Unspecified(f"Rust leaves the layout of the tuple {text_of(node)} unspecified")
                 case "generic_type":
-                    arguments = [a for a in children(part(node, "type_arguments")) if a.type != "lifetime"]
-                    return self.find_type(path_of(part(node, "type")), arguments, scope)
+                    return self.find_type(path_of(part(node, "type")), generic_arguments(node), scope)
                 case kind if kind in PATHS:
                     return self.find_type(path_of(node), [], scope)
         raise InputError(
@@ -88,23 +96,49 @@ class Resolver:
         """Return the type at a path: a generic parameter, an item, a built-in, or one of the catalog's."""
         if len(path) == 1 and path[0] in scope.generics:
             return self.resolve(*scope.generics[path[0]])
-        found = self.names.find(path, scope.module)
+        if path == ("Self",) and scope.owner:
+            return self.resolve(scope.owner, Scope(scope.module, {}))
+        found = self.names.find(path, scope.module) if path[0] not in scope.generics else Outside(path)
         if isinstance(found, Item):
             return self._item(found, arguments, scope)
-        name = found[-1]
-        if known := self._built_in(name, arguments, scope):
+        name = found.path[-1] if found.path else "crate"
+        is_outside = isinstance(found, Outside)
+        if is_outside and (
+            known := self._built_in(builtins.library_name(found.path) or "", arguments, scope)
+        ):
             return known
-        is_absent = name in self.names.index.paths_named and len(found) == 1
-        if self._support and not is_absent and (name,) in self._support.names.index.types:
+        is_local = name in self.names.index.paths_named and len(found.path) == 1
+        if is_outside and self._support and not is_local and (name,) in self._support.names.index.types:
             self._borrowed.add(name)
             return self._support.find_type((name,), [], Scope((), {}))
-        if is_absent:
-            raise InputError(f"{name} is declared, but its cfg leaves it out on {self.target.name}")
-        errors = self.names.index.error_lines
-        raise InputError(
-            f"the type {'::'.join(found)} is not declared, and its size is never guessed. Add its declaration to "
-            f"the text, as in `type {name} = …;`"
-            + (f". Line {errors[0]} has a syntax error" if errors else "")
+        raise InputError(self._why_unknown(found.path or path, scope.module))
+
+    def _why_unknown(self, path: Path, module: Path) -> str:
+        index, name, written = self.names.index, path[-1], "::".join(path)
+        elsewhere = [
+            each
+            for each in index.paths_named.get(name, ())
+            if any(not i.imports for i in index.types.get(each, ()))
+        ]
+        if (
+            len(path) == 1
+            and (*module, name) in elsewhere
+            and index.types[*module, name][0].node.type in TYPES
+        ):
+            return f"{name} is declared, but its cfg leaves it out on {self.target.name}"
+        if len(path) == 1 and elsewhere:
+            choices = " or ".join(map("::".join, elsewhere[:4]))
+            return f"{name} is not in scope; it may be {choices}, so write the whole path"
+        if macro := index.from_macros.get(name):
+            return f"{name} may be declared by {macro.name} on {macro.where}, and macros are not expanded"
+        example = f"pub type {name} = …;"
+        for outer in reversed([each for each in path[:-1] if each not in ("", "crate", "self", "super")]):
+            example = f"pub mod {outer} {{ {example} }}"
+        near = builtins.suggestion(name, (each[-1] for each in index.types)) if len(path) == 1 else ""
+        broken = "".join(f". There is {syntax_error(each.node, each.origin)}" for each in index.broken[:1])
+        return (
+            f"the type {written} is not declared, and its size is never guessed{near or '.'} Add its declaration to "
+            f"the text, as in `{example.removeprefix('pub ')}`{broken}"
         )
 
     @contextmanager
@@ -128,7 +162,7 @@ class Resolver:
         if self._open.count(item.node.id) > (8 if item.node.child_by_field_name("type_parameters") else 0):
             raise InputError(f"{item.name} contains itself, so it has no size. Put it behind a pointer")
         if item.node.has_error:
-            raise InputError(f"the declaration of {item.name} on line {item.line} has a syntax error")
+            raise InputError(f"{item.name} has {syntax_error(item.node, item.origin)}")
         self._open.append(item.node.id)
         try:
             yield
@@ -140,7 +174,7 @@ class Resolver:
             outer, self._borrowed = self._borrowed, set()
             try:
                 with self.inside(item):
-                    kind = declarations.resolve(item, _bind(item, arguments, scope), self)
+                    kind = declarations.resolve(item, bind(item, arguments, scope), self)
             finally:
                 borrowed, self._borrowed = self._borrowed, outer | self._borrowed
             if arguments:
@@ -156,11 +190,13 @@ class Resolver:
         if not isinstance(kind, Scalar) or kind.kind not in ("signed", "unsigned"):
             return kind
         constants, steps = dict(kind.constants), self._steps
-        for constant in self.names.index.constants_of.get((*item.module, item.name), ()):
+        own = [each for items in self.names.associated[item.node.id].values() for each in items]
+        own = [each for each in own if text_of(each.node.child_by_field_name("type")) in ("Self", item.name)]
+        for constant in (*own, *self.names.typed_constants[item.node.id]):
             with suppress(InputError):  # A name is a convenience, and no part of the layout.
                 self._steps = 0
                 if self.build.is_present(constant.attributes):
-                    constants.setdefault(constant.name, wrapped(value_of(constant, self, kind), kind))
+                    constants.setdefault(constant.name, value_of(constant, self)[0])
         self._steps = steps
         return replace(kind, constants=constants)
 
@@ -171,78 +207,23 @@ class Resolver:
             raise Unspecified(f"Rust leaves the layout of {name} unspecified; pass a pointer and a length")
         if name in ("c_void", *builtins.UNSIZED):
             raise InputError(f"{name} has no size of its own; it is used behind a pointer")
-        if arguments and name in builtins.WRAPPERS:
-            return self.resolve(arguments[0], scope)
         if arguments and name in builtins.POINTERS:
-            return self._pointer_to(arguments[0], scope, name)
-        if arguments and name == "Option":
-            inner = self.resolve(arguments[0], scope)
-            if not self._is_never_zero(arguments[0], scope):
-                raise Unspecified(
-                    f"Rust leaves the layout of Option<{text_of(arguments[0])}> unspecified. It is fixed only "
-                    "for what can never be zero: functions, references, NonNull, Box and NonZero"
-                )
-            return inner
-        return builtins.scalar(name, self.target)
+            return self._pointer_to(arguments[0], scope, name, name != "AtomicPtr")
+        if not arguments or name not in (*builtins.WRAPPERS, "Option"):
+            return builtins.scalar(name, self.target)
+        inner = self.resolve(arguments[0], scope)
+        if name == "Option" and not getattr(inner, "is_never_zero", False):
+            raise Unspecified(
+                f"Rust leaves the layout of Option<{text_of(arguments[0])}> unspecified. It is fixed only "
+                "for what can never be zero: functions, references, NonNull, Box and NonZero"
+            )
+        if isinstance(inner, Scalar) and name in ("Option", "NonZero", *builtins.OPEN_WRAPPERS):
+            return replace(inner, is_never_zero=name == "NonZero")
+        return inner
 
-    def _pointer_to(self, pointee: Node, scope: Scope, name: str) -> Scalar:
-        node, _, path = self._unaliased(pointee, scope)
-        is_slice = node.type == "array_type" and not node.child_by_field_name("length")
-        is_dynamic = node.type in ("dynamic_type", "bounded_type") or text_of(node).startswith("(dyn ")
-        if is_slice or is_dynamic or path[-1] in builtins.UNSIZED:
+    def _pointer_to(self, pointee: Node, scope: Scope, name: str, is_never_zero: bool) -> Scalar:
+        if is_unsized(pointee, scope, self):
             raise Unspecified(
                 f"a pointer to {text_of(pointee)} is two words, in an order that Rust leaves unspecified"
             )
-        return builtins.pointer(name, self.target)
-
-    def _is_never_zero(self, node: Node, scope: Scope) -> bool:
-        node, _, path = self._unaliased(node, scope, through_newtypes=True)
-        return node.type in ("function_type", "reference_type") or path[-1].startswith(
-            ("NonNull", "NonZero", "Box")
-        )
-
-    def _unaliased(
-        self, node: Node, scope: Scope, through_newtypes: bool = False
-    ) -> tuple[Node, Scope, Path]:
-        """Follow aliases without sizing anything. The path is that of a type from outside the file, if it is one."""
-        for _ in range(MAX_DEPTH):
-            is_generic = node.type == "generic_type"
-            if not is_generic and node.type not in PATHS:
-                break
-            path = path_of(part(node, "type") if is_generic else node)
-            if len(path) == 1 and path[0] in scope.generics:
-                node, scope = scope.generics[path[0]]
-                continue
-            try:
-                item = self.names.find(path, scope.module)
-            except InputError:
-                break  # Whichever declaration is meant, a pointer to it is a pointer.
-            if not isinstance(item, Item):
-                return node, scope, item
-            if item.node.type == "type_item":
-                inner = part(item.node, "type")
-            elif through_newtypes and self.build.repr(item.attributes).is_transparent:
-                inner = declarations.members(item.node, self)[0][1]
-            else:
-                break
-            arguments = [
-                a for a in children(node.child_by_field_name("type_arguments")) if a.type != "lifetime"
-            ]
-            node, scope = inner, _bind(item, arguments, scope)
-        return node, scope, ("",)
-
-
-def _bind(item: Item, arguments: list[Node], scope: Scope) -> Scope:
-    """Return the scope inside an item, given its generic arguments."""
-    declared = children(item.node.child_by_field_name("type_parameters"))
-    parameters = [node for node in declared if node.type in ("type_parameter", "const_parameter")]
-    generics: dict[str, tuple[Node, Scope]] = {}
-    for position, parameter in enumerate(parameters):
-        default = parameter.child_by_field_name("default_type") or parameter.child_by_field_name("value")
-        if position < len(arguments):
-            generics[name_of(parameter)] = arguments[position], scope
-        elif default:
-            generics[name_of(parameter)] = default, Scope(item.module, dict(generics))
-        else:
-            raise InputError(f"{item.name} is generic; give its {name_of(parameter)}, as in {item.name}<u32>")
-    return Scope(item.module, generics)
+        return builtins.pointer(name, self.target, is_never_zero)

@@ -1,7 +1,7 @@
-"""An index of a file's items, by path. Nothing in an item is looked at until it is asked for."""
+"""Rust's syntax tree: its parts, and where it is broken."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice, product
 from typing import NamedTuple, TypeAlias
 
 import tree_sitter_rust
@@ -10,100 +10,66 @@ from tree_sitter import Language, Node, Parser
 from explainer.base.report import InputError
 
 Path: TypeAlias = tuple[str, ...]
+"""One that starts with `::` has an empty first segment."""
 
 MAX_SOURCE_BYTES = 32 << 20
 MAX_DEPTH = 64
-RECORDS = ("struct_item", "union_item")
-DECLARATIONS = (*RECORDS, "enum_item", "type_item", "const_item")
 COMMENTS = ("line_comment", "block_comment")
 PATHS = ("identifier", "type_identifier", "primitive_type", "scoped_identifier", "scoped_type_identifier")
+# A syntax error is explained by the one of these that mends it, after one of a few tokens, in an item of some size.
+MENDS, MAX_MENDED_TOKENS, MAX_MENDED_BYTES = ",;:)]>}={", 24, 20_000
 
 
-class Item(NamedTuple):
-    """A declaration or a `use`. Its attributes include those of the modules around it."""
+class Origin(NamedTuple):
+    """The file that a tree is of, unless it is the one given, and the line of it on which the tree starts."""
 
-    name: str
-    node: Node
-    module: Path
-    attributes: tuple[Node, ...]
-    imports: Path | None = None
+    file: str = ""
+    first_line: int = 1
 
-    @property
-    def line(self) -> int:
-        return self.node.start_point[0] + 1
-
-    @property
-    def is_record(self) -> bool:
-        """Whether it is a struct or union that needs no generic arguments."""
-        parameters = children(self.node.child_by_field_name("type_parameters"))
-        return self.node.type in RECORDS and all(node.type == "lifetime_parameter" for node in parameters)
+    def line_of(self, node: Node) -> str:
+        """Return a node's place, in words."""
+        return f"line {self.first_line + node.start_point[0]}" + f" of {self.file}" * bool(self.file)
 
 
-class Index:
-    """The items of one source text. A path has several where `cfg` chooses between them."""
-
-    def __init__(self, source: str) -> None:
-        self.types: dict[Path, list[Item]] = defaultdict(list)
-        self.values: dict[Path, list[Item]] = defaultdict(list)
-        self.paths_named: dict[str, dict[Path, None]] = defaultdict(dict)
-        self.globs: dict[Path, list[Path]] = defaultdict(list)
-        self.constants_of: dict[Path, list[Item]] = defaultdict(list)
-        """The constants declared with each type, or in an `impl` of it."""
-        self.error_lines: list[int] = []
-        self._add_module(parse(source.encode(errors="replace")), (), ())
-
-    def _add_module(self, body: Node, module: Path, inherited: tuple[Node, ...]) -> None:
-        if len(module) > MAX_DEPTH:
-            raise InputError(f"modules are nested more than {MAX_DEPTH} deep")
-        for node, own in attributed(body):
-            attributes = (*inherited, *own)
-            if node.type in DECLARATIONS:
-                item = Item(name_of(node), node, module, attributes)
-                self._add(item)
-                if (
-                    node.type == "const_item"
-                    and (kind := node.child_by_field_name("type"))
-                    and kind.type in PATHS
-                ):
-                    self.constants_of[
-                        (*module, *(p for p in path_of(kind) if p not in ("root", *module)))
-                    ].append(item)
-            elif node.type == "mod_item" and (inner := node.child_by_field_name("body")):
-                self._add_module(inner, (*module, name_of(node)), attributes)
-            elif node.type == "impl_item" and not node.child_by_field_name("trait"):
-                self._add_associated(node, module, attributes)
-            elif node.type == "use_declaration" and (argument := node.child_by_field_name("argument")):
-                for name, path in _imports(argument, ()):
-                    if name == "*":
-                        self.globs[module].append(path)
-                    else:
-                        self._add(Item(name, node, module, attributes, path))
-            elif node.type == "ERROR":
-                self.error_lines.append(node.start_point[0] + 1)
-
-    def _add(self, item: Item) -> None:
-        path = (*item.module, item.name)
-        if item.node.type != "const_item":
-            self.types[path].append(item)
-        if item.node.type == "const_item" or item.imports:
-            self.values[path].append(item)
-        self.paths_named[item.name][path] = None
-
-    def _add_associated(self, block: Node, module: Path, attributes: tuple[Node, ...]) -> None:
-        owner, body = block.child_by_field_name("type"), block.child_by_field_name("body")
-        if owner and body and owner.type in PATHS:
-            path = (*module, path_of(owner)[-1])
-            for node, own in attributed(body):
-                if node.type == "const_item":
-                    item = Item(name_of(node), node, path, (*attributes, *own))
-                    self._add(item)
-                    if text_of(node.child_by_field_name("type")) in ("Self", path[-1]):
-                        self.constants_of[path].append(item)
-
-
-def parse(data: bytes) -> Node:
+def parse(text: str) -> Node:
     """Return the root of the syntax tree."""
-    return Parser(Language(tree_sitter_rust.language())).parse(data).root_node
+    return Parser(Language(tree_sitter_rust.language())).parse(text.encode(errors="replace")).root_node
+
+
+def syntax_error(item: Node, origin: Origin) -> str:
+    """Return the line of the first error in an item, and what was expected there."""
+    error = item
+    while not error.is_error and (inner := next((each for each in error.children if each.has_error), None)):
+        error = inner
+    while item.parent and item.parent.type not in ("source_file", "declaration_list"):
+        item = item.parent
+    start = item.prev_named_sibling if item.is_error and item.prev_named_sibling else item
+    end = item.next_named_sibling if item.is_error and item.next_named_sibling else item
+    whole = item.parent or item
+    if end.end_byte - start.start_byte <= MAX_MENDED_BYTES:
+        text = (whole.text or b"")[start.start_byte - whole.start_byte : end.end_byte - whole.start_byte]
+        tokens = [token for node in dict.fromkeys([start, item, end]) for token in _tokens(node)]
+        near = sorted(
+            tokens,
+            key=lambda token: max(error.start_byte - token.end_byte, token.end_byte - error.end_byte, 0),
+        )
+        for mend, token in product(
+            MENDS, sorted(islice(near, MAX_MENDED_TOKENS), key=lambda token: -token.end_byte)
+        ):
+            cut = token.end_byte - start.start_byte
+            if not parse(f"{text[:cut].decode()}{mend} {text[cut:].decode()}").has_error:
+                return f"a syntax error on {origin.line_of(token)}: expected `{mend}` after `{text_of(token)[:30]}`"
+    found = f"`{error.type}`" if error.is_missing else f"something other than `{text_of(error)[:40]}`"
+    return f"a syntax error on {origin.line_of(error)}: expected {found}"
+
+
+def _tokens(node: Node) -> Iterator[Node]:
+    if node.type in COMMENTS or node.is_missing:
+        return
+    if not node.children:
+        yield node
+    for child in node.children:
+        yield from _tokens(child)
 
 
 def attributed(parent: Node) -> Iterator[tuple[Node, tuple[Node, ...]]]:
@@ -143,21 +109,6 @@ def name_of(node: Node) -> str:
     return text_of(node.child_by_field_name("name")).removeprefix("r#")
 
 
-def path_of(node: Node) -> Path:
+def path_of(node: Node | None) -> Path:
     """Return the segments of a path."""
-    return tuple(
-        segment.strip().removeprefix("r#") for segment in text_of(node).split("::") if segment.strip()
-    )
-
-
-def _imports(node: Node, prefix: Path) -> Iterator[tuple[str, Path]]:
-    if node.type == "use_as_clause":
-        yield text_of(part(node, "alias")), (*prefix, *path_of(part(node, "path")))
-    elif node.type == "scoped_use_list":
-        path = node.child_by_field_name("path")
-        yield from _imports(part(node, "list"), (*prefix, *(path_of(path) if path else ())))
-    elif node.type == "use_list":
-        for child in children(node):
-            yield from _imports(child, prefix)
-    elif whole := prefix if text_of(node) == "self" else (*prefix, *path_of(node)):
-        yield whole[-1], whole[:-1] if whole[-1] == "*" else whole
+    return tuple(segment.strip().removeprefix("r#") for segment in text_of(node).split("::")) if node else ()

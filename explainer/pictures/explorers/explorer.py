@@ -105,6 +105,10 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         still = {} if self.error else {"image/png": base64.b64encode(self.image.value).decode()}
+        if still and self._footnote.layout.display != "none":
+            still["text/html"] = (
+                f'<img src="data:image/png;base64,{still["image/png"]}">{self._footnote.value}'
+            )
         return {"text/plain": repr(self), **still, "application/vnd.jupyter.widget-view+json": view}
 
 

@@ -59,7 +59,7 @@ class Names:
             (self._tags[key], self.whole(key)) for key in self._shown if self._tags[key] != self.whole(key)
         )
         entries = [f"{tag} = {_cut(name)}" for tag, name in pairs if canvas.can_draw(name)]
-        others = "   ".join(f"{tag} = {name}" for tag, name in pairs if not canvas.can_draw(name))
+        others = "   ".join(f"{tag}\xa0=\xa0{name}" for tag, name in pairs if not canvas.can_draw(name))
         words = "   ".join(entry.replace(" ", "\N{NO-BREAK SPACE}") for entry in entries)
         words += "   (The names in other scripts are in the text below.)" * bool(others)
         lines = textwrap.wrap(words.strip(), LEGEND_CHARACTERS, break_on_hyphens=False)

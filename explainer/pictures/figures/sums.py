@@ -116,7 +116,10 @@ def _draw_items(ax: Axes, prefix: Numbers, unit: int) -> None:
     ax.spines[:].set_visible(False)
     ax.set(xlim=(0, max(total, 12)), ylim=(2.1, -0.1))
     ax.set_yticks([0.5, 1.5], ["row", "block"])
-    rows, cuts = np.flatnonzero(np.diff(prefix)), np.append(np.arange(0, total, unit)[:MAX_DRAWN_CUTS], total)
+    rows, cuts = (
+        np.flatnonzero(np.diff(prefix)),
+        np.append(np.arange(0, min(total, unit * MAX_DRAWN_CUTS), unit), total),
+    )
     shades = [tint(COLOUR, 0.25 + 0.25 * (place % 2)) for place in range(len(rows))]
     colours: list[canvas.Colour] = [*map(block_colour, range(len(cuts) - 1))]
     if total > unit * MAX_DRAWN_CUTS:  # The rest are too many to draw.

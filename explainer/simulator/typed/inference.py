@@ -299,10 +299,11 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             return Callee(f"{owner}.{attribute}", None, kind, found)
         known = [*getattr(kind, "fields", ()), *getattr(getattr(kind, "dtype", None), "fields", ())]
         known += ["shape", "size", "ndim", "dtype", "strides"] * isinstance(kind, types.Array)
+        listed = f"; it has {', '.join(known[:12])}" * hasattr(kind, "fields")
         if found is not None and owner != "array":
             raise Unsupported(f"the method {attribute} of {in_words(kind)}")
         raise self._lacking(f"{owner}.{attribute}") or Refused(
-            f"{in_words(kind)} has no {attribute} in a kernel{nearest(attribute, known)}"
+            f"{in_words(kind)} has no {attribute} in a kernel{nearest(attribute, known) or listed}"
         )
 
     def _numbas_rule(self, callee: Callee, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:

@@ -51,6 +51,8 @@ def in_words(kind: Any) -> str:
     """
     if isinstance(kind, types.Array):
         return f"a {'' if kind.mutable else 'read-only '}{kind.ndim}-D array of {in_words(kind.dtype)}"
+    if isinstance(kind, types.BaseNamedTuple):
+        return f"a {kind.instance_class.__name__}"
     if isinstance(kind, types.BaseTuple):
         return f"({', '.join(map(in_words, kind))})"
     if isinstance(kind, types.Optional):
