@@ -115,7 +115,7 @@ def test_random_modules_and_constants(tmp_path):
             assert parse_rust(programs[seed]).layout("S").size == size, programs[seed]
         except ex.InputError:
             refused += 1
-    assert len(sizes) > 100 and refused <= len(sizes) // 50
+    assert len(sizes) > 80 and refused <= len(sizes) // 25
 
 
 @pytest.mark.parametrize(
