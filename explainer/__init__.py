@@ -16,7 +16,15 @@ from explainer.base.report import BackendError, CheckFailed, ExplainerError, Fin
 from explainer.data.graph import Graph
 from explainer.data.relation import Relation
 from explainer.files import read_graph
-from explainer.join import count_join, count_triangles, iter_join, list_triangles, run_plan, triangle_join
+from explainer.join import (
+    count_join,
+    count_triangles,
+    iter_join,
+    list_triangles,
+    node_triangles,
+    run_plan,
+    triangle_join,
+)
 from explainer.plan import WorkPlan, build_plan
 from explainer.simulator import simulate
 from explainer.verify import verify_plan, verify_port
@@ -39,6 +47,7 @@ __all__ = [
     "count_triangles",
     "iter_join",
     "list_triangles",
+    "node_triangles",
     "read_graph",
     "run_plan",
     "simulate",

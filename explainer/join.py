@@ -120,6 +120,27 @@ def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
     return with_fallback(choice, lambda where: _prepare(graph.relations(), where).rows(graph.labels))
 
 
+def node_triangles(graph: Any) -> Any:
+    """Return a DataFrame of each node's degree, triangles and clustering coefficient, by rising degree.
+
+    They are NetworkX's for the simple, unweighted graph, so a self-loop adds nothing to a degree.
+
+    >>> node_triangles([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")]).loc["c"].tolist()
+    [3.0, 1.0, 0.3333333333333333]
+    """
+    import pandas as pd
+
+    from explainer.backends import cpu
+
+    graph = Graph(graph)
+    degree, triangles = cpu.count_by_node(graph.oriented.starts, graph.oriented.neighbours)
+    clustering = 2 * triangles / np.maximum(degree * (degree - 1), 1)
+    index = pd.Index(graph.labels, name="node", tupleize_cols=False)
+    return pd.DataFrame(
+        {"degree": degree, "triangles": triangles, "clustering": clustering}, index, copy=False
+    )
+
+
 def _prepare(relations: Relations, choice: Choice) -> "MarkJoin | Waves":
     if choice.backend == "cpu":
         from explainer.backends.cpu import MarkJoin

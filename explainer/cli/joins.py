@@ -21,6 +21,7 @@ from explainer.data.relation import Relations
 from explainer.files.fields import read_fields, write_fields
 from explainer.files.output import write_csv, write_rows
 from explainer.files.pairs import Options
+from explainer.files.text import plain_suffix
 
 BATCH_ROWS = 1 << 18
 
@@ -30,6 +31,12 @@ def add_commands(commands: Any) -> None:
     parser = command(commands, triangles)
     parser.add_argument("file", metavar="FILE", help="a graph file")
     parser.add_argument("--list", metavar="OUT", type=Path, help="also write the triangles to a .csv or .npy")
+    parser.add_argument(
+        "--per-node",
+        metavar="OUT",
+        type=Path,
+        help="write each node's degree, triangles and clustering to a .csv",
+    )
     _add_shared_options(parser)
 
     parser = command(commands, join)
@@ -57,8 +64,14 @@ def add_commands(commands: Any) -> None:
 
 
 def triangles(options: Namespace) -> None:
-    """Count a graph's triangles, and list them if asked."""
-    _refuse_overwriting(options.list, [options.file])
+    """Count a graph's triangles, and if asked list them, or count them for each node."""
+    for out in (options.list, options.per_node):
+        _refuse_overwriting(out, [options.file])
+    if options.per_node and (
+        plain_suffix(options.per_node) == ".npy"
+        or (options.list and options.list.resolve() == options.per_node.resolve())
+    ):
+        raise ex.InputError("--per-node needs a .csv or .tsv file of its own")
     with announcing_compilation():
         graph = _read_graph(options.file, options)
         count, backend = _count(options, graph.edge_count, partial(ex.count_triangles, graph))
@@ -66,6 +79,12 @@ def triangles(options: Namespace) -> None:
             batches = ex.iter_join(*graph.relations(), BATCH_ROWS, backend=_for_listing(options, backend))
             write_rows(options.list, _with_progress((graph.labels[keys] for keys in batches), count), count)
             note(f"wrote {options.list}")
+        if options.per_node:
+            table = ex.node_triangles(graph).reset_index()
+            starts = range(0, len(table), BATCH_ROWS)
+            rows = (table[start : start + BATCH_ROWS].astype(object).to_numpy() for start in starts)
+            write_rows(options.per_node, rows, len(table), table.columns)
+            note(f"wrote {options.per_node}")
     sizes = {"nodes": graph.node_count, "edges": graph.edge_count}
     dropped = {"self_loops_dropped": graph.self_loops_dropped, "repeats_dropped": graph.repeats_dropped}
     show(options, count, {"triangles": count, **sizes, **dropped, "backend": backend})
@@ -164,11 +183,10 @@ def _read_graph(path: str, options: Namespace) -> ex.Graph:
 def _read_tables(paths: list[str], options: Namespace) -> list[Any]:
     from explainer.files.relations import read_join_tables
 
-    tables = read_join_tables([Path(path) for path in paths], Options(**_file_options(options)))
-    for path, table in dict(zip(paths, tables, strict=True)).items():
-        for text in table.notes:
-            note(f"{path}: {text}")
-    return [table.frame() for table in tables]
+    tables, notes = read_join_tables([Path(path) for path in paths], Options(**_file_options(options)))
+    for text in notes:
+        note(text)
+    return tables
 
 
 def _read_relations(options: Namespace) -> Relations:

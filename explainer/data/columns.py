@@ -52,7 +52,7 @@ def pair_columns(pairs: Any, name: str, source: Any = None, target: Any = None) 
         first, second = _array_columns(np.asanyarray(pairs), name)
     else:
         first, second = _row_columns(pairs, name)
-    return _checked(first, name, 0), _checked(second, name, 1)
+    return checked(first, name, 0), checked(second, name, 1)
 
 
 def endpoint_positions(header: Sequence[object]) -> tuple[int, int] | None:
@@ -178,7 +178,8 @@ def _row_columns(pairs: Any, name: str) -> tuple[Column, Column]:
     return object_column(key for key, _ in rows), object_column(key for _, key in rows)
 
 
-def _checked(column: Column, name: str, position: int) -> Column:
+def checked(column: Column, name: str, position: int) -> Column:
+    """Return a column with its whole numbers as integers, or raise InputError for a key that is missing."""
     column = narrowed(column)
     if column.dtype.kind in "iuUS":
         return column

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explainer.base.report import InputError
-from explainer.base.tables import counted
-from explainer.data.columns import Column, Keys, narrowed, object_column, pair_columns
-from explainer.data.numbering import common_dtype, number_together
+from explainer.base.tables import Table, counted
+from explainer.data.columns import Column, Keys, checked, object_column, pair_columns
+from explainer.data.numbering import check_they_can_meet, common_dtype, number_together
 from explainer.data.relation import Relation, Relations, read_only
 
 # Integer ids below this many an edge index tables directly. Sparser ones are numbered first.
@@ -42,7 +42,7 @@ class Graph:
         if isinstance(edges, Graph):
             vars(self).update(vars(edges))
             return
-        numbered = _number_edges(edges, source, target)
+        numbered = edges if isinstance(edges, Numbered) else _number_edges(edges, source, target)
         self.oriented = orient(numbered.pairs, len(numbered.labels), numbered.all_are_nodes)
         self.labels = read_only(numbered.labels[self.oriented.ids])
         self.self_loops_dropped = self.oriented.self_loops
@@ -82,22 +82,30 @@ class Graph:
         loops = counted(self.self_loops_dropped, "self-loop")
         return f"{size} (dropped {loops} and {counted(self.repeats_dropped, 'repeat')})"
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(repr(Table(repr(self), notes=self.notes)))
 
-class _Numbered(NamedTuple):
+    def _repr_html_(self) -> str:
+        return Table(repr(self), notes=self.notes)._repr_html_()
+
+
+class Numbered(NamedTuple):
+    """Edges as positions in sorted labels."""
+
     pairs: Keys
     labels: Column
     all_are_nodes: bool
     """False where `labels` is a table of possible ids, of which only those in an edge are nodes."""
 
 
-def _number_edges(edges: Any, source: Any, target: Any) -> _Numbered:
+def _number_edges(edges: Any, source: Any, target: Any) -> Numbered:
     # Whoever holds one of these has imported its library already.
     networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
     if networkx and isinstance(edges, networkx.Graph):
-        (node_keys,), labels = number_together([narrowed(object_column(edges.nodes))])
+        (node_keys,), labels = number_together([checked(object_column(edges.nodes), "the graph's nodes", 0)])
         key_of = dict(zip(edges.nodes, node_keys.tolist(), strict=True))
         pairs = np.array([(key_of[u], key_of[v]) for u, v in edges.edges()], np.uint32).reshape(-1, 2)
-        return _Numbered(pairs, labels, True)
+        return Numbered(pairs, labels, True)
     if sparse and sparse.issparse(edges):
         if edges.ndim != 2 or edges.shape[0] != edges.shape[1]:
             raise InputError(
@@ -107,10 +115,11 @@ def _number_edges(edges: Any, source: Any, target: Any) -> _Numbered:
         entries = edges.tocoo()
         pairs = np.column_stack([entries.row, entries.col])[entries.data != 0]
         if _is_dense(edges.shape[0], len(pairs)):
-            return _Numbered(pairs.astype(np.uint32), np.arange(edges.shape[0]), True)
+            return Numbered(pairs.astype(np.uint32), np.arange(edges.shape[0]), True)
         edges = pairs.astype(np.int64)
 
     columns = pair_columns(edges, "edges", source, target)
+    check_they_can_meet(*columns, "the two ends of the edges")
     if all(column.dtype.kind in "iu" for column in columns):
         dtype = common_dtype(columns)
         is_array = isinstance(edges, np.ndarray) and edges.dtype == dtype
@@ -118,9 +127,9 @@ def _number_edges(edges: Any, source: Any, target: Any) -> _Numbered:
         id_count = max(int(whole.max(initial=0)) for whole in wholes) + 1
         if _is_dense(id_count, len(columns[0])) and all(_has_no_negative(whole) for whole in wholes):
             pairs = wholes[0] if is_array else np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
-            return _Numbered(pairs.astype(np.uint32, copy=False), np.arange(id_count).astype(dtype), False)
+            return Numbered(pairs.astype(np.uint32, copy=False), np.arange(id_count).astype(dtype), False)
     keys, labels = number_together(columns)
-    return _Numbered(np.column_stack(keys), labels, True)
+    return Numbered(np.column_stack(keys), labels, True)
 
 
 def _is_dense(id_count: int, edge_count: int) -> bool:

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 
 from explainer.base.report import InputError
-from explainer.data.columns import Column, Keys, fits_u32, pair_columns
+from explainer.data.columns import Column, Keys, fits_u32, object_column, pair_columns
 from explainer.data.relation import Relation, Relations, distinct_tables
+
+# By what pandas infers of a column.
+FAMILIES = {
+    **dict.fromkeys(("number", "integer", "floating", "mixed-integer-float", "decimal"), "numbers"),
+    **dict.fromkeys(("date", "datetime", "datetime64"), "times"),
+    **dict.fromkeys(("timedelta", "timedelta64"), "durations"),
+    "string": "text",
+    "bytes": "bytes",
+}
 
 
 def number_relations(xy: Any, yz: Any, xz: Any) -> tuple[Relations, Column | None]:
@@ -24,6 +33,13 @@ def number_relations(xy: Any, yz: Any, xz: Any) -> tuple[Relations, Column | Non
     ]
     labels = None
     if not all(map(fits_u32, columns)):
+        xy_x, xy_y, yz_y, yz_z, xz_x, xz_z = (columns[2 * table + side] for table in order for side in (0, 1))
+        for pair, name in (
+            ((xy_x, xz_x), "x in xy and xz"),
+            ((xy_y, yz_y), "y in xy and yz"),
+            ((yz_z, xz_z), "z in yz and xz"),
+        ):
+            check_they_can_meet(*pair, name)
         columns, labels = number_together(columns)
         ready = [None] * len(ready)
     made = _sorted_relations(columns, ready)
@@ -52,6 +68,8 @@ def number_together(columns: Sequence[Column]) -> tuple[list[Keys], Column]:
     import pandas as pd
 
     dtype = common_dtype(columns)
+    if dtype.hasobject:
+        columns = _with_times_alike(columns)
     try:
         # A hash table: np.unique would sort every occurrence, at several times the time and memory.
         codes, distinct = pd.factorize(
@@ -78,7 +96,56 @@ def common_dtype(columns: Sequence[Column]) -> np.dtype[Any]:
             return np.dtype(np.int64)
     elif len(dtypes) == 1 and filled[0].dtype.kind in "fMm":
         return filled[0].dtype
+    elif {dtype.kind for dtype in dtypes} in ({"M"}, {"m"}):
+        finest = np.result_type(*dtypes)
+        if all((column.astype(finest).astype(column.dtype) == column).all() for column in filled):
+            return finest
     return np.dtype(object)
+
+
+def check_they_can_meet(one: Column, other: Column, what: str) -> None:
+    """Raise InputError for two columns that seem to hold the same ids, in types that are never equal."""
+    if not len(one) or not len(other) or (one.dtype == other.dtype and not one.dtype.hasobject):
+        return
+    families = [_family(column) for column in (one, other)]
+    if None in families or families[0] == families[1]:
+        return
+    if {"numbers", "text", "bytes"} >= set(families):
+        spelt = [{_spelling(each) for each in set(column.tolist())} for column in (one, other)]
+        if spelt[0].isdisjoint(spelt[1]):
+            return
+    raise InputError(
+        f"{what} are {families[0]} and {families[1]}, which are never equal. Convert one column to the other's type"
+    )
+
+
+def _family(column: Column) -> str | None:
+    import pandas as pd
+
+    kind = "number" if column.dtype.kind in "iuf" else pd.api.types.infer_dtype(column)
+    return "times with a zone" if getattr(column[0], "tzinfo", None) else FAMILIES.get(kind)
+
+
+def _spelling(value: Any) -> Any:
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _with_times_alike(columns: Sequence[Column]) -> list[Column]:
+    """As Python objects, NumPy's times would be dates, datetimes or integers, by their unit."""
+    import pandas as pd
+
+    kinds = [pd.api.types.infer_dtype(column) for column in columns]
+    is_mixed = len(set(kinds) & {"date", "datetime", "datetime64"}) > 1
+    alike = {"datetime64": pd.Timestamp, "timedelta64": pd.Timedelta} | (
+        {"date": pd.Timestamp} if is_mixed else {}
+    )
+    return [
+        object_column(map(alike[kind], column)) if kind in alike else column
+        for column, kind in zip(columns, kinds, strict=True)
+    ]
 
 
 def _sorted_order(ids: Column) -> Column:

@@ -3,7 +3,6 @@
 from os import PathLike
 from pathlib import Path
 
-from explainer.base.report import InputError
 from explainer.data.graph import Graph
 from explainer.files.pairs import Options
 
@@ -37,13 +36,7 @@ def read_graph(
     ...     read_graph(path)
     Graph of 3 nodes and 3 edges
     """
-    from explainer.files.formats import read_pairs
+    from explainer.files.relations import read_one_graph
 
     options = Options(source, target, header, delimiter, comment, text_ids, encoding, format)
-    pairs = read_pairs(Path(path).expanduser(), options).of_one_kind()
-    try:
-        graph = Graph(pairs.frame())
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    graph.notes = pairs.notes
-    return graph
+    return read_one_graph(Path(path).expanduser(), options)

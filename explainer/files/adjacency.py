@@ -38,7 +38,7 @@ def read_metis(text: str, name: str, _options: Options) -> Pairs:
         raise InputError(f"{name} does not start with METIS's numbers of nodes and edges. {advice}")
     nodes, edges = int(header[1]), int(header[2])
     has_size, has_weights, has_edge_weights = (digit == "1" for digit in (header[3] or "").zfill(3))
-    skipped = has_size + has_weights * int(header[4] or 1)
+    skipped = has_size + has_weights * max(1, int(header[4] or 1))
     ranges: list[Column] = []
     for line, row in _lines(text):
         if line <= header[0].rstrip().count("\n") + 1 or row.lstrip().startswith("%"):

@@ -1,55 +1,105 @@
-"""Work out from its first lines how an edge list is written. Where two readings differ, stop and ask."""
+"""What the first lines of an edge list show: its delimiter, and where its titles end."""
 
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from math import inf
+from typing import NamedTuple, NoReturn
 
 from explainer.base.report import InputError
-from explainer.data.columns import endpoint_positions, pick_columns
+from explainer.data.columns import endpoint_positions
 from explainer.files.pairs import Options
 
-SAMPLE_LINES = 2000
-# Titles and a header are looked for among this many lines, comments aside.
-PREAMBLE_LINES = 20
+FIRST_LINES, MAX_TITLES = 200, 20
 SPACES = " "
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
-COMMENT_SIGNS = "#%"
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row|id", re.I)
+NUMBER = r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?"
 SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"
-JOIN_HEADERS = (["x", "y"], ["y", "z"], ["x", "z"])
-PICK = "Pick the two columns with source= and target= (--source, --target)"
 
 
 class Row(NamedTuple):
-    """A line that is neither blank nor a comment, cut into cells."""
+    """A line that is neither blank nor a comment, cut into cells. The next line starts at `end`."""
 
     line: int
-    offset: int
+    end: int
     cells: list[str]
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How a file is written. `rows` is a sample from its first row of data on."""
+class Lines:
+    """An edge list's text. Its `head` has the first rows after any titles, of which the first may be a header."""
 
-    delimiter: str
-    columns: tuple[int, int]
-    header: list[str] | None
-    is_named: bool
-    """Whether the user or the header chose the columns, so that they are no guess."""
-    rows: list[Row]
-    notes: tuple[str, ...]
+    def __init__(self, text: str, name: str, options: Options) -> None:
+        self.text, self.name, self.options = text, name, options
+        self.signs = ["#", "%", "//"] if options.comment is None else list(options.comment)
+        starts = "|".join(map(re.escape, self.signs)) or "(?!)"
+        self.comment = re.compile(rf"^[ \t]*(?!{SPREADSHEET_ERROR})(?:{starts}).*", re.MULTILINE)
+        first = list(islice(self._filled(), FIRST_LINES))
+        if not first:
+            raise InputError(
+                f"{name} has no edges, only comments. If its ids start with # or %, give comment=''"
+            )
+        self.delimiter = _delimiter([line[0] for _, line in first], options)
+        rows = [Row(number, line.end() + 1, split(line[0], self.delimiter)) for number, line in first]
+        start = self._after_titles(rows)
+        self.titles, self.head = rows[:start], rows[start:]
 
+    def fail(self, fault: str, what: str | list[str]) -> NoReturn:
+        """Raise the error for the first row that is these cells, or has this one."""
+        piece = (what if isinstance(what, str) else max(what, key=len)).partition('"')[0]
+        for number, line in self._filled():
+            cells = split(line[0], self.delimiter) if piece in line[0] and number >= self.head[0].line else []
+            if what == cells or what in cells:
+                raise InputError(f"{self.name}, line {number} ({line[0].strip()[:60]!r}): {fault}")
+        raise InputError(f"{self.name}, at {what!r:.60}: {fault}")
 
-def comment_lines(options: Options) -> re.Pattern[str]:
-    """Return the pattern of a comment line."""
-    signs = COMMENT_SIGNS if options.comment is None else options.comment
-    starts = [*map(re.escape, signs), *(["//"] if options.comment is None else [])]
-    return re.compile(rf"^[ \t]*(?!{SPREADSHEET_ERROR})(?:{'|'.join(starts) or '(?!)'}).*", re.MULTILINE)
+    def recurs(self, cells: list[str], after: Row) -> bool:
+        """Return whether any of some cells is a cell of a later row, anywhere in the file."""
+        edge = '[\\n\\t "' + re.escape(self.delimiter) + "]"
+        patterns = (
+            re.compile(rf"{re.escape(cell)}(?<={edge}{re.escape(cell)})(?={edge}|\Z)")
+            for cell in cells
+            if cell
+        )
+        return any(pattern.search(self.text, after.end) for pattern in patterns)
+
+    def names_the_ends(self, row: Row, is_first: bool = True) -> bool:
+        """Return whether a row has the columns that the user asked for, or names that mean the ends of an edge."""
+        asked = self.options.columns([])
+        if all(column in row.cells for column in asked):
+            return True
+        ends = [row.cells[position] for position in endpoint_positions(row.cells) or ()]
+        ends = ends or [cell for cell in row.cells if cell.lower() in ("x", "y", "z") and is_first]
+        # Single letters are common names for nodes too.
+        return len(ends) > 1 and ((is_first and len(ends[0]) > 1) or not self.recurs(ends, row))
+
+    def _filled(self) -> Iterator[tuple[int, re.Match[str]]]:
+        lines = enumerate(re.finditer(r"^.*$", self.text, re.MULTILINE), start=1)
+        return (
+            (n, line) for n, line in lines if line[0].strip(' \t,;|"') and not self.comment.match(line[0])
+        )
+
+    def _after_titles(self, rows: list[Row]) -> int:
+        for position, row in enumerate(rows[:MAX_TITLES] if self.options.header is not False else ()):
+            if self.names_the_ends(row, position == 0):
+                return position
+        widths = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) >= 2)
+        if not widths:
+            raise InputError(f"{self.name}, line {rows[0].line}: an edge needs two ids, and none has two")
+        numeric = [position for position, row in enumerate(rows) if _starts_with_numbers(row.cells)]
+        if 2 * len(numeric) >= max(1, len(rows) - 2) and numeric[-1] == len(rows) - 1:
+            widest = max(len(rows[each].cells) for each in numeric) if self.delimiter == SPACES else inf
+            # The row above the numbers may be a header, unless it is a word or a sentence.
+            fits = numeric[0] and (self.options.header or 2 <= len(rows[numeric[0] - 1].cells) <= widest)
+            if not any(self.recurs(row.cells[:2], row) for row in rows[: numeric[0]] if len(row.cells) == 2):
+                return numeric[0] - bool(fits)
+        usual = widths.most_common(1)[0][0]
+        for position, (row, below) in enumerate(pairwise(rows[: MAX_TITLES + 1])):
+            has_row_names = len(row.cells) == usual - 1 > 1 and below.cells[0] in ("0", "1")
+            if len(row.cells) == usual or has_row_names or self.recurs(row.cells, row):
+                return position
+        return len(rows) - 1 if len(rows) <= MAX_TITLES else 0
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -58,8 +108,7 @@ def split(line: str, delimiter: str) -> list[str]:
     >>> split('"Erdős, Paul" , Ann,,', ","), split('1\\t"a b"  2', " ")
     (['Erdős, Paul', 'Ann'], ['1', 'a b', '2'])
     """
-    if delimiter == SPACES:
-        line = line.replace("\t", " ").strip()
+    line = line.replace("\t", " ").strip() if delimiter == SPACES else line
     try:
         cells = [
             cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -73,162 +122,29 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def is_number(cell: str) -> bool:
     """Return whether a cell is written as a number."""
-    return NUMBER.fullmatch(cell) is not None
+    return re.fullmatch(NUMBER, cell, re.ASCII) is not None
 
 
-def sniff(text: str, name: str, options: Options) -> Dialect:
-    """Return the dialect of an edge list."""
-    comment = comment_lines(options)
-    numbered = enumerate(re.finditer(r"^.*$", text, re.MULTILINE), start=1)
-    filled = ((n, m.start(), m[0]) for n, m in numbered if m[0].strip(' \t,;|"') and not comment.match(m[0]))
-    lines = list(islice(filled, SAMPLE_LINES))
-    if not lines:
-        raise InputError(f"{name} has no edges, only comments. If its ids start with # or %, give comment=''")
-    delimiter = _delimiter([line for *_, line in lines], name, options)
-    rows = [Row(number, offset, split(line, delimiter)) for number, offset, line in lines]
-
-    start, header = _find_data(rows, name, options)
-    if start >= len(rows):
-        raise InputError(f"{name} has a header and no edges")
-    titles = rows[: start - (header is not None)]
-    width = max(len(row.cells) for row in rows[start:])
-    if header and delimiter == SPACES and len(header) > width:
-        header = None if options.header is None else header[:width]  # A sentence, or names with spaces.
-        titles = rows[:start] if header is None else titles
-    elif header and len(header) == width - 1 and all(len(row.cells) == width for row in rows[start:]):
-        header = _with_row_names(header, rows[start:], name, options)
-    columns, is_named = _columns(header, width, name, options)
-    taken = " and ".join(repr(header[i]) if header and i < len(header) else str(i) for i in columns)
-    notes = [f"passed over line {row.line}, a title" for row in titles]
-    notes.append(f"took columns {taken}" + ("" if header else " (counting from 0), with no header"))
-    return Dialect(delimiter, columns, header, is_named, rows[start:], tuple(notes))
+def _starts_with_numbers(cells: list[str]) -> bool:
+    return len(cells) >= 2 and is_number(cells[0]) and is_number(cells[1])
 
 
-def _delimiter(lines: list[str], name: str, options: Options) -> str:
+def _delimiter(lines: list[str], options: Options) -> str:
     if options.delimiter is not None:
         delimiter = options.delimiter.replace("\\t", "\t")
         if len(delimiter) != 1 or delimiter in '"\n\r':
             raise InputError(f"delimiter must be one character, not {options.delimiter!r}")
         return delimiter
-    sample = lines[:200]
 
     def score(delimiter: str) -> tuple[int, bool, int]:
-        rows = [cells for line in sample if len(cells := split(line, delimiter)) >= 2]
-        numeric = sum(is_number(cells[0]) and is_number(cells[1]) for cells in rows)
+        rows = [cells for line in lines if len(cells := split(line, delimiter)) >= 2]
+        numeric = sum(map(_starts_with_numbers, rows))
         if 2 * sum(len(cells) > 2 and all(cells[:2]) for cells in rows) >= len(rows):
             numeric += sum(
                 not all(cells[:2]) for cells in rows
             )  # A gap in a table is no reason to close it up.
         # Names and titles have spaces too, so those count only where nothing else splits half the lines.
-        is_usual = delimiter != SPACES and 2 * len(rows) >= len(sample)
-        return numeric if 2 * numeric > len(sample) else 0, is_usual, len(rows)
+        is_usual = delimiter != SPACES and 2 * len(rows) >= len(lines)
+        return numeric if 2 * numeric > len(lines) else 0, is_usual, len(rows)
 
     return max(DELIMITERS, key=score)
-
-
-def _find_data(rows: list[Row], name: str, options: Options) -> tuple[int, list[str] | None]:
-    """Return the position of the first row of data, and the header before it if there is one."""
-    if options.header is not False:
-        wanted = [column for column in (options.source, options.target) if isinstance(column, str)]
-        for position, row in enumerate(rows[:PREAMBLE_LINES]):
-            if wanted and all(column in row.cells for column in wanted):
-                return position + 1, row.cells
-            if _is_known_header(row.cells, rows[position + 1 :], is_first=position == 0):
-                return position + 1, row.cells
-    numeric = [row for row in rows if sum(map(is_number, row.cells)) >= 2]
-    if 2 * len(numeric) >= len(rows) - min(2, len(rows) - 1) and _starts_with_numbers(rows[-1]):
-        start = next(i for i, row in enumerate(rows) if _starts_with_numbers(row) or i > PREAMBLE_LINES)
-        before = rows[start - 1].cells if start else []
-        if len(before) >= 2 and options.header is not False:
-            is_header = not is_number(before[0]) and (not before[0] or not is_number(before[1]))
-            return (start, before) if is_header or options.header else (start - 1, None)
-        if len(before) >= 2:
-            start -= 1
-    else:
-        start = _after_titles(rows, name)
-    cells, later = rows[start].cells, rows[start + 1 :]
-    if options.header or (options.header is None and _names_columns(cells, later)):
-        return start + 1, cells
-    return start, None
-
-
-def _starts_with_numbers(row: Row) -> bool:
-    return len(row.cells) >= 2 and is_number(row.cells[0]) and is_number(row.cells[1])
-
-
-def _after_titles(rows: list[Row], name: str) -> int:
-    """Return the position of the first row that is as wide as rows are, or names an id that recurs."""
-    usual = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) >= 2).most_common(1)
-    if not usual:
-        raise InputError(f"{name}, line {rows[0].line}: an edge needs two ids, and no line has two columns")
-    for position, row in enumerate(rows[:PREAMBLE_LINES]):
-        if len(row.cells) == usual[0][0] or _recurs(row.cells, rows[position + 1 :]):
-            return position
-    return 0
-
-
-def _is_known_header(cells: list[str], later: list[Row], is_first: bool) -> bool:
-    words = [cell.lower() for cell in cells]
-    if words in JOIN_HEADERS or {"u", "v"} <= set(words):
-        return is_first and not _recurs(cells, later)  # Single letters are common names for nodes, too.
-    measures = [cell for cell in cells[:2] if MEASURES.fullmatch(cell)]
-    if (
-        is_first
-        and measures
-        and len(cells) > 2
-        and not any(map(is_number, cells))
-        and not _recurs(measures, later)
-    ):
-        return True
-    if is_first and not is_number(cells[0]) and len(cells) > 1 and _has_row_names(cells, later):
-        return True
-    positions = endpoint_positions(cells)
-    return positions is not None and (is_first or not _recurs([cells[i] for i in positions], later))
-
-
-def _names_columns(cells: list[str], later: list[Row]) -> bool:
-    """Return whether a row is a header by its look: an unnamed index, or words above a column of numbers."""
-    if not later or _recurs([cell for cell in cells if cell and not is_number(cell)], later):
-        return False
-    return not cells[0] or any(
-        cell and not is_number(cell) and all(len(row.cells) > i and is_number(row.cells[i]) for row in later)
-        for i, cell in enumerate(cells)
-    )
-
-
-def _recurs(cells: list[str], rows: list[Row]) -> bool:
-    return any(cell in row.cells for row in rows for cell in cells)
-
-
-def _has_row_names(header: list[str], rows: list[Row]) -> bool:
-    """Return whether rows count up in a first column that the header leaves out, as R writes them."""
-    counts = [row.cells[0] for row in rows if len(row.cells) == len(header) + 1]
-    return len(rows) > 1 and counts in ([str(n + first) for n in range(len(rows))] for first in (0, 1))
-
-
-def _with_row_names(header: list[str], rows: list[Row], name: str, options: Options) -> list[str]:
-    """Return the header of a table whose first column may be row names, which R leaves out of the header."""
-    if _has_row_names(header, rows):
-        return ["", *header]
-    if options.source is None and len({row.cells[0] for row in rows}) == len(rows):
-        raise InputError(
-            f"{name}, line {rows[0].line}: the rows have one more column than the header. {PICK}"
-        )
-    return header
-
-
-def _columns(
-    header: list[str] | None, width: int, name: str, options: Options
-) -> tuple[tuple[int, int], bool]:
-    names = [*(header or []), *[""] * width][: max(width, len(header or []), 2)]
-    if picked := pick_columns(names, name, *options.columns(names)) or endpoint_positions(names):
-        return picked, True
-    first = 0
-    while header and first + 2 < len(names) and re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[first]):
-        first += 1
-    words = [word.lower() for word in names[first : first + 2]]
-    if "weight" in words or (len(names) > first + 2 and any(map(MEASURES.fullmatch, words))):
-        raise InputError(
-            f"{name}: it is not clear which of the columns {header} are the ends of an edge. {PICK}"
-        )
-    return (first, first + 1), len(names) == first + 2

@@ -1,142 +1,233 @@
-"""Read an edge list, and stop at the tables that would only pass for one."""
+"""Read an edge list by what the whole table shows, and stop at a table that would only pass for one."""
 
 import re
-from itertools import takewhile
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from explainer.base.report import InputError
-from explainer.data.columns import Column
-from explainer.files.dialect import PICK, SPACES, is_number, sniff
+from explainer.data.columns import endpoint_positions, pick_columns
+from explainer.files.dialect import NUMBER, Lines, is_number
+from explainer.files.ids import plain_integers, read_ids
 from explainer.files.pairs import Options, Pairs
-from explainer.files.table import EdgeTable
+from explainer.files.table import PICK, every, read_columns, with_rows
 
-# Fewer rows than these may count up, or share no ids, by chance.
-INDEX_ROWS = 5
-DISJOINT_ROWS = 20
-# Two ids, a weight, a time and a few more. Wider than this, the first two columns are too bold a guess.
+MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row|id", re.I)
+FRACTION = r"^\s*[+-]?\d*[.,]\d*[1-9]\d*\s*$"
+# Two ids, a weight, a time and a few more. A table of numbers that is wider is more likely a matrix.
 MAX_UNNAMED_COLUMNS = 8
+# Small weights are ids too, by chance. So another pair of columns displaces the first two only if it shares so many
+# times as much, and more than this part of its ids.
+MORE_SHARED, LEAST_SHARED = 4, 0.05
 
 
-def read_edge_list(text: str, name: str, options: Options) -> Pairs:
-    """Return the two columns of ids in an edge list."""
-    marked = re.search(r"^[%#].*\bbip(artite)?\b.*", text[:2000], re.MULTILINE | re.IGNORECASE)
-    if marked and options.source is None:
+def read_edge_list(text: str, name: str, options: Options, letters: str = "") -> Pairs:
+    """Return the two columns of ids in an edge list. For a table of a join, `letters` are its two variables."""
+    konect = re.match(r"% *(bip\b|a?sym +dynamic\b(?=[\s\S]*\s-1\s))", text)
+    if konect and options.source is None:
+        why = (
+            "is marked bipartite: its columns number different nodes"
+            if konect[1] == "bip"
+            else "is dynamic: -1 removes an edge"
+        )
+        raise InputError(f"{name} {why}, so read as one graph it would give triangles that are not there")
+    lines = Lines(text.replace("\ufeff", ""), name, options)
+    first = lines.head[0].cells
+    is_named = options.header or (options.header is None and lines.names_the_ends(lines.head[0]))
+    columns, ragged = read_columns(lines)
+    header = first if is_named or (options.header is None and _is_above_numbers(lines, columns)) else None
+    columns = with_rows(lines, columns, ragged if header else [first, *ragged], header)
+    if not len(columns[0]):
+        raise InputError(f"{name} has a header and no edges")
+    if header and len(header) == len(columns) - 1 and not every(columns[-1], ""):
+        header = _with_row_names(header, columns[0], lines)
+    names = [*(header or []), *[""] * len(columns)][: len(columns)]
+    ends = (
+        pick_columns(names, name, *options.columns(names))
+        or _by_letters(names, letters, name)
+        or endpoint_positions(names)
+    )
+    is_guessed, ends = not ends, ends or _ends(columns, names, lines, bool(header), bool(letters))
+    pairs = read_ids(columns, ends, lines)
+    taken = " and ".join(repr(names[i]) if names[i] else str(i) for i in ends)
+    notes = [f"passed over line {row.line}, a title" for row in lines.titles]
+    if (
+        is_named
+        and pairs.labels is not None
+        and lines.text.find(f"\n{lines.delimiter.join(first)}\n", lines.head[0].end) > 0
+    ):
+        raise InputError(f"{name}: its header comes again, as where two files were joined. Remove it")
+    if not header and options.header is None:
+        _check_first_row(pairs, first, lines, is_guessed)
+        if not letters and (rest := _without_a_header(pairs)):
+            pairs, header, taken = rest, first, " and ".join(repr(first[i]) for i in ends)
+            why = "its names are in no other row; if it is an edge, give header=False (--no-header)"
+            notes.append(f"took line {lines.head[0].line} for a header, as {why}")
+    notes.append(f"took columns {taken}" + ("" if header else " (counting from 0), with no header"))
+    return replace(pairs, notes=(*notes, *pairs.notes), has_header=bool(header))
+
+
+def _is_above_numbers(lines: Lines, columns: list[Any]) -> bool:
+    """Return whether the first row is a header by its look: an unnamed index, or new words above numbers."""
+    row = lines.head[0]
+    words = [cell for cell in row.cells if cell and not is_number(cell)]
+    if not len(columns[0]) or (row.cells[0] and any(map(is_number, row.cells[:2]))):
+        return False
+    is_telling = not row.cells[0] or (len(row.cells) > 2 and any(map(MEASURES.fullmatch, row.cells[:2])))
+    pairs = zip(row.cells, columns, strict=False)
+    is_above = is_telling or any(
+        cell in words and every(column.slice(0, 100), f"{NUMBER}|") and not every(column, "")
+        for cell, column in pairs
+    )
+    return is_above and not lines.recurs(
+        [w for w in words if MEASURES.fullmatch(w)] if is_telling else words, row
+    )
+
+
+def _without_a_header(pairs: Pairs) -> Pairs | None:
+    """Return the other rows, if the first has names that appear nowhere else, above names that do recur."""
+    labels, own, rest = pairs.labels, {pairs.first[0], pairs.second[0]}, (pairs.first[1:], pairs.second[1:])
+    if labels is None or len(own) < 2 or len(labels) == 2 * len(pairs.first):
+        return None
+    if any(is_number(labels[key]) or key in rest[0] or key in rest[1] for key in own):
+        return None
+    first, second = (each - (each > min(own)) - (each > max(own)) for each in rest)
+    return replace(pairs, first=first, second=second, labels=np.delete(labels, list(own)))
+
+
+def _with_row_names(header: list[str], column: Any, lines: Lines) -> list[str]:
+    """R leaves the column of row names out of the header."""
+    if _counts_up(column):
+        return ["", *header]
+    if lines.options.source is None and pc.count_distinct(column).as_py() == len(column):
+        lines.fail(f"the rows have one more column than the header. {PICK}", lines.head[1].cells)
+    return header
+
+
+def _by_letters(names: list[str], letters: str, name: str) -> tuple[int, int] | None:
+    """Return where a join's header has its two variables. One headed x and y may stand for any table."""
+    lower = [each.lower() for each in names]
+    if letters and set(letters) <= set(lower):
+        return lower.index(letters[0]), lower.index(letters[1])
+    if (
+        letters
+        and len(found := [each for each in lower if each in ("x", "y", "z")]) > 1
+        and found != ["x", "y"]
+    ):
         raise InputError(
-            f"{name} is marked bipartite ({marked[0].strip()!r}): its two columns number different sets "
-            "of nodes, so read as one graph it would give triangles that are not there"
+            f"{name} is headed {' and '.join(found)}, and is given as {letters}. Put the tables in the order xy, yz, xz. Or: {PICK}"
         )
-    dialect = sniff(text, name, options)
-    table = EdgeTable(text, name, options, dialect)
-    first, second = table.ids()
-    if options.source is None:
-        _check_ends_are_ids(table)
-        _check_not_a_matrix(table)
-        _check_even_rows(table)
-    if not dialect.is_named:
-        _check_not_an_index(table, first, second)
-        _check_not_sizes(table, first, second)
-    if dialect.header is None and options.header is None and _starts_with_counts(table, first, second):
-        table.fail(
-            0,
-            "it may be an edge, or the numbers of nodes and edges. Say which with header= (--header or --no-header)",
-        )
-    return Pairs(first, second, dialect.notes, dialect.header is not None)
+    return None
 
 
-def _check_not_a_matrix(table: EdgeTable) -> None:
-    """Stop at an adjacency matrix, or at edges that run along two rows and not down two columns."""
-    rows = [row.cells for row in table.dialect.rows]
+def _ends(
+    columns: list[Any], names: list[str], lines: Lines, has_header: bool, is_a_join: bool
+) -> tuple[int, int]:
+    """Return the columns that share ids and hold no fractions, or stop where that is in doubt."""
+    _check_not_a_matrix(lines, [row.cells for row in lines.head[has_header:]], len(columns[0]))
+    places = [i for i, column in enumerate(columns) if i < 2 or not every(column, "")]
+    while has_header and len(places) > 2 and re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[places[0]]):
+        del places[0]
+    is_wide, ends = len(places) > 2, (places[0], places[1])
+    if is_wide:
+        ids: dict[int, Any] = {}
+        for i in places[:MAX_UNNAMED_COLUMNS]:
+            if (
+                len(ids) == 2
+                and _shared(*ids.values()) >= 1 / MORE_SHARED
+                and not _counts_up(columns[ends[0]])
+            ):
+                break  # No other pair can displace these.
+            if not pc.any(
+                pc.match_substring_regex(distinct := pc.utf8_trim_whitespace(columns[i].unique()), FRACTION)
+            ).as_py():
+                ids[i] = distinct.filter(pc.not_equal(distinct, ""))
+        shares = {pair: _shared(ids[pair[0]], ids[pair[1]]) for pair in combinations(ids, 2)}
+        best = max(shares, key=shares.__getitem__, default=ends)
+        if best != ends and shares[best] > max(
+            MORE_SHARED * shares.get(ends, 0), LEAST_SHARED * (ends in shares)
+        ):
+            if (
+                is_a_join
+                or shares.get(ends)
+                or sorted(shares.values())[-2:][0] * MORE_SHARED > shares[best] * (len(shares) > 1) > 0
+            ):
+                raise InputError(
+                    f"{lines.name}: it is not clear which columns are the ends of an edge. {PICK}"
+                )
+            ends = best
+        is_path = columns[ends[1]].slice(0, len(columns[0]) - 1).equals(columns[ends[0]].slice(1))
+        others = [share for pair, share in shares.items() if ends[0] not in pair]
+        if (
+            ends[0] == places[0]
+            and others
+            and (max(others) or len(columns[0]) > 4)
+            and _counts_up(columns[ends[0]])
+            and not is_path
+        ):
+            raise InputError(
+                f"{lines.name}: the first column counts up like row numbers, not like ids. {PICK}"
+            )
+    if any(MEASURES.fullmatch(names[i]) and (is_wide or names[i].lower() == "weight") for i in ends):
+        raise InputError(
+            f"{lines.name}: it is not clear which of the columns {names} are the ends of an edge. {PICK}"
+        )
+    return ends
+
+
+def _shared(one: Any, other: Any) -> float:
+    """Return the part of two columns' ids that both have."""
+    both = pc.sum(pc.is_in(one, other)).as_py() or 0
+    return float(both / max(1, len(one) + len(other) - both))
+
+
+def _counts_up(column: Any) -> bool:
+    numbers = plain_integers(column) if len(column) > 1 and column[1].as_py() in ("1", "2") else None
+    return numbers is not None and bool((np.diff(numbers) == 1).all())
+
+
+def _check_not_a_matrix(lines: Lines, rows: list[list[str]], count: int) -> None:
+    """Stop at an adjacency matrix or list, at pairs in brackets, and at edges that run along two rows."""
+    if all(cells[0][:1] in ("(", "[") and cells[0][-1:] not in (")", "]") for cells in rows):
+        lines.fail(
+            "brackets span its columns. Remove them from pairs, or put quotes round ids that have them",
+            rows[0],
+        )
+    if all(cells[0].endswith(":") for cells in rows):
+        lines.fail("this is an adjacency list, not an edge list; write one edge a line", rows[0])
     numbers = [cells if is_number(cells[0]) else cells[1:] for cells in rows]
     width = min(map(len, numbers))
-    if table.dialect.is_named or width < 3 or not all(is_number(cell) for cells in numbers for cell in cells):
+    if width < 3 or not all(is_number(cell) for cells in numbers for cell in cells):
         return
     # The first row may be the numbers that pandas gives its columns.
     is_binary = all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cells in numbers[1:] for cell in cells)
-    is_matrix = len(rows) - width in (0, 1) and (is_binary or _has_zero_diagonal(numbers[-width:]))
-    ids = {cells[column] for cells in rows for column in (0, 1)}
-    is_all_ids = width > 3 and (len(rows) == 2 or all(cell in ids for cells in rows for cell in cells))
-    if width > MAX_UNNAMED_COLUMNS or is_matrix or (is_all_ids and width >= len(rows)):
+    is_hollow = count >= width and all(
+        float(cells[i].replace(",", ".")) == 0 for i, cells in enumerate(numbers[-width:])
+    )
+    ids = {cell for cells in rows for cell in cells[:2]}
+    is_all_ids = width >= max(4, count) and (
+        count == 2 or all(cell in ids for cells in rows for cell in cells)
+    )
+    if width > MAX_UNNAMED_COLUMNS or is_all_ids or (count - width in (0, 1) and (is_binary or is_hollow)):
+        like = "an adjacency matrix or list, or like edges written along its rows"
         raise InputError(
-            f"{table.name} has {width:,} columns of numbers, like an adjacency matrix or list, or like edges "
-            f"written along its rows. If it is an edge list: {PICK}"
+            f"{lines.name} has {width:,} columns of numbers, like {like}. If it is an edge list: {PICK}"
         )
 
 
-def _has_zero_diagonal(rows: list[list[str]]) -> bool:
-    return all(float(cells[i].replace(",", ".")) == 0 for i, cells in enumerate(rows))
-
-
-def _check_even_rows(table: EdgeTable) -> None:
-    dialect = table.dialect
-    # A comment, or NetworkX's dict of attributes, may follow the ids.
-    rows = [
-        [*row.cells[:2], *takewhile(lambda cell: not cell.startswith(("#", "{")), row.cells[2:])]
-        for row in dialect.rows
-    ]
-    if dialect.header and dialect.delimiter != SPACES:
-        usual = max(len(dialect.header), 2)
-        odd = [row for row, cells in enumerate(rows) if len(cells) > usual]
-    else:
-        # Weights and notes may come and go. More ids mean an adjacency list, or a name cut in two.
-        usual = max(2, min(len(cells) for cells in rows if len(cells) >= 2))
-        is_id = (lambda cell: cell.isdigit()) if table.is_numeric else (lambda cell: not is_number(cell))
-        odd = [row for row, cells in enumerate(rows) if len(cells) > usual and all(map(is_id, cells[usual:]))]
-        if len(odd) > len(rows) / 2:
-            odd = [row for row, cells in enumerate(rows) if len(cells) == usual]
-    if odd:
-        table.fail(
-            odd[0],
-            f"it has {len(rows[odd[0]])} columns, unlike other rows. An adjacency list is not an edge list, and "
-            f"a name with the delimiter in it needs quotes. If the rest can be ignored: {PICK}",
+def _check_first_row(pairs: Pairs, cells: list[str], lines: Lines, is_guessed: bool) -> None:
+    """Stop where it may be "nodes edges", as contests write, or "rows columns entries", as a matrix starts."""
+    first, second, count = pairs.first, pairs.second, len(pairs.first) - 1
+    if pairs.labels is not None or count < 3:
+        return
+    if is_guessed and cells[2:] == [str(count)] and first[0] == first.max() != second.max() == second[0]:
+        lines.fail(f"it may be the size of a matrix that is not square. If it is an edge: {PICK}", cells)
+    ids = np.concatenate([first[1:], second[1:]]) if second[0] == count else None
+    if ids is not None and (first[0] - ids.max() in (0, 1) or first[0] == len(np.unique(ids))):
+        lines.fail(
+            "it may be an edge, or the numbers of nodes and edges. Say which with header= (--header or --no-header)",
+            cells,
         )
-
-
-def _check_not_an_index(table: EdgeTable, first: Column, second: Column) -> None:
-    if table.width < 3 or len(first) < INDEX_ROWS or first.dtype.kind not in "iu" or first[0] not in (0, 1):
-        return
-    is_path = second.dtype.kind in "iu" and bool((second[:-1] == first[1:]).all())
-    if (np.diff(first) == 1).all() and not is_path:
-        raise InputError(f"{table.name}: the first column counts up like row numbers, not like ids. {PICK}")
-
-
-def _starts_with_counts(table: EdgeTable, first: Column, second: Column) -> bool:
-    """Return whether the first row could be "nodes edges", as programming contests and METIS write."""
-    if first.dtype.kind not in "iu" or second.dtype.kind not in "iu" or len(first) < 4:
-        return False
-    if second[0] != len(first) - 1:
-        return False
-    ids = np.concatenate([first[1:], second[1:]])
-    return int(first[0]) - int(ids.max()) in (0, 1) or first[0] == len(np.unique(ids))
-
-
-def _check_not_sizes(table: EdgeTable, first: Column, second: Column) -> None:
-    """Stop at "rows columns entries", which starts a matrix that has lost its Matrix Market banner."""
-    cells = table.dialect.rows[0].cells
-    if (
-        cells[2:] != [str(len(first) - 1)]
-        or len(first) < 4
-        or not first.dtype.kind == second.dtype.kind == "i"
-    ):
-        return
-    if first[0] != second[0] and first[0] == first.max() and second[0] == second.max():
-        table.fail(0, f"it may be the size of a matrix that is not square. If it is an edge: {PICK}")
-
-
-def _check_ends_are_ids(table: EdgeTable) -> None:
-    """Stop where the first two columns never meet, and something else in the rows explains why."""
-    rows = [row.cells for row in table.dialect.rows if len(row.cells) >= 2]
-    if all(cells[0][:1] in ("(", "[") and cells[0][-1:] not in (")", "]") for cells in rows):
-        table.fail(
-            0, "brackets span its columns. Remove them from pairs, or put quotes round ids that have them"
-        )
-    if all(cells[0].endswith(":") for cells in rows):
-        table.fail(0, "this is an adjacency list, not an edge list; write one edge a line")
-    if table.dialect.is_named or min(map(len, rows), default=0) < 3:
-        return
-    first, second, third = ({cells[column] for cells in rows} for column in range(3))
-    is_linked = not any(map(is_number, second)) and first & third  # As in "a -> b".
-    is_enough = len(third) >= DISJOINT_ROWS or not any(map(is_number, third))
-    is_stamped = is_enough and 2 * len(second & third) >= len(third)  # As in "time a b".
-    if not first & second and (is_linked or is_stamped):
-        table.fail(0, f"the first two columns share no id, and the third shares some with them. {PICK}")

@@ -23,7 +23,7 @@ def read_matrix_market(text: str, name: str, _options: Options) -> Pairs:
 
     banner = re.match(r"\s*%+ ?MatrixMarket(.*)", text, re.IGNORECASE)
     size = re.search(r"^[ \t]*(\d+)[ \t]+(\d+)(?:[ \t]+(\d+))?[ \t]*$", text, re.MULTILINE)
-    if not banner or not size:
+    if not banner or not size or (not size[3] and "coordinate" in banner[1].lower()):
         raise InputError(
             f"{name} lacks the %%MatrixMarket line or the size line. If it is an edge list, give format='edges'"
         )

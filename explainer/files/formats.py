@@ -12,7 +12,6 @@ from explainer.files.pairs import Options, Pairs
 from explainer.files.text import plain_suffix, read_text
 
 TEXT_READERS: dict[str, Callable[[str, str, Options], Pairs]] = {
-    "edges": read_edge_list,
     "mtx": foreign.read_matrix_market,
     "gml": foreign.read_gml,
     "graphml": foreign.read_graphml,
@@ -21,7 +20,7 @@ TEXT_READERS: dict[str, Callable[[str, str, Options], Pairs]] = {
     "pajek": adjacency.read_pajek,
 }
 BINARY_READERS = {"parquet": foreign.read_parquet, "npy": foreign.read_npy}
-FORMATS = (*TEXT_READERS, *BINARY_READERS)
+FORMATS = ("edges", *TEXT_READERS, *BINARY_READERS)
 
 SUFFIXES = {f".{name}": name for name in FORMATS if name != "edges"} | {".pq": "parquet", ".graph": "metis"}
 SIGNATURES = {
@@ -31,29 +30,13 @@ SIGNATURES = {
     "dimacs": r"^p\s+[a-z]+\s+\d+\s+\d+\s*$",
     "pajek": r"^[ \t]*\*(vertices|network)\b",
 }
-OTHER_SUFFIXES = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".tar",
-    ".tgz",
-    ".npz",
-    ".mat",
-    ".pkl",
-    ".json",
-    ".gexf",
-    ".dot",
-    ".gv",
-    ".adjlist",
-    ".g6",
-)
+OTHER_SUFFIXES = re.compile(r"\.(xlsx?|ods|zip|tar|tgz|npz|mat|pkl|json|gexf|dot|gv|adjlist|g6)")
 OTHER_SIGNATURE = r"\A\s*(<\?xml|<!doctype|<html|[\[{]\s*[\[{\"]|(strict\s+)?(di)?graph\b[^\n]*\{)"
 SIGNATURE_CHARACTERS = 100_000
 
 
-def read_pairs(path: Path, options: Options) -> Pairs:
-    """Return the pairs in a file of any known format."""
+def read_pairs(path: Path, options: Options, letters: str = "") -> Pairs:
+    """Return the pairs in a file of any known format. For a table of a join, `letters` are its variables."""
     suffix = plain_suffix(path)
     if options.format is not None and options.format not in FORMATS:
         raise unknown_name("format", options.format, FORMATS)
@@ -61,7 +44,7 @@ def read_pairs(path: Path, options: Options) -> Pairs:
     if kind in BINARY_READERS:
         return BINARY_READERS[kind](path, options)
     known = f"Save it as CSV, or in another format that is read: {', '.join(FORMATS[1:])}"
-    if not kind and suffix in OTHER_SUFFIXES:
+    if not kind and OTHER_SUFFIXES.fullmatch(suffix):
         raise InputError(f"{path}: {suffix} files are not read. {known}")
     text = read_text(path, options.encoding)
     if not options.format:
@@ -71,7 +54,12 @@ def read_pairs(path: Path, options: Options) -> Pairs:
         )
         if not kind and re.search(OTHER_SIGNATURE, head, flags):
             raise InputError(f"{path} looks like XML, HTML, JSON or DOT, not like a table. {known}")
+        if re.match(r"version https?://\S+\noid ", head):
+            raise InputError(
+                f"{path} is a Git LFS pointer, not the file that it stands for. Run `git lfs pull`"
+            )
         if not kind and options.header is None and adjacency.is_metis(text):
             kind = "metis"
-    pairs = TEXT_READERS[kind or "edges"](text, str(path), options)
-    return pairs if kind in (None, "edges") else replace(pairs, notes=(f"read as {kind}",), has_header=True)
+    if kind is None or kind == "edges":
+        return read_edge_list(text, str(path), options, letters)
+    return replace(TEXT_READERS[kind](text, str(path), options), notes=(f"read as {kind}",))

@@ -67,24 +67,28 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"the folder {folder} cannot be made: {error.strerror or error}") from None
 
 
-def write_rows(path: Path, batches: Iterable[NDArray[Any]], count: int) -> None:
-    """Write `count` triangles as .npy or else as CSV, a batch at a time."""
+def write_rows(
+    path: Path, batches: Iterable[NDArray[Any]], count: int, header: Iterable[str] = "xyz"
+) -> None:
+    """Write `count` rows as .npy or else as CSV, a batch at a time."""
     with whole_file(path) as partial:
         if plain_suffix(path) == ".npy":
             with open_file(partial, "wb") as file:
                 _write_npy(file, batches, count)
         else:
             with open_file(partial, "wt", encoding="utf-8", newline="") as file:
-                write_csv(file, batches, "\t" if plain_suffix(path) == ".tsv" else ",")
+                write_csv(file, batches, "\t" if plain_suffix(path) == ".tsv" else ",", header)
 
 
-def write_csv(file: TextIO, batches: Iterable[NDArray[Any]], delimiter: str = ",") -> None:
-    """Write triangles under the header x,y,z. A name that a spreadsheet would run gets a leading quote."""
+def write_csv(
+    file: TextIO, batches: Iterable[NDArray[Any]], delimiter: str = ",", header: Iterable[str] = "xyz"
+) -> None:
+    """Write rows under a header. A name that a spreadsheet would run gets a leading quote."""
     import pyarrow
     import pyarrow.csv
 
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow("xyz")
+    writer.writerow(header)
     for batch in batches:
         if batch.dtype.kind in "iu":
             sink = pyarrow.BufferOutputStream()

@@ -1,6 +1,6 @@
 """What goes into a file reader, and what comes out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from explainer.data.columns import Column
@@ -30,31 +30,18 @@ class Options:
 
 @dataclass(frozen=True)
 class Pairs:
-    """Two columns of ids from a file, and how the file was understood."""
+    """Two columns of ids from a file, and how it was understood. With `labels`, they are positions in those."""
 
     first: Column
     second: Column
     notes: tuple[str, ...] = ()
     has_header: bool = True
+    labels: Column | None = None
 
-    def frame(self) -> Any:
-        """Return the columns as a DataFrame, each with its own dtype."""
-        import pandas as pd
-
-        columns = {"source": self.first, "target": self.second}
-        return pd.DataFrame(
-            {k: pd.Series(v, dtype=v.dtype, copy=False) for k, v in columns.items()}, copy=False
+    def columns(self) -> tuple[Column, Column]:
+        """Return the ids themselves."""
+        return (
+            (self.first, self.second)
+            if self.labels is None
+            else (self.labels[self.first], self.labels[self.second])
         )
-
-    def of_one_kind(self) -> "Pairs":
-        """Return the pairs as ids of one set of nodes: where one column is names, the other's 7 is "7"."""
-        first, second = same_kind(self.first, self.second)
-        return replace(self, first=first, second=second)
-
-
-def same_kind(first: Column, second: Column) -> tuple[Column, Column]:
-    """Return two columns that hold the same ids, both as text if either is."""
-    is_text = [len(column) > 0 and isinstance(column[0], str) for column in (first, second)]
-    if is_text[0] == is_text[1]:
-        return first, second
-    return first.astype(str).astype(object), second.astype(str).astype(object)

@@ -1,31 +1,83 @@
-"""The three tables of a join, read so that an id means the same in each."""
+"""The pairs of a file as a graph, or of three as a join, so that an id means the same wherever it stands."""
 
-from dataclasses import replace
 from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
 
 from explainer.base.report import InputError
+from explainer.data.columns import Column
+from explainer.data.graph import Graph, Numbered
+from explainer.files.dialect import is_number
 from explainer.files.formats import read_pairs
-from explainer.files.pairs import Options, Pairs, same_kind
+from explainer.files.ids import whole_numbers
+from explainer.files.pairs import Options
 
 
-def read_join_tables(paths: list[Path], options: Options) -> list[Pairs]:
-    """Return the pairs of xy, yz and xz."""
-    read = {path: read_pairs(path, options) for path in dict.fromkeys(paths)}
-    xy, yz, xz = (read[path] for path in paths)
-    x, y, z = same_kind(xy.first, xz.first), same_kind(xy.second, yz.first), same_kind(yz.second, xz.second)
+def read_one_graph(path: Path, options: Options) -> Graph:
+    """Return what `read_graph` does."""
+    pairs = read_pairs(path, options)
+    try:
+        if pairs.labels is not None and (options.text_ids or not all(map(is_number, pairs.labels))):
+            graph = Graph(Numbered(np.column_stack([pairs.first, pairs.second]), pairs.labels, True))
+        else:
+            graph = Graph(_frame(*_one_kind(pairs.columns(), options.text_ids or pairs.labels is None)))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    graph.notes = pairs.notes
+    return graph
+
+
+def read_join_tables(paths: list[Path], options: Options) -> tuple[list[Any], list[str]]:
+    """Return xy, yz and xz as DataFrames, and the notes on them."""
+    # A file that serves twice cannot be headed for both places.
+    letters = {
+        path: "xy" if paths.count(path) > 1 else name
+        for path, name in zip(paths, ("xy", "yz", "xz"), strict=True)
+    }
+    read = {path: read_pairs(path, options, letters[path]) for path in letters}
+    xy, yz, xz = (read[path].columns() for path in paths)
+    is_as_written = options.text_ids or all(table.labels is None for table in read.values())
+    x, y, z = (_one_kind(pair, is_as_written) for pair in ((xy[0], xz[0]), (xy[1], yz[0]), (yz[1], xz[1])))
+    # Three headers such as user,item / item,tag / user,tag would join with each other.
     if options.header is None and not any(table.has_header for table in read.values()):
-        # Three headers such as user,item / item,tag / user,tag would join with each other.
-        columns = [column for pair in (x, y, z) for column in pair]
-        if all(a[0] == b[0] for a, b in (x, y, z)) and all(
-            isinstance(column[0], str) and len(column) > 1 and column[0] not in column[1:]
-            for column in columns
-        ):
+        are_new = (
+            isinstance(each[0], str) and len(each) > 1 and each[0] not in each[1:] for each in (*x, *y, *z)
+        )
+        if all(are_new) and all(a[0] == b[0] for a, b in (x, y, z)):
+            names = f"{x[0][0]!r}, {y[0][0]!r} and {z[0][0]!r}"
             raise InputError(
-                f"the first rows name {x[0][0]!r}, {y[0][0]!r} and {z[0][0]!r}, which may be columns or keys. "
-                "Say which with --header or --no-header"
+                f"the first rows name {names}, which may be columns or keys. Say which with --header or --no-header"
             )
-    return [
-        replace(xy, first=x[0], second=y[0]),
-        replace(yz, first=y[1], second=z[0]),
-        replace(xz, first=x[1], second=z[1]),
+    notes = [f"{path}: {text}" for path, table in read.items() for text in table.notes]
+    return [_frame(x[0], y[0]), _frame(y[1], z[0]), _frame(x[1], z[1])], notes
+
+
+def _one_kind(columns: tuple[Column, Column], is_as_written: bool) -> list[Column]:
+    """Return columns that hold the same ids: numbers if all their text spells numbers, and else text."""
+    is_text = [len(column) > 0 and isinstance(column[0], str) for column in columns]
+    if not any(is_text):
+        return list(columns)
+    texts = [
+        column if flag else column.astype(str).astype(object)
+        for column, flag in zip(columns, is_text, strict=True)
     ]
+    if is_as_written:
+        return texts
+    codes, spellings = pd.factorize(np.concatenate(texts))
+    return (
+        np.split(whole_numbers(spellings, _fail)[codes], [len(texts[0])])
+        if all(map(is_number, spellings))
+        else texts
+    )
+
+
+def _fail(fault: str, _: str) -> NoReturn:
+    raise InputError(fault)
+
+
+def _frame(*columns: Column) -> Any:
+    return pd.DataFrame(
+        {i: pd.Series(each, dtype=each.dtype, copy=False) for i, each in enumerate(columns)}, copy=False
+    )

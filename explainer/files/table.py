@@ -1,161 +1,111 @@
-"""The rows of an edge list, parsed by pandas, and the line to blame for each fault."""
+"""Every row of an edge list after its first, parsed by Arrow into columns of text."""
 
-import io
 import re
-import warnings
-from collections.abc import Iterator
-from decimal import Decimal
-from itertools import islice
-from typing import Any, NoReturn
-from unicodedata import normalize
+from collections import Counter
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from explainer.base.report import InputError
-from explainer.data.columns import Column, narrowed, object_column
-from explainer.files.dialect import PICK, SPACES, Dialect, comment_lines, is_number, split
-from explainer.files.pairs import Options
+from explainer.files.dialect import NUMBER, SPACES, Lines, is_number, split
 
-# Ids that are nearly all numbers, with up to this share of words, are numbers with a fault among them.
-STRAY_SHARE = 0.25
-# A spreadsheet shows this many digits, and saves a longer number rounded, as 1.23457E+11.
-SPREADSHEET_DIGITS = 11
-NO_VALUE = {"null", "\\n", "nan", "none", "n/a", "#n/a"}
-AS_TEXT = "If the ids are names, give text_ids=True (--text-ids)"
+PICK = "Pick the two columns with source= and target= (--source, --target)"
+BLOCK_BYTES, SAMPLE_CHARACTERS = 1 << 22, 1 << 14
 
 
-class EdgeTable:
-    """The rows of data of one file."""
+def read_columns(lines: Lines) -> tuple[list[Any], list[list[str]]]:
+    """Return the columns of the rows of the usual width, and the other rows."""
+    body, delimiter = _plain_body(lines)
+    sample = filter(None, body[:SAMPLE_CHARACTERS].split("\n"))
+    counts = Counter(len(split(f"{line}{delimiter}.", delimiter)) - 1 for line in sample)
+    width = max(2, min(counts, key=lambda each: (-counts[each], each), default=len(lines.head[0].cells)))
+    names, ragged, has_quotes = list(map(str, range(width))), list[str](), '"' in body
+    data = pa.py_buffer(body.encode() or b"\n")
+    del body
 
-    def __init__(self, text: str, name: str, options: Options, dialect: Dialect) -> None:
-        self.name, self.options, self.dialect = name, options, dialect
-        self.body = text[dialect.rows[0].offset :]
-        if any(sign in self.body for sign in ("#", "%", "//", *(options.comment or ""))):
-            self._check_comments(text)
-            self.body = comment_lines(options).sub("", self.body)
-        self.width = max(2, max(dialect.columns) + 1, *(len(row.cells) for row in dialect.rows))
-        self.is_numeric = all(is_number(cell) for row in dialect.rows for cell in self._ends(row.cells))
-        if self.is_numeric and "#" in self.body and options.comment is None:
-            self.body = re.sub(r"[ \t]#[^\n\"]*$", "", self.body, flags=re.MULTILINE)
-        # Between plain numbers a tab and a space are the same, and files typed by hand mix them.
-        is_plain = self.is_numeric and self.width == 2 and options.delimiter is None
-        self.delimiter = SPACES if is_plain and dialect.delimiter == "\t" else dialect.delimiter
+    def set_aside(row: Any) -> str:
+        ragged.append(row.text)
+        return "skip"
 
-    def ids(self) -> tuple[Column, Column]:
-        """Return the two columns, as integers where they are written as whole numbers."""
-        cells = [cell for row in self.dialect.rows for cell in self._ends(row.cells)]
-        if not self.options.text_ids and all(re.fullmatch(r"-?[1-9]\d*|0", cell) for cell in cells):
-            columns = self._parse(None)
-            if all(column.dtype.kind in "iu" for column in columns):
-                return columns[0].to_numpy(), columns[1].to_numpy()
-        # Each different spelling is looked at once, however many rows have it.
-        codes, spellings = pd.factorize(
-            np.column_stack([c.to_numpy(object) for c in self._parse(str)]).ravel()
+    parsing = csv.ParseOptions(
+        delimiter=delimiter, newlines_in_values=has_quotes, invalid_row_handler=set_aside
+    )
+    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    try:
+        table = csv.read_csv(
+            data, csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES), parsing, as_text
         )
-        codes = codes.reshape(-1, 2)
-        spellings = object_column(spelling.strip() for spelling in spellings)
-        is_blank = (spellings == "")[codes]
-        if is_blank.any():
-            self._fail_on_blank()
-            codes = codes[~is_blank.all(axis=1)]
-        if self.options.text_ids:
-            return spellings[codes[:, 0]], spellings[codes[:, 1]]
-        # One accented name has two spellings in Unicode, and macOS often saves the other.
-        spellings = object_column(normalize("NFC", spelling) for spelling in spellings)
-        is_word = ~np.fromiter(map(is_number, spellings), bool)[codes]
-        words = {spelling.lower() for spelling in spellings[np.unique(codes[is_word])]}
-        if words and (is_word.sum() <= STRAY_SHARE * is_word.size or words <= NO_VALUE):
-            row, side = np.argwhere(is_word)[0]
-            self.fail(
-                row, f"{spellings[codes[row, side]]!r} is not a number, and the other ids are. {AS_TEXT}"
-            )
-        first, second = (
-            spellings[codes[:, side]] if is_word[:, side].any() else self._numbers(codes[:, side], spellings)
-            for side in (0, 1)
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{lines.name} is no edge list; is a quotation mark left open? {error}") from None
+    spans = (each.filter(pc.match_substring(each, "\n")).to_pylist() for each in table.columns if has_quotes)
+    for text in (*(cell for cells in spans for cell in cells), *ragged):
+        start, *rest = text.split("\n")
+        if any(line.count(delimiter) >= width - 1 for line in rest):
+            what = split(start, delimiter) if text in ragged else start.strip()
+            lines.fail("a quotation mark is not closed on its line, and swallows the next rows", what)
+    return table.columns, [cells for text in ragged if (cells := split(text, delimiter))]
+
+
+def with_rows(lines: Lines, columns: list[Any], rows: list[list[str]], header: list[str] | None) -> list[Any]:
+    """Return the columns under more rows. Weights and notes may come and go, but more ids are a fault."""
+    width, is_numeric = len(columns), every(columns[0].slice(0, 1), NUMBER)
+    ids = re.compile(r"\d+" if is_numeric else f"(?!{NUMBER}$)[^#{{].*")
+    are_ids = [
+        every(each, r"\d+") if is_numeric else not every(each, f"{NUMBER}|[#{{].*|")
+        for each in columns[2:]
+        if rows
+    ]
+    for cells in rows:
+        if len(cells) < 2:
+            lines.fail("an edge needs two ids, and one is missing", cells)
+        is_odd = len(cells) != width and (
+            are_ids[len(cells) - 2] if len(cells) < width else all(map(ids.fullmatch, cells[width:]))
         )
-        return first, second
+        if header and lines.delimiter != SPACES:
+            is_odd = len(cells) > max(len(header), width)
+        if is_odd and lines.options.source is None and len(columns[0]):
+            why = "An adjacency list is not an edge list, and a name with the delimiter in it needs quotes"
+            lines.fail(f"it has {len(cells)} columns, unlike other rows. {why}. Or: {PICK}", cells)
+    more = (pa.array(["".join(cells[i : i + 1]) for cells in rows], pa.string()) for i in range(width))
+    return [pa.chunked_array([new, *old.chunks]) for new, old in zip(more, columns, strict=True)]
 
-    def fail(self, row: int, fault: str) -> NoReturn:
-        """Raise the error for a row of data, counted from 0."""
-        line, _, text = next(islice(self._rows(), row, None), (self.dialect.rows[0].line, [], ""))
-        raise InputError(f"{self.name}, line {line} ({text.strip()[:60]!r}): {fault}")
 
-    def _parse(self, dtype: Any) -> list[Any]:
-        is_named = self.dialect.is_named and self.width > 2
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                frame = pd.read_csv(
-                    io.BytesIO(self.body.encode()),
-                    sep=r"\s+" if self.delimiter == SPACES else self.delimiter,
-                    header=None,
-                    names=range(self._raw_width()),
-                    usecols=self.dialect.columns if is_named else None,
-                    index_col=False,
-                    dtype=dtype,
-                    na_filter=False,
-                    skipinitialspace=True,
-                )
-        except pd.errors.ParserError as error:
-            for row, (_, cells, text) in enumerate(self._rows()):
-                if text.count('"') % 2:
-                    self.fail(row, "a quotation mark is never closed")
-                if len(cells) > self.width:
-                    self.fail(row, f"it has {len(cells)} columns, and the rows before it have {self.width}")
-            raise InputError(f"{self.name} cannot be read as an edge list: {error}") from None
-        return [frame[column] for column in self.dialect.columns]
+def every(column: Any, pattern: str) -> bool:
+    """Return whether all of a column's cells match. The first few usually show that they do not."""
+    parts = column.slice(0, 100), column
+    return all(pc.all(pc.match_substring_regex(part, rf"^\s*({pattern})\s*$")).as_py() for part in parts)
 
-    def _raw_width(self) -> int:
-        """Return the width of the rows with the empty cells at their ends, which spreadsheets leave."""
-        if self.delimiter == SPACES:
-            return self.width
-        head = self.body[:1_000_000].split("\n")[:2000]
-        return max(self.width, *(len(split(f"{line}{self.delimiter}.", self.delimiter)) - 1 for line in head))
 
-    def _numbers(self, codes: Column, spellings: Column) -> Column:
-        used, first_rows = np.unique(codes, return_index=True)
-        numbers: dict[int, int] = {}
-        for code, row in zip(used.tolist(), first_rows.tolist(), strict=True):
-            spelling = spellings[code]
-            number = Decimal(spelling.replace(",", "."))
-            is_cut_short = int(number.as_tuple().exponent) > 0 and number.adjusted() >= SPREADSHEET_DIGITS
-            if is_cut_short:
-                self.fail(row, f"a spreadsheet has rounded the id {spelling}; export the column as text")
-            if number != number.to_integral_value():
-                self.fail(row, f"the id {spelling} is not a whole number. {PICK}. {AS_TEXT}")
-            numbers[code] = int(number)
-        values = np.zeros(len(spellings), object)
-        values[list(numbers)] = list(numbers.values())
-        return narrowed(values)[codes]
+def _plain_body(lines: Lines) -> tuple[str, str]:
+    """Return the text less its comments and spare spaces, and its delimiter. Each pass is made only if needed."""
+    first, delimiter, options = lines.head[0], lines.delimiter, lines.options
+    body = lines.text[first.end :]
+    is_numeric = all(is_number(cell) for row in lines.head[1:] for cell in row.cells[:2])
+    if not is_numeric and options.comment is None and ("#" in lines.text or "%" in lines.text):
+        for comment in lines.comment.finditer(lines.text):
+            cells, after = split(comment[0], delimiter), first._replace(end=comment.end())
+            is_row = len(cells) == len(first.cells) and re.match(r"[#%]\w", cells[0])
+            if is_row and (comment.start() >= first.end or lines.recurs(cells[:2], after)):
+                line = lines.text.count("\n", 0, comment.start()) + 1
+                advice = "Give the signs that start a comment with comment= (--comment): '#', or '' for none"
+                raise InputError(f"{lines.name}, line {line}: it may be a comment or an edge. {advice}")
+    body = lines.comment.sub("", body) if any(sign[0] in body for sign in lines.signs) else body
+    if is_numeric and options.comment is None and "#" in body:
+        body = re.sub(r'(?m)[ \t]+#[^\n"]*$', "", body)
+    body = re.sub(r"(?m)[ \t]\{'.*\}$", "", body) if "{" in body else body  # NetworkX's attributes.
+    # Between plain numbers a tab and a space are the same, and files typed by hand mix them.
+    is_plain = is_numeric and not options.delimiter and all(len(row.cells) <= 2 for row in lines.head[1:])
+    delimiter = SPACES if is_plain and delimiter == "\t" and " " in body else delimiter
+    if delimiter == SPACES and _has_spare_spaces(body):
+        body = re.sub(r'(?m)("[^"\n]*")|^ +| +$|( ) +', r"\1\2", body.replace("\t", " "))
+    elif delimiter != SPACES and '"' in body and ' "' in body:
+        body = re.sub(rf'(?m)(^|{re.escape(delimiter)}) +"', r'\1"', body)
+    return body, delimiter
 
-    def _fail_on_blank(self) -> None:
-        for row, (_, cells, _) in enumerate(self._rows()):
-            if len(ends := self._ends(cells)) < 2 or not all(ends):
-                self.fail(row, "an edge needs two ids, and one is missing")
 
-    def _check_comments(self, text: str) -> None:
-        """Stop where a line that starts like a comment may be an edge from a hashtag."""
-        dialect = self.dialect
-        names = [cell for row in dialect.rows for cell in self._ends(row.cells) if not is_number(cell)]
-        if self.options.comment is not None or not names:
-            return
-        for comment in comment_lines(self.options).finditer(text):
-            cells = split(comment[0], dialect.delimiter)
-            is_row = len(cells) == len(dialect.rows[0].cells) and re.match(r"[#%]\w", cells[0])
-            if is_row and (
-                comment.start() > dialect.rows[0].offset or cells[0] in names or cells[1] in names
-            ):
-                line = text.count("\n", 0, comment.start()) + 1
-                raise InputError(
-                    f"{self.name}, line {line} ({comment[0][:60]!r}): it may be a comment or an edge. Give the "
-                    "signs that start a comment with comment= (--comment): '#', or '' for none"
-                )
-
-    def _ends(self, cells: list[str]) -> list[str]:
-        return [cells[column] for column in self.dialect.columns if column < len(cells)]
-
-    def _rows(self) -> Iterator[tuple[int, list[str], str]]:
-        for line, text in enumerate(io.StringIO(self.body), start=self.dialect.rows[0].line):
-            if cells := split(text.rstrip("\n"), self.dialect.delimiter):
-                yield line, cells, text
+def _has_spare_spaces(body: str) -> bool:
+    is_gap = np.frombuffer(f" {body}".encode(), np.uint8) <= ord(" ")
+    return "\t" in body or body.endswith(" ") or bool((is_gap[1:] & is_gap[:-1]).any())

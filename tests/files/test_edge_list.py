@@ -2,10 +2,12 @@
 
 import bz2
 import gzip
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from cases import DATA
 
 import explainer as ex
 from explainer.cli import main
@@ -109,8 +111,7 @@ def test_what_was_taken_and_dropped_is_reported(read):
     ("content", "message", "options"),
     [
         (lines("{row},{},{}"), "row numbers", {"source": 1, "target": 2}),
-        ("year,a,b\n" + lines("2020,{},{}"), "not clear which", {"source": "a", "target": "b"}),
-        (lines("{} -> {}"), "share no id", {"source": 0, "target": 2}),
+        ("id,a,b\n" + lines("{0},{0},{1}"), "not clear which", {"source": "a", "target": "b"}),
         ("5 6\n" + lines("{} {}"), "numbers of nodes and edges", {"header": True}),
         (lines("{} {}").replace("\n", " 9\n", 1), "line 1.*3 columns", {"source": 0, "target": 1}),
     ],
@@ -158,10 +159,7 @@ LONG = "".join(f"{k} {k * 7 % 1000}\n" for k in range(5000))
         ("0 5 2\n5 0 7\n2 7 0\n", "adjacency matrix"),
         ("1 2 3 4\n2 1 3 4\n3 1 2 4\n4 3 2 1\n", "adjacency"),
         ("1: 2 3\n2: 1 3\n3: 1 2\n", "adjacency list"),
-        ("date,one,other\n2020-01-01,a,b\n2020-01-02,b,c\n", "not clear which"),
-        ("weight,a,b\n0.5,a,b\n1.5,b,c\n", "not clear which"),
-        ("id,user_a,user_b\n1,10,20\n2,20,30\n3,10,30\n", "not clear which"),
-        ("Mon,a,b\nTue,b,c\nWed,a,c\n", "share no id"),
+        ("from,to\na,b\nfrom,to\nb,c\n", "header comes again"),
         ("(0, 0) (0, 1)\n(0, 1) (1, 1)\n", "brackets|not a number"),
         ("from,to\n1,2\n2,NULL\n1,NULL\n", "line 3.*not a number"),
         ("4 3 3\n1 2 1\n2 3 1\n3 1 1\n", "not square"),
@@ -213,3 +211,72 @@ def test_headers_that_would_join_with_each_other_are_not_taken_for_keys(tmp_path
         main(["join", "xy", "yz", "xz", "--header"]) == 0
         and capsys.readouterr().out == "x,y,z\nann,tea,hot\n"
     )
+
+
+@pytest.mark.parametrize(
+    "case", tomllib.loads((DATA / "misread.toml").read_text("utf-8"))["file"], ids=lambda case: case["name"]
+)
+def test_a_reported_file(case, read):
+    try:
+        graph = read(case["text"], case["name"])
+    except ex.InputError as error:
+        assert case["may_refuse"] and case.get("says", "") in str(error)
+    else:
+        assert (ex.count_triangles(graph), graph.edge_count) == (case["triangles"], case["edges"])
+        assert case.get("note", "") in " ".join(graph.notes)
+
+
+@pytest.mark.parametrize("repeats", [1, 500])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "0.5,{},{}"),
+        ("", "1700000000 {} {}"),
+        ("", "Mon;{};{}"),
+        ("", "{} -> {}"),
+        ("year,a,b\n", "2020,{},{}"),
+        ("", "{} {} 2 99"),
+    ],
+)
+def test_the_ends_are_the_columns_that_share_ids(header, row, repeats, read):
+    assert_same(read(header + lines(row) * repeats))
+
+
+@pytest.mark.parametrize("before", [3, 2501])
+@pytest.mark.parametrize("row", ["7", "7,", "7,8,9", "7,oops", "7,08", "7,8.5", '"7,8'])
+def test_a_broken_row_is_an_error_on_any_line(row, before, read):
+    with pytest.raises(ex.InputError, match=f"line {before + 1} "):
+        read("1,8\n" * before + row + "\n" + lines("{},{}"), delimiter=",")
+
+
+def test_an_unfamiliar_header_is_noted_shown_and_can_be_overridden(read):
+    text = frame(NAMES, ("person", "friend")).to_csv(index=False)
+    assert_same(graph := read(text), NAMES)
+    assert "header=False" in graph.notes[0] and "header=False" in graph._repr_html_()
+    assert read(text, header=False).node_count == 7 and read("a,b\nc,d\n").edge_count == 2
+
+
+@pytest.mark.parametrize(
+    ("xz", "status", "said"),
+    [
+        ("z,x\nhot,ann\n", 0, "ann,7,hot"),
+        ("w,Z,X\n1,hot,ann\n", 0, "ann,7,hot"),
+        ("y,z\nann,hot\n", 2, "given as xz"),
+    ],
+)
+def test_join_follows_headers_named_x_y_and_z(xz, status, said, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"xy": "x,y\nann,7\n", "yz": "y,z\n7.0,hot\n", "xz": xz}.items():
+        Path(name).write_text(text)
+    assert main(["join", "xy", "yz", "xz"]) == status and said in "".join(capsys.readouterr())
+    Path("yz").write_text("y,z\n007,hot\n")
+    assert main(["join", "xy", "yz", "xz"]) == 2
+
+
+def test_per_node_writes_a_table_with_no_formula(tmp_path):
+    (tmp_path / "e.csv").write_text("=a,b\nb,c\nc,=a\n")
+    assert main(["triangles", f"{tmp_path}/e.csv", "--per-node", f"{tmp_path}/n.csv"]) == 0
+    assert (tmp_path / "n.csv").read_text().splitlines()[:2] == [
+        "node,degree,triangles,clustering",
+        "'=a,2,1,1.0",
+    ]

@@ -2,6 +2,7 @@
 
 from explainer.backends.cpu.blocks import run_on
 from explainer.backends.cpu.marks import MarkJoin
+from explainer.backends.cpu.nodes import count_by_node
 from explainer.backends.cpu.words import count_oriented
 
-__all__ = ["MarkJoin", "count_oriented", "run_on"]
+__all__ = ["MarkJoin", "count_by_node", "count_oriented", "run_on"]

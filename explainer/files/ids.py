@@ -1,0 +1,123 @@
+"""From two columns of text to ids. Two spellings become one id only where they are 1 and 1.0."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, NoReturn
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from explainer.data.columns import Column, narrowed, object_column
+from explainer.files.dialect import NUMBER, Lines, split
+from explainer.files.pairs import Pairs
+from explainer.files.table import PICK
+
+# Ids that are nearly all numbers, with up to this share of words, are numbers with a fault among them.
+STRAY_SHARE = 0.25
+# A spreadsheet shows this many digits, and saves a longer number rounded, as 1.23457E+11.
+SPREADSHEET_DIGITS = 11
+NO_VALUE = {"null", "\\n", "nan", "none", "n/a", "#n/a"}
+AS_TEXT = "If the ids are names, give text_ids=True (--text-ids)"
+
+
+def read_ids(columns: list[Any], ends: tuple[int, int], lines: Lines) -> Pairs:
+    """Return integers if every cell is plainly one, and otherwise positions in the sorted spellings."""
+    both = pa.chunked_array([chunk for end in ends for chunk in columns[end].chunks], pa.string())
+    if not lines.options.text_ids and (numbers := plain_integers(both)) is not None:
+        return Pairs(*numbers.reshape(2, -1))
+    codes, written = _encoded(both)
+    spellings = pc.utf8_trim_whitespace(written)
+    if not lines.options.text_ids and not pc.all(pc.string_is_ascii(spellings)).as_py():
+        # One accented name has two spellings in Unicode, and macOS often saves the other.
+        spellings = pa.array([normalize("NFC", each) for each in spellings.to_pylist()])
+    if not spellings.equals(written):
+        merged, spellings = _encoded(pa.chunked_array([spellings]))
+        codes = merged[codes]
+    order = pc.sort_indices(spellings).to_numpy()
+    ranks = np.empty(len(order), np.uint32)
+    ranks[order] = np.arange(len(order))
+    codes, spellings = ranks[codes].reshape(2, -1), spellings.take(order)
+    labels = spellings.to_numpy(zero_copy_only=False)
+    if len(labels) and not labels[0]:  # An empty cell sorts first. A row of them is no edge.
+        for row in np.flatnonzero((codes[0] == 0) != (codes[1] == 0))[:1].tolist():
+            cells = split(lines.delimiter.join(each[row].as_py() for each in columns), lines.delimiter)
+            lines.fail("an edge needs two ids, and one is missing", cells)
+        codes, spellings, labels = codes[:, codes[0] > 0] - 1, spellings[1:], labels[1:]
+    if lines.options.text_ids:
+        return Pairs(*codes, labels=labels)
+    _check_numbers(
+        codes,
+        labels,
+        pc.match_substring_regex(spellings, f"^{NUMBER}$").to_numpy(zero_copy_only=False),
+        lines,
+    )
+    return Pairs(*codes, notes=_differing_in_case(spellings), labels=labels)
+
+
+def plain_integers(column: Any) -> Column | None:
+    """Return a column as int64, if each cell is the usual spelling of one."""
+    try:
+        column.slice(0, 100).cast(pa.int64())
+        numbers: Column = column.cast(pa.int64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    is_padded = pc.sum(pc.starts_with(column, "0")).as_py() != pc.sum(pc.equal(column, "0")).as_py()
+    return (
+        None
+        if is_padded or (numbers.min(initial=1) <= 0 and pc.any(pc.starts_with(column, "-0")).as_py())
+        else numbers
+    )
+
+
+def whole_numbers(spellings: Column, fail: Callable[[str, str], NoReturn]) -> Column:
+    """Return the integers that some different spellings stand for."""
+    spelt: dict[int, str] = {}
+    numbers = {}
+    for spelling in sorted(spellings.tolist(), key=len):
+        number = Decimal(spelling.replace(",", "."))
+        if int(number.as_tuple().exponent) > 0 and number.adjusted() >= SPREADSHEET_DIGITS:
+            fail(f"a spreadsheet has rounded the id {spelling}; export the column as text", spelling)
+        if number != number.to_integral_value() or re.fullmatch(r"[1-9]\d{0,2},\d{3}", spelling):
+            fail(f"the id {spelling} is not a whole number in plain digits. {PICK}. {AS_TEXT}", spelling)
+        other = spelt.setdefault(int(number), spelling)
+        # 1.000 may be a thousand.
+        if (
+            other != spelling
+            and len({re.sub(r"[.,](0?0?|0{4,})$", "", each) for each in (other, spelling)}) > 1
+        ):
+            fail(
+                f"{other} and {spelling} may be one id or two. If one, spell them alike. {AS_TEXT}",
+                spelling,
+            )
+        numbers[spelling] = int(number)
+    return narrowed(object_column(map(numbers.get, spellings)))
+
+
+def _encoded(column: Any) -> tuple[Column, Any]:
+    chunks = column.dictionary_encode().chunks or [pa.array([], pa.string()).dictionary_encode()]
+    return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
+
+
+def _check_numbers(codes: Column, labels: Column, is_number: Column, lines: Lines) -> None:
+    if not is_number.any():
+        return
+    is_word = ~is_number[codes]
+    if is_word.any() and (
+        is_word.mean() <= STRAY_SHARE or all(each.lower() in NO_VALUE for each in labels[~is_number])
+    ):
+        word = labels[codes.T[is_word.T][0]]
+        lines.fail(f"{word!r} is not a number, and the other ids are. {AS_TEXT}", word)
+    whole_numbers(labels[np.unique(codes[~is_word.any(axis=1)])], lines.fail)
+
+
+def _differing_in_case(spellings: Any) -> tuple[str, ...]:
+    lower = pc.utf8_lower(spellings)
+    counts = pc.value_counts(lower) if not lower.equals(spellings) else None
+    if counts is None or len(counts) == len(spellings):
+        return ()
+    twins = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    example = " and ".join(map(repr, spellings.filter(pc.equal(lower, twins[0])).to_pylist()[:3]))
+    return (f"kept apart ids that differ only in case, such as {example} ({len(twins):,} in all)",)
