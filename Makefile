@@ -3,6 +3,8 @@ GRAPHS ?= $(wildcard ../shared/graphs/facebook_combined.txt.gz ../shared/graphs/
 BIN := .venv/bin
 # Byte-compiling every dependency would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+# A notebook's cells must stay in one process.
+IN_PARALLEL := --numprocesses 2 --dist loadscope
 
 .PHONY: setup demo lab test test-oldest test-packages test-numba lint notebooks bench clean
 
@@ -15,14 +17,14 @@ lab: .venv/c
 	$(BIN)/explainer lab
 
 test: .venv/dev
-	$(BIN)/pytest --nbval
+	$(BIN)/pytest --nbval $(IN_PARALLEL)
 
 # The library's tests again, on the oldest versions that pyproject.toml allows, and without numba-cuda.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	$(PYTHON) scripts/oldest_versions.py > .venv-oldest/constraints.txt
-	.venv-oldest/bin/python -m pip install --quiet --no-compile -c .venv-oldest/constraints.txt -e '.[c]' pytest hypothesis
-	.venv-oldest/bin/pytest explainer tests --ignore tests/test_notebooks.py -m 'not toolkit'
+	.venv-oldest/bin/python -m pip install --quiet --no-compile -c .venv-oldest/constraints.txt -e '.[c]' pytest pytest-xdist hypothesis
+	.venv-oldest/bin/pytest $(IN_PARALLEL) explainer tests --ignore tests/test_notebooks.py -m 'not toolkit'
 
 # numba's own tests of kernels, on our simulator and on numba's.
 test-numba:

@@ -1,6 +1,6 @@
 """The CPU path against its peers: two threads, warm, from one shuffled array to the answer.
 
-python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list join scaling memory loading]
+python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list simple nodes join scaling memory loading]
 """
 
 import argparse
@@ -17,10 +17,13 @@ from typing import Any
 
 os.environ["NUMBA_NUM_THREADS"] = "2"
 
+import networkx
 import numba
 import numpy as np
 import pandas as pd
 import peers
+import pyarrow
+import pyarrow.csv
 from timing import race
 
 import explainer as ex
@@ -35,6 +38,12 @@ def shuffled(pairs: Any) -> np.ndarray:
 @cache
 def edges_of(name: str | int) -> np.ndarray:
     return shuffled(datasets.kronecker_edges(name) if isinstance(name, int) else np.loadtxt(name, np.uint32))
+
+
+@cache
+def simple_edges_of(name: str | int) -> np.ndarray:
+    graph = ex.Graph(edges_of(name))
+    return shuffled(graph.labels[np.asarray(graph.relations()[0])])
 
 
 def label(name: str | int) -> str:
@@ -81,6 +90,43 @@ def list_(files: list[str]) -> None:
             others,
             3 if name == 16 else 7,
         )
+
+
+def simple(files: list[str]) -> None:
+    ratios = []
+    for name in (*files, 16, 18, 20):
+        edges = simple_edges_of(name)
+        others = {
+            f"GraphBLAS {form}": partial(peers.graphblas_by(form, True), edges) for form in ("rows", "dot")
+        }
+        ours = partial(ex.count_triangles, edges, backend="cpu")
+        ratios.append(
+            against(f"`count_triangles`, simple {label(name)}", ours, others, {20: 1, 18: 3}.get(name, 7))
+        )
+    print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |")
+    for name in (*files, 16):
+        edges = simple_edges_of(name)
+        ours, duckdb = (
+            partial(ex.list_triangles, edges, backend="cpu"),
+            partial(peers.duckdb_list_simple, edges),
+        )
+        against(f"`list_triangles`, simple {label(name)}", ours, {"DuckDB": duckdb}, 3 if name == 16 else 7)
+
+
+def nodes(files: list[str]) -> None:
+    for name in files[:1] or [12]:
+        edges = simple_edges_of(name)
+        graph = networkx.Graph(edges.tolist())
+        rivals = {
+            "ours": lambda edges=edges: ex.node_triangles(edges)["clustering"].sum(),
+            "NetworKit": lambda edges=edges: peers.networkit_clustering(edges).sum(),
+            "NetworkX": lambda graph=graph: sum(networkx.clustering(graph).values()),
+        }
+        seconds = race(rivals, 5, lambda total: round(total, 6))
+        ratios = ", ".join(
+            f"{time / seconds['ours']:.1f} times {peer}" for peer, time in list(seconds.items())[1:]
+        )
+        print(f"node_triangles, {label(name)}: {1e3 * seconds['ours']:.1f} ms, {ratios}")
 
 
 def join(_files: list[str]) -> None:
@@ -134,21 +180,35 @@ def memory(_files: list[str]) -> None:
 
 
 def loading(_files: list[str]) -> None:
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "edges.txt")
-        pd.DataFrame(edges_of(20)[:10_000_000]).to_csv(path, sep=" ", header=False, index=False)
-        rivals = {
-            "ours": partial(ex.read_graph, path),
-            "pandas": partial(pd.read_csv, path, sep=" ", header=None),
-        }
-        ours, parse = race(rivals, 3, lambda _: None).values()
-    print(f"read_graph, ten million edges: {ours:.1f} s, {ours / parse:.1f} times a bare pandas.read_csv")
+    def arrow(path: Path) -> None:
+        table = pyarrow.csv.read_csv(path)
+        pyarrow.chunked_array([*table[0].chunks, *table[1].chunks]).dictionary_encode()
+
+    names = np.array([f"User_{number:x}" for number in range(400_000)], object)
+    for kind, ids in (("names", names), ("numbers", np.arange(len(names)))):
+        with TemporaryDirectory() as folder:
+            large, small = Path(folder, "large.csv"), Path(folder, "small.csv")
+            for path, rows in ((large, 4_000_000), (small, 400_000)):
+                pairs = ids[np.random.default_rng(0).integers(rows // 10, size=(rows, 2))]
+                pd.DataFrame(pairs, columns=["source", "target"]).to_csv(path, index=False)
+            rivals = {
+                "ours": partial(ex.read_graph, large),
+                "Arrow": partial(arrow, large),
+                "tenth": partial(ex.read_graph, small),
+            }
+            ours, parse, tenth = race(rivals, 3, lambda _: None).values()
+        print(
+            f"read_graph, four million edges of {kind}: {ours:.2f} s, "
+            f"{ours / parse:.1f} times Arrow, {ours / tenth:.1f} times a tenth"
+        )
 
 
 if __name__ == "__main__":
     parts = {
         "count": count,
         "list": list_,
+        "simple": simple,
+        "nodes": nodes,
         "join": join,
         "scaling": scaling,
         "memory": memory,

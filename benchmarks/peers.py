@@ -1,7 +1,7 @@
 """The other libraries, each in its best form, from a raw edge array to the answer.
 
-Cleaning is included for all: the array has self-loops, repeats and both directions. Edges are oriented by
-degree, here or by the library itself.
+A raw array has self-loops, repeats and both directions, and cleaning it is included. With `is_simple` a peer is
+told that there are none. Edges are oriented by degree, here or by the library itself.
 """
 
 from collections.abc import Callable
@@ -19,8 +19,17 @@ networkit.setNumberOfThreads(THREADS)
 JOIN = "FROM xy JOIN yz ON xy.b = yz.a JOIN xz ON xz.a = xy.a AND xz.b = yz.b"
 
 
-def oriented_matrix(edges: np.ndarray) -> gb.Matrix:
+def oriented(simple: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ranks = np.empty(int(simple.max()) + 1, np.uint32)
+    ranks[np.argsort(np.bincount(simple.ravel()), kind="stable")] = np.arange(len(ranks))
+    one, other = ranks[simple].T
+    return np.minimum(one, other), np.maximum(one, other)
+
+
+def oriented_matrix(edges: np.ndarray, is_simple: bool) -> gb.Matrix:
     size = int(edges.max()) + 1
+    if is_simple:
+        return gb.Matrix.from_coo(*oriented(edges), True, nrows=size, ncols=size)
     low, high = np.minimum(edges[:, 0], edges[:, 1]), np.maximum(edges[:, 0], edges[:, 1])
     upper = gb.Matrix.from_coo(low, high, True, nrows=size, ncols=size).select("offdiag").new()
     rows, columns, _ = upper.to_coo(values=False)
@@ -35,11 +44,11 @@ def oriented_matrix(edges: np.ndarray) -> gb.Matrix:
     )
 
 
-def graphblas_by(form: str) -> Callable[[np.ndarray], int]:
+def graphblas_by(form: str, is_simple: bool = False) -> Callable[[np.ndarray], int]:
     """The masked product on the degree-oriented matrix, by rows or by dot products."""
 
     def count(edges: np.ndarray) -> int:
-        matrix = oriented_matrix(edges)
+        matrix = oriented_matrix(edges, is_simple)
         product = gb.semiring.plus_pair[gb.dtypes.INT64](matrix @ (matrix.T if form == "dot" else matrix))
         return product.new(mask=matrix.S).reduce_scalar(allow_empty=False).new().value
 
@@ -54,6 +63,19 @@ def networkit_count(edges: np.ndarray) -> int:
     scores = networkit.sparsification.TriangleEdgeScore(graph)
     scores.run()
     return int(sum(scores.scores())) // 3
+
+
+def networkit_clustering(simple: np.ndarray) -> np.ndarray:
+    graph = networkit.GraphFromCoo(tuple(np.ascontiguousarray(simple.T, np.uint64)), n=int(simple.max()) + 1)
+    return np.array(networkit.centrality.LocalClusteringCoefficient(graph, turbo=True).run().scores())
+
+
+def duckdb_list_simple(simple: np.ndarray) -> np.ndarray:
+    with connect(pairs=np.column_stack(oriented(simple))) as connection:
+        connection.execute(
+            "CREATE TABLE xy AS FROM pairs; CREATE VIEW yz AS FROM xy; CREATE VIEW xz AS FROM xy"
+        )
+        return connection.execute(f"SELECT xy.a x, xy.b y, yz.b z {JOIN}").fetchnumpy()["x"]
 
 
 def igraph_list(edges: np.ndarray) -> list[tuple[int, int, int]]:

@@ -16,24 +16,25 @@ from explainer.files.pairs import Options, Pairs
 from explainer.files.table import PICK, every, read_columns, with_rows
 
 MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row|id", re.I)
+KONECT_MARKS = {
+    r"% *bip\b": "bipartite: its columns number different nodes",
+    r"% *a?sym +dynamic\b[\s\S]*\s-1\s": "dynamic: -1 removes an edge",
+}
 FRACTION = r"^\s*[+-]?\d*[.,]\d*[1-9]\d*\s*$"
 # Two ids, a weight, a time and a few more. A table of numbers that is wider is more likely a matrix.
 MAX_UNNAMED_COLUMNS = 8
 # Small weights are ids too, by chance. So another pair of columns displaces the first two only if it shares so many
 # times as much, and more than this part of its ids.
 MORE_SHARED, LEAST_SHARED = 4, 0.05
+# So few rows may count up by chance.
+CHANCE_ROWS = 4
 
 
 def read_edge_list(text: str, name: str, options: Options, letters: str = "") -> Pairs:
     """Return the two columns of ids in an edge list. For a table of a join, `letters` are its two variables."""
-    konect = re.match(r"% *(bip\b|a?sym +dynamic\b(?=[\s\S]*\s-1\s))", text)
-    if konect and options.source is None:
-        why = (
-            "is marked bipartite: its columns number different nodes"
-            if konect[1] == "bip"
-            else "is dynamic: -1 removes an edge"
-        )
-        raise InputError(f"{name} {why}, so read as one graph it would give triangles that are not there")
+    for mark, why in KONECT_MARKS.items():
+        if re.match(mark, text) and options.source is None:
+            raise InputError(f"{name} is marked {why}, so it would give triangles that are not there")
     lines = Lines(text.replace("\ufeff", ""), name, options)
     first = lines.head[0].cells
     is_named = options.header or (options.header is None and lines.names_the_ends(lines.head[0]))
@@ -45,23 +46,19 @@ def read_edge_list(text: str, name: str, options: Options, letters: str = "") ->
     if header and len(header) == len(columns) - 1 and not every(columns[-1], ""):
         header = _with_row_names(header, columns[0], lines)
     names = [*(header or []), *[""] * len(columns)][: len(columns)]
-    ends = (
-        pick_columns(names, name, *options.columns(names))
-        or _by_letters(names, letters, name)
-        or endpoint_positions(names)
-    )
-    is_guessed, ends = not ends, ends or _ends(columns, names, lines, bool(header), bool(letters))
+    named = pick_columns(names, name, *options.columns(names)) or _by_letters(names, letters, name)
+    named = named or endpoint_positions(names)
+    if not named:
+        _check_not_a_matrix(lines, [row.cells for row in lines.head[bool(header) :]], len(columns[0]))
+    ends = named or _ends(columns, names if header else [], name, is_a_graph=not letters)
     pairs = read_ids(columns, ends, lines)
     taken = " and ".join(repr(names[i]) if names[i] else str(i) for i in ends)
     notes = [f"passed over line {row.line}, a title" for row in lines.titles]
-    if (
-        is_named
-        and pairs.labels is not None
-        and lines.text.find(f"\n{lines.delimiter.join(first)}\n", lines.head[0].end) > 0
-    ):
+    again = f"\n{lines.delimiter.join(first)}\n"
+    if is_named and pairs.labels is not None and lines.text.find(again, lines.head[0].end) > 0:
         raise InputError(f"{name}: its header comes again, as where two files were joined. Remove it")
     if not header and options.header is None:
-        _check_first_row(pairs, first, lines, is_guessed)
+        _check_first_row(pairs, first, lines, is_guessed=not named)
         if not letters and (rest := _without_a_header(pairs)):
             pairs, header, taken = rest, first, " and ".join(repr(first[i]) for i in ends)
             why = "its names are in no other row; if it is an edge, give header=False (--no-header)"
@@ -76,15 +73,11 @@ def _is_above_numbers(lines: Lines, columns: list[Any]) -> bool:
     words = [cell for cell in row.cells if cell and not is_number(cell)]
     if not len(columns[0]) or (row.cells[0] and any(map(is_number, row.cells[:2]))):
         return False
-    is_telling = not row.cells[0] or (len(row.cells) > 2 and any(map(MEASURES.fullmatch, row.cells[:2])))
-    pairs = zip(row.cells, columns, strict=False)
-    is_above = is_telling or any(
-        cell in words and every(column.slice(0, 100), f"{NUMBER}|") and not every(column, "")
-        for cell, column in pairs
-    )
-    return is_above and not lines.recurs(
-        [w for w in words if MEASURES.fullmatch(w)] if is_telling else words, row
-    )
+    if not row.cells[0] or (len(row.cells) > 2 and any(map(MEASURES.fullmatch, row.cells[:2]))):
+        return not lines.recurs(list(filter(MEASURES.fullmatch, words)), row)
+    below = (column for cell, column in zip(row.cells, columns, strict=False) if cell in words)
+    is_above = any(every(column[:100], f"{NUMBER}|") and not every(column, "") for column in below)
+    return is_above and not lines.recurs(words, row)
 
 
 def _without_a_header(pairs: Pairs) -> Pairs | None:
@@ -110,76 +103,52 @@ def _with_row_names(header: list[str], column: Any, lines: Lines) -> list[str]:
 def _by_letters(names: list[str], letters: str, name: str) -> tuple[int, int] | None:
     """Return where a join's header has its two variables. One headed x and y may stand for any table."""
     lower = [each.lower() for each in names]
-    if letters and set(letters) <= set(lower):
-        return lower.index(letters[0]), lower.index(letters[1])
-    if (
-        letters
-        and len(found := [each for each in lower if each in ("x", "y", "z")]) > 1
-        and found != ["x", "y"]
-    ):
+    found = "".join(each for each in lower if each in ("x", "y", "z") and letters)
+    if len(found) > 1 and found != "xy" and not set(letters) <= set(found):
         raise InputError(
-            f"{name} is headed {' and '.join(found)}, and is given as {letters}. Put the tables in the order xy, yz, xz. Or: {PICK}"
+            f"{name} is headed {found}, and is given as {letters}. Reorder the files. Or: {PICK}"
         )
-    return None
+    return (
+        (lower.index(letters[0]), lower.index(letters[1])) if found and set(letters) <= set(found) else None
+    )
 
 
-def _ends(
-    columns: list[Any], names: list[str], lines: Lines, has_header: bool, is_a_join: bool
-) -> tuple[int, int]:
+def _ends(columns: list[Any], header: list[str], name: str, is_a_graph: bool) -> tuple[int, int]:
     """Return the columns that share ids and hold no fractions, or stop where that is in doubt."""
-    _check_not_a_matrix(lines, [row.cells for row in lines.head[has_header:]], len(columns[0]))
     places = [i for i, column in enumerate(columns) if i < 2 or not every(column, "")]
-    while has_header and len(places) > 2 and re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[places[0]]):
+    while header and len(places) > 2 and re.fullmatch(r"|Unnamed: 0(\.\d+)?", header[places[0]]):
         del places[0]
-    is_wide, ends = len(places) > 2, (places[0], places[1])
-    if is_wide:
-        ids: dict[int, Any] = {}
-        for i in places[:MAX_UNNAMED_COLUMNS]:
-            if (
-                len(ids) == 2
-                and _shared(*ids.values()) >= 1 / MORE_SHARED
-                and not _counts_up(columns[ends[0]])
-            ):
-                break  # No other pair can displace these.
-            if not pc.any(
-                pc.match_substring_regex(distinct := pc.utf8_trim_whitespace(columns[i].unique()), FRACTION)
-            ).as_py():
-                ids[i] = distinct.filter(pc.not_equal(distinct, ""))
-        shares = {pair: _shared(ids[pair[0]], ids[pair[1]]) for pair in combinations(ids, 2)}
-        best = max(shares, key=shares.__getitem__, default=ends)
-        if best != ends and shares[best] > max(
-            MORE_SHARED * shares.get(ends, 0), LEAST_SHARED * (ends in shares)
-        ):
-            if (
-                is_a_join
-                or shares.get(ends)
-                or sorted(shares.values())[-2:][0] * MORE_SHARED > shares[best] * (len(shares) > 1) > 0
-            ):
-                raise InputError(
-                    f"{lines.name}: it is not clear which columns are the ends of an edge. {PICK}"
-                )
-            ends = best
-        is_path = columns[ends[1]].slice(0, len(columns[0]) - 1).equals(columns[ends[0]].slice(1))
-        others = [share for pair, share in shares.items() if ends[0] not in pair]
-        if (
-            ends[0] == places[0]
-            and others
-            and (max(others) or len(columns[0]) > 4)
-            and _counts_up(columns[ends[0]])
-            and not is_path
-        ):
-            raise InputError(
-                f"{lines.name}: the first column counts up like row numbers, not like ids. {PICK}"
-            )
-    if any(MEASURES.fullmatch(names[i]) and (is_wide or names[i].lower() == "weight") for i in ends):
-        raise InputError(
-            f"{lines.name}: it is not clear which of the columns {names} are the ends of an edge. {PICK}"
-        )
+    ends, is_wide = (places[0], places[1]), len(places) > 2
+    first, second = columns[ends[0]], columns[ends[1]]
+    is_index = is_wide and _counts_up(first) and not second[:-1].equals(first[1:])  # Else it is a path.
+    shares = _shares(columns, places, is_index) if is_wide else {}
+    *others, best = sorted(shares, key=shares.__getitem__) or [ends]
+    is_in_doubt = False
+    if shares.get(best, 0) > max(MORE_SHARED * shares.get(ends, 0), LEAST_SHARED * (ends in shares)):
+        has_a_rival = any(MORE_SHARED * shares[pair] > shares[best] for pair in others)
+        ends, is_in_doubt = best, has_a_rival or not is_a_graph or bool(shares.get(ends))
+    rest = [share for pair, share in shares.items() if places[0] not in pair]
+    if is_index and places[0] in ends and rest and (any(rest) or len(first) > CHANCE_ROWS):
+        raise InputError(f"{name}: the first column counts up like row numbers, not like ids. {PICK}")
+    words = [header[end].lower() for end in ends if header]
+    if is_in_doubt or "weight" in words or (is_wide and any(map(MEASURES.fullmatch, words))):
+        raise InputError(f"{name}: it is not clear which columns are the ends of an edge. {PICK}")
     return ends
 
 
+def _shares(columns: list[Any], places: list[int], needs_all: bool) -> dict[tuple[int, int], float]:
+    """Return the part of their ids that each two columns without fractions share."""
+    ids: dict[int, Any] = {}
+    for place in places[:MAX_UNNAMED_COLUMNS]:
+        distinct = pc.utf8_trim_whitespace(columns[place].unique())
+        if not pc.any(pc.match_substring_regex(distinct, FRACTION)).as_py():
+            ids[place] = distinct.filter(pc.not_equal(distinct, ""))
+        if len(ids) == 2 and not needs_all and _shared(*ids.values()) >= 1 / MORE_SHARED:
+            break  # No other pair can displace these.
+    return {(one, other): _shared(ids[one], ids[other]) for one, other in combinations(ids, 2)}
+
+
 def _shared(one: Any, other: Any) -> float:
-    """Return the part of two columns' ids that both have."""
     both = pc.sum(pc.is_in(one, other)).as_py() or 0
     return float(both / max(1, len(one) + len(other) - both))
 
@@ -192,10 +161,7 @@ def _counts_up(column: Any) -> bool:
 def _check_not_a_matrix(lines: Lines, rows: list[list[str]], count: int) -> None:
     """Stop at an adjacency matrix or list, at pairs in brackets, and at edges that run along two rows."""
     if all(cells[0][:1] in ("(", "[") and cells[0][-1:] not in (")", "]") for cells in rows):
-        lines.fail(
-            "brackets span its columns. Remove them from pairs, or put quotes round ids that have them",
-            rows[0],
-        )
+        lines.fail("brackets span its columns. Remove them, or put quotes round ids that have them", rows[0])
     if all(cells[0].endswith(":") for cells in rows):
         lines.fail("this is an adjacency list, not an edge list; write one edge a line", rows[0])
     numbers = [cells if is_number(cells[0]) else cells[1:] for cells in rows]
@@ -204,18 +170,13 @@ def _check_not_a_matrix(lines: Lines, rows: list[list[str]], count: int) -> None
         return
     # The first row may be the numbers that pandas gives its columns.
     is_binary = all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cells in numbers[1:] for cell in cells)
-    is_hollow = count >= width and all(
-        float(cells[i].replace(",", ".")) == 0 for i, cells in enumerate(numbers[-width:])
-    )
+    diagonal = (float(cells[i].replace(",", ".")) for i, cells in enumerate(numbers[-width:]))
+    is_matrix = count - width in (0, 1) and (is_binary or not any(diagonal))
     ids = {cell for cells in rows for cell in cells[:2]}
-    is_all_ids = width >= max(4, count) and (
-        count == 2 or all(cell in ids for cells in rows for cell in cells)
-    )
-    if width > MAX_UNNAMED_COLUMNS or is_all_ids or (count - width in (0, 1) and (is_binary or is_hollow)):
-        like = "an adjacency matrix or list, or like edges written along its rows"
-        raise InputError(
-            f"{lines.name} has {width:,} columns of numbers, like {like}. If it is an edge list: {PICK}"
-        )
+    is_all_ids = count == 2 or all(cell in ids for cells in rows for cell in cells)
+    if width > MAX_UNNAMED_COLUMNS or is_matrix or (is_all_ids and width >= max(4, count)):
+        like = "like an adjacency matrix or list, or edges written along its rows"
+        raise InputError(f"{lines.name} has {width:,} columns of numbers, {like}. If it is not: {PICK}")
 
 
 def _check_first_row(pairs: Pairs, cells: list[str], lines: Lines, is_guessed: bool) -> None:
@@ -228,6 +189,5 @@ def _check_first_row(pairs: Pairs, cells: list[str], lines: Lines, is_guessed: b
     ids = np.concatenate([first[1:], second[1:]]) if second[0] == count else None
     if ids is not None and (first[0] - ids.max() in (0, 1) or first[0] == len(np.unique(ids))):
         lines.fail(
-            "it may be an edge, or the numbers of nodes and edges. Say which with header= (--header or --no-header)",
-            cells,
+            "it may be the numbers of nodes and edges. Say with header= (--header, --no-header)", cells
         )

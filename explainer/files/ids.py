@@ -47,14 +47,14 @@ def read_ids(columns: list[Any], ends: tuple[int, int], lines: Lines) -> Pairs:
             lines.fail("an edge needs two ids, and one is missing", cells)
         codes, spellings, labels = codes[:, codes[0] > 0] - 1, spellings[1:], labels[1:]
     if lines.options.text_ids:
-        return Pairs(*codes, labels=labels)
+        return Pairs(codes[0], codes[1], labels=labels)
     _check_numbers(
         codes,
         labels,
         pc.match_substring_regex(spellings, f"^{NUMBER}$").to_numpy(zero_copy_only=False),
         lines,
     )
-    return Pairs(*codes, notes=_differing_in_case(spellings), labels=labels)
+    return Pairs(codes[0], codes[1], notes=_differing_in_case(spellings), labels=labels)
 
 
 def plain_integers(column: Any) -> Column | None:

@@ -33,7 +33,7 @@ def test_a_missing_node_is_refused(missing):
     ],
 )
 def test_types_that_cannot_meet_are_named(one, other):
-    with pytest.raises(ex.InputError, match="y in xy and yz are .* never equal"):
+    with pytest.raises(ex.InputError, match=r"y in xy and yz are .* never equal"):
         joined(one, other)
     with pytest.raises(ex.InputError, match="never equal"):
         ex.Graph(pd.DataFrame({"a": one, "b": other}))
