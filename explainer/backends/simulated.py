@@ -1,6 +1,7 @@
 """The simulator as a machine."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ class Simulator(Machine):
     """It keeps each launch's report, and raises on a finding."""
 
     seed: int | None = None
-    trace_room: int = simulator.TRACE_LIMIT
-    """The events still to be kept. The launches share one limit, so a long run's memory is bounded too."""
+    traced: Counter[Kernel] = field(default_factory=Counter)
+    """The events kept of each kernel. Its launches share one limit, so a long run's memory is bounded too."""
     step_limit: int = 2**40
     """The work of the whole plan is bounded, so a block of our own kernels needs no limit."""
 
@@ -37,9 +38,9 @@ class Simulator(Machine):
             threads,
             *arguments,
             seed=self.seed,
-            trace_limit=self.trace_room,
+            trace_limit=simulator.TRACE_LIMIT - self.traced[kernel],
             step_limit=self.step_limit,
         )
-        self.trace_room -= len(launch.trace)
+        self.traced[kernel] += len(launch.trace)
         self.launches.append(launch)
         launch.raise_if_failed()

@@ -1,0 +1,15 @@
+from collections import Counter
+
+import explainer as ex
+from explainer import simulator
+
+
+def test_an_early_kernel_leaves_later_ones_their_trace(monkeypatch):
+    monkeypatch.setattr(simulator, "TRACE_LIMIT", 50)
+    plan = ex.build_plan(*ex.datasets.karate_club().relations(), 16)
+    kept = Counter()
+    for launch in ex.run_plan(plan, "simulator", threads_per_block=4).launches:
+        kept[launch.kernel] += len(launch.trace)
+    assert kept == dict.fromkeys(
+        ["plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles"], 50
+    )
