@@ -62,7 +62,7 @@ def test_the_own_data_cell_takes_a_files_name(path, tmp_path):
     (tmp_path / "edges.csv").write_text("source,target\n王小明,Alexandra\nAlexandra,Bo\nBo,王小明\n", "utf-8")
     (cell,) = (cell.source for cell in nbformat.read(path, 4).cells if cell.source.startswith("mine ="))
     names = {"ex": ex, "viz": ex.viz, "kernels": {}, "display": print, "mine": str(tmp_path / "edges.csv")}
-    exec(cell.partition("\n")[2], names)
+    exec(cell.partition("\n\n")[2], names)
     assert ex.count_triangles(names["yours"]) == 1
 
 
