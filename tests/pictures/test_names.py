@@ -44,6 +44,7 @@ def test_any_script_is_readable_as_text_with_no_warning():
     plan = plan_of(SCRIPTS)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "The `ipykernel.comm.Comm`")  # The oldest ipywidgets uses it.
         figure, explorer = viz.plot_relations(plan), viz.explore_join(ex.run_plan(plan))
         for html in (figure._repr_html_(), explorer.children[-1].value):
             assert all(name in html for name in ("王小明", "김민준", "अनिल")) and "<b>" not in html
