@@ -1,18 +1,18 @@
-"""Describe the surface that docs/api.md of commit b170ad6 promised, as the importable explainer has it now.
+"""Describe the surface that each release's docs/api.md promised, as the importable explainer has it now.
 
-Run under that commit, this printed tests/fixtures/released/surface.json.
+Run under a release, with its commit as the argument, this printed its surface.json in tests/fixtures/released.
 """
 
 import argparse
 import inspect
 import json
+import sys
 from importlib import import_module
 from unittest.mock import patch
 
-import explainer as ex
 from explainer import cli
 
-NAMES = {
+FIRST = {
     "explainer": """InputError BackendError CheckFailed ExplainerError Relation Graph Graph.relations read_graph
         triangle_join count_join iter_join count_triangles list_triangles build_plan WorkPlan WorkPlan.locate
         WorkPlan.candidates WorkPlan.buffers run_plan PlanRun PlanRun.to_struct PlanRun.block verify_plan simulate
@@ -29,6 +29,13 @@ NAMES = {
         explore_balance explore_join explore_trace""",
     "explainer.exercises": "check names get hint solution define Exercise",
 }
+SECOND = {
+    "explainer": "node_triangles verify_port",
+    "explainer.simulator": "enabled last_launch",
+    "explainer.viz": "explore_prefix_sum",
+    "explainer.exercises": "progress",
+}
+RELEASES = {"b170ad6": [FIRST], "2b38703": [FIRST, SECOND]}
 
 
 def parameters(module, name):
@@ -60,7 +67,7 @@ def flags():
 
 
 if __name__ == "__main__":
-    assert ex.__version__ == "0.1.0"
-    calls = {f"{m}:{name}": parameters(m, name) for m, names in NAMES.items() for name in names.split()}
+    modules = [each for added in RELEASES[sys.argv[1]] for each in added.items()]
+    calls = {f"{m}:{name}": parameters(m, name) for m, names in modules for name in names.split()}
     lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in (calls | {"flags": flags()}).items()]
     print("{\n" + ",\n".join(lines) + "\n}")
