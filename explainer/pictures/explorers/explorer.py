@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from explainer.base.report import ExplainerError
+from explainer.pictures.drawing.palette import ALERT
 from explainer.pictures.figures.canvas import Scene, as_html
-from explainer.pictures.figures.palette import ALERT
 
 WIDE = {"width": "420px"}
 

@@ -8,10 +8,7 @@ from matplotlib.figure import Figure
 
 from explainer.base.tables import counted
 from explainer.pictures import schedules
-from explainer.pictures.figures import canvas
-from explainer.pictures.figures.canvas import Scene, boxes, write
-from explainer.pictures.figures.naming import Names
-from explainer.pictures.figures.palette import (
+from explainer.pictures.drawing.palette import (
     FAINT,
     INK,
     LINE,
@@ -22,6 +19,9 @@ from explainer.pictures.figures.palette import (
     ink_on,
     tint,
 )
+from explainer.pictures.figures import canvas
+from explainer.pictures.figures.canvas import Scene, boxes, write
+from explainer.pictures.figures.naming import Names
 from explainer.plan import WorkPlan
 
 # Past MAX_LINES, blocks share lines, so that a line stays tall enough for its rows' numbers.

@@ -10,9 +10,9 @@ from explainer.base.report import InputError
 from explainer.base.tables import counted
 from explainer.layouts import Field, Layout
 from explainer.layouts.pairing import pair_fields, plain_name
+from explainer.pictures.drawing.palette import ALERT, LINE, MUTED, PAPER, RELATIONS, tint
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import boxes, write
-from explainer.pictures.figures.palette import ALERT, LINE, MUTED, PAPER, RELATIONS, tint
 
 LINE_BYTES = 8
 MAX_MAPPED_BYTES = 192

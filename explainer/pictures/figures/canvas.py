@@ -21,7 +21,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from explainer.base.report import InputError
 from explainer.base.tables import html_text
 from explainer.data.columns import Column
-from explainer.pictures.figures.palette import INK, LINE, MUTED, PAPER
+from explainer.pictures.drawing.palette import INK, LINE, MUTED, PAPER
 
 Colour = str | tuple[float, float, float]
 

@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from explainer.data.columns import Column
+from explainer.pictures.drawing.palette import MUTED
 from explainer.pictures.figures import canvas
-from explainer.pictures.figures.palette import MUTED
 from explainer.plan import WorkPlan
 
 TAG_LENGTH = 2

@@ -12,9 +12,9 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from explainer.data.columns import Column, Keys
+from explainer.pictures.drawing.palette import INK, LINE, MUTED, PAPER
 from explainer.pictures.figures.canvas import FONT, SMALLEST_FONT, diagram, write
 from explainer.pictures.figures.naming import TAG_LENGTH, Names
-from explainer.pictures.figures.palette import INK, LINE, MUTED, PAPER
 from explainer.plan import WorkPlan
 
 MAX_NODES = 120

@@ -9,11 +9,11 @@ from explainer.backends.run import PlanRun
 from explainer.base.report import unknown_name
 from explainer.base.tables import counted
 from explainer.data.columns import Column
+from explainer.pictures.drawing.palette import FAINT, INK, LINE, MUTED, PAPER, block_colour, ink_on, tint
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import Scene, boxes, write
 from explainer.pictures.figures.naming import Names
 from explainer.pictures.figures.network import MAX_LIT_TRIANGLES, draw_network, draw_triangles_alone
-from explainer.pictures.figures.palette import FAINT, INK, LINE, MUTED, PAPER, block_colour, ink_on, tint
 
 PHASES = ("probe", "count", "scan", "write")
 MAX_DRAWN_SLOTS = 256

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from explainer.base.report import InputError
 from explainer.base.tables import counted
 from explainer.pictures import schedules
+from explainer.pictures.drawing.palette import FAINT, LINE, MUTED, RELATIONS, ink_on, tint
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import boxes, write
-from explainer.pictures.figures.palette import FAINT, LINE, MUTED, RELATIONS, ink_on, tint
 from explainer.plan import WorkPlan
 
 MAX_DRAWN_ROWS = 100

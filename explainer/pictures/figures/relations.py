@@ -10,11 +10,11 @@ from explainer.base.report import InputError, whole_number
 from explainer.base.tables import counted
 from explainer.data.columns import Column
 from explainer.data.graph import Graph
+from explainer.pictures.drawing.palette import ALERT, FAINT, INK, MUTED, RELATIONS, ink_on, tint
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import boxes, write
 from explainer.pictures.figures.naming import Names
 from explainer.pictures.figures.network import draw_network
-from explainer.pictures.figures.palette import ALERT, FAINT, INK, MUTED, RELATIONS, ink_on, tint
 from explainer.plan import WorkPlan, build_plan
 
 MAX_DRAWN_ROWS = 96

@@ -8,9 +8,7 @@ from matplotlib.collections import LineCollection
 
 from explainer.base.tables import counted, preview
 from explainer.pictures import schedules
-from explainer.pictures.figures import canvas
-from explainer.pictures.figures.canvas import Scene, boxes, write
-from explainer.pictures.figures.palette import (
+from explainer.pictures.drawing.palette import (
     FAINT,
     INK,
     LINE,
@@ -21,6 +19,8 @@ from explainer.pictures.figures.palette import (
     ink_on,
     tint,
 )
+from explainer.pictures.figures import canvas
+from explainer.pictures.figures.canvas import Scene, boxes, write
 from explainer.plan import Numbers, exclusive_scan
 
 COLOUR, SOUGHT = RELATIONS["xy"], RELATIONS["yz"]

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from explainer.backends.run import PlanRun
 from explainer.base.report import InputError, unknown_name, whole_number
 from explainer.base.tables import counted
+from explainer.pictures.drawing.palette import ALERT, FAINT, INK, LINE, MUTED, RELATIONS, tint
 from explainer.pictures.figures import canvas
 from explainer.pictures.figures.canvas import Scene, boxes, write
-from explainer.pictures.figures.palette import ALERT, FAINT, INK, LINE, MUTED, RELATIONS, tint
 from explainer.simulator import Event, Launch
 from explainer.simulator.checks.cost import SECTOR_BYTES
 from explainer.simulator.checks.findings import VERBS
