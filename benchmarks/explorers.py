@@ -1,49 +1,95 @@
-"""One step of each browsing slider, against drawing that picture anew. Both end in a PNG."""
+"""How fast the explorers answer: a redraw in Python, and from the pointer to the paint in JupyterLab."""
 
 import sys
-from collections.abc import Callable
 from itertools import cycle
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from timing import race
 
 import explainer as ex
 from explainer import datasets, viz
-from explainer.pictures.figures.blocks import item_scene
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+import browser
+
+LESSON = ex.build_plan(*datasets.lesson_graph().relations(), 8)
+# Notes the time from the latest pointer event to the paint after each change of the picture.
+STOPWATCH = """view => {
+    let moved;
+    window.waits = [];
+    view.addEventListener("pointermove", (event) => (moved = event.timeStamp), true);
+    const painted = () => requestAnimationFrame(() => setTimeout(() => waits.push(performance.now() - moved)));
+    new MutationObserver(painted).observe(view.firstChild, { subtree: true, childList: true, attributes: true });
+}"""
 
 
-def compare(name: str, explorer: Any, control: str, draw_anew: Callable[[], Any]) -> None:
-    slider = explorer.controls[control]
-    values = cycle(range(slider.max, -1, -max(1, slider.max // 20)))
-    rivals = {"step": lambda: setattr(slider, "value", next(values)), "new": lambda: draw_anew()._repr_png_()}
-    step, new = (1e3 * seconds for seconds in race(rivals, repeats=15, answer=lambda _: None).values())
-    print(f"{name}, {control}: a step {step:.0f} ms, a new figure {new:.0f} ms, ratio {step / new:.2f}")
-
-
-def lit_item(plan: ex.WorkPlan) -> Any:
-    scene = item_scene(plan)
-    scene.light(0)
-    return scene.figure
-
-
-def measure(name: str, graph: ex.Graph, unit: int) -> None:
-    plan = ex.build_plan(*graph.relations(), unit)
+def redraws(name: str, plan: ex.WorkPlan) -> None:
     run = ex.run_plan(plan, threads_per_block=8)
-    compare(name, viz.explore_plan(plan), "item", lambda: lit_item(plan))
-    compare(name, viz.explore_join(run), "block", lambda: viz.plot_block_output(run))
-    for launch in (launch for launch in run.launches if launch.kernel == "count_hits"):
-        compare(name, viz.explore_trace(launch), "step", lambda launch=launch: viz.plot_trace(launch, step=0))
-    figures = dict.fromkeys(
-        (viz.plot_relations, viz.plot_prefix_sum, viz.plot_blocks, viz.plot_balance), plan
-    )
-    rivals = {
-        plot.__name__: lambda p=plot, r=result: p(r)._repr_png_()
-        for plot, result in (figures | {viz.plot_block_output: run}).items()
-    }
-    print(f"{name}: the slowest figure takes {max(race(rivals, 1, lambda _: None).values()):.2f} s")
+    explorers = [(viz.explore_prefix_sum, plan, "work"), (viz.explore_plan, plan, "item")]
+    explorers += [
+        (viz.explore_plan, plan, "unit"),
+        (viz.explore_balance, plan, "unit"),
+        (viz.explore_join, run, "block"),
+    ]
+    explorers += [(viz.explore_trace, each, "step") for each in run.launches if each.kernel == "count_hits"][
+        :1
+    ]
+    explorers += [(lambda _: viz.explore_layout(), None, "position")] if plan is LESSON else []
+    for explore, data, control in explorers:
+        slider = explore(data).controls[control]
+        values = cycle(range(slider.max, slider.min - 1, -max(1, slider.max // 20)))
+        rivals = {
+            "redraw": lambda slider=slider, values=values: setattr(slider, "value", next(values)),
+            "figure": lambda: viz.plot_prefix_sum(LESSON)._repr_png_(),
+        }
+        redraw, figure = (1e3 * seconds for seconds in race(rivals, 15, lambda _: None).values())
+        title = f"{name}, {explore.__name__.replace('<lambda>', 'explore_layout')}, {control}"
+        print(
+            f"{title}: {redraw:.1f} ms, against {figure:.0f} for plot_prefix_sum, ratio {redraw / figure:.2f}"
+        )
+
+
+def wait_after(page: Any, x: float, y: float, steps: int = 1) -> float:
+    """Move the pointer, and return how long after it stopped the picture last changed."""
+    page.evaluate("waits.length = 0")
+    page.mouse.move(x, y, steps=steps)
+    page.wait_for_function("waits.length")
+    page.wait_for_timeout(400)
+    return page.evaluate("waits.at(-1)")
+
+
+def in_chromium(home: Path) -> None:
+    with browser.serving_lab(home) as lab, browser.new_page(1400, 900) as page:
+        cell = "import explainer as ex\nplan = ex.build_plan(*ex.datasets.lesson_graph().relations(), 8)\n"
+        cell += "ex.viz.explore_prefix_sum(plan)"
+        browser.write_notebook(home / "lessons" / "timed.ipynb", cell)
+        browser.run_all(page, lab, "timed.ipynb")
+        view = page.locator(".explainer-view")
+        browser.mark(view, "sum0.1").hover()
+        page.wait_for_timeout(1000)
+        view.evaluate(STOPWATCH)
+        hovers = [wait_after(page, *browser.middle(browser.mark(view, f"sum3.{row}"))) for row in range(20)]
+        x, y = browser.middle(browser.mark(view, "sum0.1"))
+        page.mouse.move(x, y)
+        page.mouse.down()
+        drags = [wait_after(page, x, y - 8 * work) for work in [*range(1, 11), *range(9, 0, -1)]]
+        sweeps = [wait_after(page, x, y - 8 * work, steps=11) for work in (12, 1) * 5]
+    for name, waits in {
+        "a hover": hovers,
+        "a step of a drag": drags,
+        "the end of a fast drag": sweeps,
+    }.items():
+        print(f"pointer to paint, {name}: median {median(waits):.0f} ms, worst {max(waits):.0f} ms")
 
 
 if __name__ == "__main__":
-    measure("lesson graph", datasets.lesson_graph(), 8)
+    redraws("lesson graph", LESSON)
     for path in sys.argv[1:]:
-        measure(path, ex.read_graph(path), 1024)
+        redraws(Path(path).name, ex.build_plan(*ex.read_graph(path).relations()))
+    if not browser.CHROMIUM:
+        raise SystemExit("the times in a browser need chromium on PATH")
+    with TemporaryDirectory() as folder:
+        in_chromium(Path(folder))

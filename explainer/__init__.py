@@ -29,7 +29,7 @@ from explainer.plan import WorkPlan, build_plan
 from explainer.simulator import simulate
 from explainer.verify import verify_plan, verify_port
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BackendError",

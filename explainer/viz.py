@@ -5,10 +5,11 @@ from explainer.pictures.explorers.structs import explore_layout
 from explainer.pictures.explorers.sums import explore_prefix_sum
 from explainer.pictures.figures.blocks import plot_balance, plot_blocks
 from explainer.pictures.figures.byte_map import plot_layout
+from explainer.pictures.figures.charts import plot_growth, plot_traffic
 from explainer.pictures.figures.output import plot_block_output, plot_hits
 from explainer.pictures.figures.prefix import plot_prefix_sum, plot_scan
-from explainer.pictures.figures.relations import plot_growth, plot_relations
-from explainer.pictures.figures.traces import plot_sectors, plot_trace, plot_traffic
+from explainer.pictures.figures.relations import plot_relations
+from explainer.pictures.figures.traces import plot_sectors, plot_trace
 
 __all__ = [
     "explore_balance",

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import urllib.error
@@ -10,6 +9,7 @@ import urllib.request
 
 import nbformat
 import pytest
+from browser import CHROMIUM, new_page, run_all, serving_lab
 from cases import ROOT, need
 
 import explainer as ex
@@ -74,26 +74,8 @@ def test_the_demo_saves_its_pictures(tmp_path):
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """The address of `explainer lab`, with its token."""
-    home = tmp_path_factory.mktemp("lab")
-    (home / "jupyter_lab_config.py").write_text(
-        "c.LabApp.expose_app_in_browser = True\n"
-        "c.LabApp.news_url = None\n"
-        "c.LabApp.extension_manager = 'readonly'\n"
-        "c.LabApp.check_for_updates_class = 'jupyterlab.NeverCheckForUpdate'\n"
-    )
-    folders = {f"JUPYTER_{name}_DIR": str(home) for name in ("CONFIG", "DATA", "RUNTIME")}
-    command = [sys.executable, "-m", "explainer", "lab", str(home / "lessons"), "--no-browser"]
-    log = home / "log"
-    with log.open("w") as file, subprocess.Popen(command, env=os.environ | folders, stderr=file) as server:
-        try:
-            for _ in range(120):
-                if found := re.search(r"http://127\.0\.0\.1:\d+/lab\?token=\w+", log.read_text()):
-                    break
-                with pytest.raises(subprocess.TimeoutExpired):
-                    server.wait(0.5)
-            yield found[0]
-        finally:
-            server.terminate()
+    with serving_lab(tmp_path_factory.mktemp("lab")) as address:
+        yield address
 
 
 def test_lab_refuses_a_request_without_its_token(lab):
@@ -104,30 +86,20 @@ def test_lab_refuses_a_request_without_its_token(lab):
 
 @each_notebook
 def test_in_a_browser_it_runs_and_a_slider_changes_the_picture(path, lab):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
-    chromium = need(shutil.which("chromium") or shutil.which("chromium-browser"), "chromium on PATH")
-    with sync_playwright() as playwright:
-        # Tall enough that JupyterLab renders every cell.
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 1400, "height": 16_000}
-        )
-        page.set_default_timeout(120_000)
-        page.goto(lab.replace("/lab?", f"/lab/workspaces/{path.stem}/tree/{path.name}?"))
-        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
-        page.wait_for_function(f"{kernel}?.status === 'idle' && {kernel}.connectionStatus === 'connected'")
-        assert page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')") is not False
-
-        explorers = page.locator(".widget-vbox:has(.noUi-handle)")
+    need(CHROMIUM, "chromium on PATH")
+    with new_page(1400, 16_000) as page:  # Tall enough that JupyterLab renders every cell.
+        run_all(page, lab, path.name)
+        explorers = page.locator(".explainer:has(.explainer-view)")
         expect(explorers).to_have_count(path.read_text().count("viz.explore_"), timeout=60_000)
         assert not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
         for explorer in explorers.all():
-            picture = explorer.locator("img")
-            before = picture.screenshot()
-            source = picture.get_attribute("src")
+            picture, caption = explorer.locator(".explainer-view svg"), explorer.locator(".caption")
+            before, words = picture.inner_html(), caption.inner_text()
             explorer.locator(".noUi-handle").last.press("ArrowRight")
-            expect(picture).not_to_have_attribute("src", source, timeout=60_000)
-            assert picture.screenshot() != before
+            expect(caption).not_to_have_text(words, timeout=60_000)
+            assert picture.inner_html() != before
         page.evaluate("jupyterapp.commands.execute('docmanager:save')")
         saved = page.request.get(lab.replace("/lab?", f"/api/contents/{path.name}?")).text()
         assert "image/png" in saved and "jupyter.widget-view" not in saved

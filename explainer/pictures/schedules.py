@@ -1,6 +1,6 @@
 """Measures of a plan that the lessons compare: how even its work is, and how its scan proceeds."""
 
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 
@@ -9,52 +9,37 @@ from explainer.simulator import device_array, simulate
 from explainer.simulator.interpreter.events import WARP
 
 
-class Balance(NamedTuple):
-    """The work that each worker gets."""
-
-    loads: Numbers
-
-    @property
-    def busiest_to_mean(self) -> float:
-        """1 is perfect. The join takes as long as its busiest worker."""
-        return float(self.loads.max() / self.loads.mean()) if self.loads.any() else 1.0
+def busiest_to_mean(plan: WorkPlan) -> tuple[float, float]:
+    """Return the busiest worker's share with one thread a row, and with equal blocks. 1 is perfect."""
+    if not (total := plan.total_work):
+        return 1, 1
+    return int(plan.work.max()) * plan.row_count / total, full_block(plan) * plan.block_count / total
 
 
-def by_row(plan: WorkPlan) -> Balance:
-    """Return the balance with one thread a row."""
-    return Balance(plan.work)
-
-
-def by_block(plan: WorkPlan) -> Balance:
-    """Return the balance with one block for each unit of items."""
-    unit = min(plan.block_work_unit, plan.total_work)
-    return Balance(np.diff(np.arange(plan.block_count) * unit, append=plan.total_work))
+def full_block(plan: WorkPlan) -> int:
+    """Return the number of items in the fullest block."""
+    return min(plan.block_work_unit, plan.total_work)
 
 
 def warp_times(plan: WorkPlan) -> Numbers:
     """Return how long each row's thread is held, with one thread a row: a warp waits for its longest lane."""
-    longest = (
-        np.maximum.reduceat(plan.work, np.arange(0, plan.row_count, WARP)) if plan.row_count else plan.work
-    )
+    longest = np.maximum.reduceat(plan.work, np.arange(0, plan.row_count, WARP))
     return np.repeat(longest, WARP)[: plan.row_count]
 
 
-def rows_by_block(plan: WorkPlan) -> Numbers:
-    """Return how many rows with work each block touches."""
-    ends = np.cumsum(by_block(plan).loads)
-    starts = np.unique(plan.xy_work_prefix)
-    return (
-        np.searchsorted(starts, ends - 1, "right")
-        - np.searchsorted(starts, ends - by_block(plan).loads, "right")
-        + 1
-    )
+@cache
+def scan_coverage(count: int) -> list[list[range]]:
+    """Return which values each thread has added up, at the start and after each round of the real scan kernel.
 
+    The kernel is run on powers of two, so the bits of each sum that it writes say what went into it.
 
-def scan_rounds(values: Numbers) -> tuple[Numbers, Numbers]:
-    """Return shared memory after each round of the real scan kernel, from its trace, and the exclusive result."""
+    >>> scan_coverage(3)[1]
+    [range(0, 1), range(0, 2), range(1, 3)]
+    """
     from explainer.kernels.plain import scan_tiles
 
-    prefix, total = device_array(len(values), np.int64), device_array(1, np.int64)
-    launch = simulate(scan_tiles, 1, len(values), values, prefix, total)
-    writes = [event.value for event in launch.trace if event.kind == "write" and event.space == "shared"]
-    return np.array(writes).reshape(-1, len(values)), prefix.values
+    outputs = device_array(count, np.int64), device_array(1, np.int64)
+    launch = simulate(scan_tiles, 1, count, 2 ** np.arange(count, dtype=np.int64), *outputs)
+    sums = [event.value for event in launch.trace if event.kind == "write" and event.space == "shared"]
+    covered = [range(each.bit_length() - each.bit_count(), each.bit_length()) for each in sums]
+    return [covered[first : first + count] for first in range(0, len(covered), count)]

@@ -9,7 +9,6 @@ from PIL import Image
 import explainer as ex
 from explainer import datasets, viz
 from explainer.layouts import TARGETS, catalog
-from explainer.pictures import schedules
 from explainer.pictures.explorers import joins
 from explainer.pictures.figures.output import PHASES
 
@@ -25,7 +24,7 @@ def move(explorer, **values):
     for name, value in values.items():
         explorer.controls[name].value = value
     assert explorer.error is None
-    return bytes(explorer.image.value)
+    return explorer._view.frame["marks"]
 
 
 def pixels(png):
@@ -52,7 +51,11 @@ def test_skew_makes_a_new_plan_and_keeps_the_item_in_it():
         move(items, skew=skew, unit=5, item=10**6), move(balance, skew=skew, unit=5)
         assert items.caption.startswith(f"Item {plan.total_work - 1} is in block {plan.block_count - 1}.")
         assert f"{plan.work.max() / plan.work.mean():.1f} by row" in balance.caption
-    assert schedules.by_block(plan).loads.sum() == plan.total_work
+    move(balance, block=10**6)
+    assert (
+        f"to {plan.total_work - 1}, of row" in balance.caption
+        or f"item {plan.total_work - 1}," in balance.caption
+    )
 
 
 def test_play_walks_every_block_and_phase(run):
@@ -73,10 +76,10 @@ def test_play_walks_every_block_and_phase(run):
 
 def test_a_redrawn_step_is_the_picture_that_a_new_figure_gives(run):
     explorer = viz.explore_join(run)
-    move(explorer, block=3)
-    redrawn, fresh = pixels(move(explorer, block=2)), pixels(viz.plot_block_output(run, 2)._repr_png_())
-    other = pixels(viz.plot_block_output(run, 1)._repr_png_())
-    assert (abs(redrawn - fresh) > 64).sum() < 0.05 * (abs(redrawn - other) > 64).sum()
+    image = explorer.image
+    for block in (3, 2):
+        move(explorer, block=block)
+        assert np.array_equal(pixels(image.value), pixels(viz.plot_block_output(run, block)._repr_png_()))
 
 
 def test_the_trace_lights_each_step_of_the_chosen_thread(run):
@@ -115,14 +118,14 @@ def test_an_error_shows_in_place_as_text_and_clears():
     ):
         explorer.controls["source"].value = source
         assert isinstance(explorer.error, ex.InputError) and message in explorer.caption
-        assert explorer.image.layout.display == "none" and "<img" not in explorer.children[1].value
+        assert explorer.image.layout.display == "none" and explorer._view.frame["marks"] == ""
     move(explorer, source="#[repr(C)] struct Mine { a: u16, b: u16 }")
     assert "Mine" in explorer.caption and explorer.image.layout.display is None
 
 
 def test_a_fault_of_ours_is_shown_and_raised(monkeypatch):
     explorer = viz.explore_plan(PLAN)
-    monkeypatch.setattr(joins, "item_scene", None)
+    monkeypatch.setattr(joins, "draw_items", None)
     with pytest.raises(TypeError):
         explorer.controls["unit"].value = 2
     assert explorer.caption.startswith("TypeError")

@@ -10,7 +10,6 @@ from matplotlib.text import Text
 import explainer as ex
 from explainer import datasets, layouts, viz
 from explainer.layouts import TARGETS, catalog
-from explainer.pictures import schedules
 
 AWKWARD = [r"$\frac$", "<b>&", "a very long name indeed, with\na line break", "$x$", "é", *"FGHI"]
 PLANS = {
@@ -104,16 +103,17 @@ def test_traces_are_legible():
 def test_the_numbers_drawn_are_the_plans():
     plan = PLANS["lesson"]()
 
-    def numbers(figure):
-        lines = itertools.groupby(figure.axes[0].texts, key=lambda text: text.get_position()[1])
-        return [[int(text.get_text()) for text in line] for _, line in lines]
+    def lines(figure):
+        texts = sorted(figure.axes[0].texts, key=lambda text: round(text.get_position()[1] / 12))
+        groups = itertools.groupby(texts, key=lambda text: round(text.get_position()[1] / 12))
+        return [[text.get_text() for text in line] for _, line in groups]
 
-    assert numbers(viz.plot_prefix_sum(plan))[1:] == [plan.work.tolist(), plan.xy_work_prefix.tolist()]
-    assert numbers(viz.plot_scan(plan))[-1] == plan.xy_work_prefix[:-1].tolist()
+    work, prefix = (list(map(str, each)) for each in (plan.work, plan.xy_work_prefix))
+    assert lines(viz.plot_prefix_sum(plan))[-2:] == [["work", *work], ["xy_work_prefix", *prefix]]
+    assert lines(viz.plot_scan(plan))[-1][-21:] == ["prefix", *prefix[:-1]]
     run = ex.run_plan(plan, "cpu")
-    drawn = [(int(text.get_position()[1]), text.get_text()) for text in viz.plot_blocks(plan).axes[0].texts]
-    assert drawn == [(b, f"row {row}") for b in range(4) for row in np.unique(run.block(b).rows)]
-    assert schedules.rows_by_block(plan).tolist() == [len(set(run.block(b).rows)) for b in range(4)]
+    expected = [[f"block {b}", *(f"row {row}" for row in np.unique(run.block(b).rows))] for b in range(4)]
+    assert lines(viz.plot_blocks(plan))[1:] == expected
 
 
 @pytest.mark.parametrize("plot", [viz.plot_prefix_sum, viz.plot_scan, viz.plot_blocks])

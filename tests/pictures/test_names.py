@@ -22,22 +22,25 @@ def texts(figure):
     return {each.get_text().replace("\xa0", " ") for each in figure.findobj(Text)}
 
 
-def test_one_long_id_gets_a_tag_and_the_rest_stay():
-    shown = texts(viz.plot_block_output(ex.run_plan(plan_of(NUMBERS))))
-    assert {"1", "2", "3", "4", "a", "a = 100"} <= shown
+def test_an_id_is_whole_where_there_is_room_and_tagged_where_there_is_not():
+    long = "Alexandra Johnson-Whitfield the Younger"
+    shown = texts(viz.plot_block_output(ex.run_plan(plan_of([*NUMBERS, (3, long), (4, long)]))))
+    assert {"1", "2", "3", "4", "100", "AJ", f"AJ = {long}"} <= shown
 
 
 def test_tags_differ_even_where_names_start_alike():
     people = [f"Alexandra Johnson {number}" for number in range(40)] + ["Al", "a"]
     plan = plan_of([(person, "AJ") for person in people])
-    assert len(set(Names(plan).tags(range(43)))) == 43
+    names = Names(plan)
+    for is_still in (True, False):
+        assert len({names.tag(key, is_still) for key in range(43)}) == 43
 
 
 def test_twenty_people_fill_the_tables():
     plan = plan_of(
         [(f"Person {a}", f"Person {b}") for a, b in networkx.gnm_random_graph(20, 70, seed=1).edges]
     )
-    assert len(viz.plot_relations(plan, row=50).axes[1].texts) > 6 * 30
+    assert len(viz.plot_relations(plan, row=50).axes[0].texts) > 6 * 30
 
 
 def test_any_script_is_readable_as_text_with_no_warning():
@@ -46,7 +49,11 @@ def test_any_script_is_readable_as_text_with_no_warning():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", "The `ipykernel.comm.Comm`")  # The oldest ipywidgets uses it.
         figure, explorer = viz.plot_relations(plan), viz.explore_join(ex.run_plan(plan))
-        for html in (figure._repr_html_(), explorer.children[-1].value):
+        for html in (
+            figure._repr_html_(),
+            explorer._repr_mimebundle_()["text/html"],
+            explorer._view.frame["marks"],
+        ):
             assert all(name in html for name in ("王小明", "김민준", "अनिल")) and "<b>" not in html
         assert "김민준" in viz.explore_plan(plan).caption
 

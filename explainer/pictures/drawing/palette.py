@@ -1,20 +1,26 @@
 """One colour for one thing, in every picture.
 
 The relations take Okabe and Ito's colours and the blocks Paul Tol's muted ones. Both sets stay apart for
-readers with colour blindness.
+readers with colour blindness. A tint is opacity, so that it suits any paper.
 """
 
-from matplotlib.colors import to_rgb
-
-INK = "#22252A"
-MUTED = "#666C75"
-LINE = "#B9BEC6"
-FAINT = "#ECEEF1"
-PAPER = "#FFFFFF"
-ALERT = "#D55E00"
-
-RELATIONS = {"xy": "#0072B2", "yz": "#E69F00", "xz": "#009E73"}
+INK, MUTED, LINE, FAINT, PAPER = "#22252A", "#666C75", "#B9BEC6", "#ECEEF1", "#FFFFFF"
+ALERT, BLACK = "#D55E00", "#000000"
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+RELATIONS = {"xy": BLUE, "yz": ORANGE, "xz": GREEN}
 BLOCKS = ("#332288", "#CC6677", "#88CCEE", "#882255", "#999933", "#AA4499")
+
+# What each colour becomes on dark paper, where the darkest would vanish.
+ON_DARK = {
+    INK: "#E8EAED",
+    MUTED: "#A5ABB5",
+    LINE: "#5A606A",
+    FAINT: "#2A2D32",
+    PAPER: "#111111",
+    BLACK: BLACK,
+}
+ON_DARK |= {ALERT: "#FF8438", BLUE: "#4AA8E0", ORANGE: ORANGE, GREEN: "#2BBF97"}
+ON_DARK |= zip(BLOCKS, ("#9C8CF0", "#E0889A", "#88CCEE", "#CF6FA3", "#B5B54D", "#D485E0"), strict=True)
 
 
 def block_colour(block: int) -> str:
@@ -22,13 +28,8 @@ def block_colour(block: int) -> str:
     return BLOCKS[block % len(BLOCKS)]
 
 
-def tint(colour: str, strength: float = 0.3) -> tuple[float, float, float]:
-    """Return a colour mixed with the paper."""
-    red, green, blue = (1 - strength * (1 - part) for part in to_rgb(colour))
-    return red, green, blue
-
-
-def ink_on(colour: str | tuple[float, float, float]) -> str:
-    """Return the colour of text that reads best on `colour`."""
-    red, green, blue = to_rgb(colour)
-    return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 0.58 else PAPER
+def ink_on(colour: str, strength: float) -> str:
+    """Return the colour of text that reads best on a fill, on either paper."""
+    if strength < 0.7 or colour in (FAINT, PAPER, LINE):
+        return INK
+    return BLACK if colour in (ORANGE, BLOCKS[2], BLOCKS[4]) else PAPER

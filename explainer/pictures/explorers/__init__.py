@@ -1,1 +1,1 @@
-"""The interactive pictures, in ipywidgets. `explainer.viz` is their front door."""
+"""The live pictures: controls above a view of a sheet."""

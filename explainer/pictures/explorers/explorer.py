@@ -1,26 +1,57 @@
-"""Controls above a picture that redraws fast, and that leaves a still picture where widgets cannot run."""
+"""Controls above a live picture, which leaves a still one where widgets cannot run."""
 
 import base64
-import io
-from collections.abc import Callable, Collection, Mapping
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import anywidget
 import ipywidgets
-import numpy as np
-from PIL import Image
+import traitlets
 
 from explainer.base.report import ExplainerError
-from explainer.pictures.drawing.palette import ALERT
-from explainer.pictures.figures.canvas import Scene, as_html
+from explainer.files.output import whole_file
+from explainer.pictures.drawing import still, svg
+from explainer.pictures.drawing.marks import NARROWEST, WIDEST, Sheet
+from explainer.pictures.explorers import page
 
-WIDE = {"width": "420px"}
+STILL_NOTE = "This is a still picture. Run the cell again to point, click and drag."
+Values = Mapping[str, Any]
+
+
+class View(anywidget.AnyWidget):  # type: ignore[misc]
+    """The picture in the browser. It shows `frame`, and sends requests to set controls."""
+
+    _esm, _css = page.VIEW, page.STYLE
+    frame = traitlets.Dict().tag(sync=True)
+
+
+class Still(ipywidgets.Image):  # type: ignore[misc]
+    """The picture as a PNG. That is slow to make, so it is made when it is read or while it is on show."""
+
+    render: Callable[[], bytes] | None = None
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "value" and (render := self.render):
+            self.render = None
+            self.value = render()
+        return super().__getattribute__(name)
+
+    def outdate(self, render: Callable[[], bytes]) -> None:
+        """Say how to make the next picture."""
+        self.render = render
+        if self._view_count:
+            self.send_state("value")
 
 
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """What each `explore_*` returns.
 
     `controls` holds its widgets by name, `caption` says what is shown, and `error` is why nothing is, if so.
-    A control named in `browsing` only moves the lit layer, over a saved copy of the rest.
+    `draw` fills a sheet from the controls' values, and `reconcile` moves the others after one has changed.
+    The controls named in `stepping` work in a saved page too.
     """
 
     # ipywidgets 7 would display itself through this, and leave out the still picture.
@@ -28,92 +59,146 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def __init__(
         self,
-        controls: Mapping[str, Any],
-        draw: Callable[[], Scene],
-        light: Callable[[Scene], str],
-        browsing: Collection[str] = (),
+        controls: Values,
+        draw: Callable[[Sheet, Values], None],
+        stepping: Sequence[str],
         reconcile: Callable[[str], None] = lambda name: None,
     ) -> None:
         self.controls, self.caption = dict(controls), ""
         self.error: Exception | None = None
-        self.image = ipywidgets.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
-        self._words, self._footnote = ipywidgets.HTML(), ipywidgets.HTML()
-        self._draw, self._light, self._browsing, self._reconcile = draw, light, browsing, reconcile
-        self._scene: Scene | None = None
-        self._is_updating = False
-        row = ipywidgets.Box(
-            list(controls.values()), layout={"flex_flow": "row wrap", "align_items": "center"}
-        )
-        super().__init__([row, self._words, self.image, self._footnote])
+        self._draw, self._stepping, self._reconcile = draw, stepping, reconcile
+        self._view, self._width, self._is_updating = View(), WIDEST, False
+        self._image = Still(format="png", layout={"max_width": "100%"}, _view_count=0)
+        layout = {"flex_flow": "row wrap", "align_items": "center", "max_width": f"{WIDEST}px"}
+        super().__init__([ipywidgets.Box(list(controls.values()), layout=layout), self._view])
+        self.add_class("explainer").children[0].add_class("explainer-controls")
         for name, control in controls.items():
-            control.observe(lambda _, name=name: self._update(name), "value")
-        self._update("")
+            control.observe(lambda change, name=name: self._update({name: change.new}), "value")
+        self._view.on_msg(self._answer)
+        self._update({"": None})
 
-    def _update(self, changed: str) -> None:
-        if self._is_updating:  # `reconcile` is moving the other controls.
-            return
-        self._is_updating = True
+    @property
+    def image(self) -> Any:
+        """An Image widget of the present picture."""
+        _ = self._image.value
+        return self._image
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file in which hover, clicks and stepping work, with no Python and no network.
+
+        It has at most 1,000 frames, which are those around the present choice.
+        """
+        if self.error:
+            raise self.error
+        document = page.whole_page(Path(path).stem, self._as_html())
+        with whole_file(Path(path)) as partial:
+            partial.write_text(document, "utf-8")
+
+    def _as_html(self) -> str:
+        def draw(values: Values) -> tuple[Sheet, bool]:
+            try:
+                return self._drawn(page.WIDTH, values), False
+            except ExplainerError as error:
+                return Sheet(caption=f"{type(error).__name__}: {error}"), True
+
+        limited = self._drawn(page.WIDTH, {}).limits
+        axes = [
+            _axis(name, self.controls[name], name in limited)
+            for name in self._stepping
+            if name in self.controls
+        ]
+        return page.fragment(axes, draw, self.controls["play"].interval if "play" in self.controls else 0)
+
+    def _values(self) -> dict[str, Any]:
+        return {name: control.value for name, control in self.controls.items()}
+
+    def _drawn(self, width: float, values: Values) -> Sheet:
+        sheet = Sheet(width, is_still=False)
+        self._draw(sheet, self._values() | dict(values))
+        return sheet
+
+    def _answer(self, view: View, request: Values, _: Any) -> None:
         try:
-            self._reconcile(changed)
-            if self._scene is None or changed not in self._browsing:
-                self._scene = None
-                self._scene = self._prepared(self._draw())
-            self._show(self._lit(self._scene), None)
+            width, self._width = self._width, min(max(request.get("width", self._width), NARROWEST), WIDEST)
+            if request.get("sets") or request.get("adds") or width != self._width:
+                self._update(request.get("sets") or {}, request.get("adds") or {})
+        finally:  # Even if nothing changed, or the view would go on waiting.
+            view.send({"view": request["view"]})
+
+    def _update(self, sets: Values, adds: Values | None = None) -> None:
+        if self._is_updating:  # These are our own changes to the controls.
+            return
+        self._is_updating, self.error, sheet = True, None, Sheet(self._width)
+        try:
+            for name, value in (*sets.items(), *(adds or {}).items()):
+                if name:
+                    self.controls[name].value = (
+                        self.controls[name].value + value if name in (adds or {}) else value
+                    )
+                self._reconcile(name)
+            sheet = self._drawn(self._width, {})
+            for name, limit in sheet.limits.items():
+                self.controls[name].max = limit
         except Exception as error:
-            self._show(f"{type(error).__name__}: {error}", error)
+            # The last picture is of other values, so it must not stay beside the error.
+            self.error, sheet.caption = error, f"{type(error).__name__}: {error}"
             if not isinstance(error, ExplainerError):
                 raise
         finally:
             self._is_updating = False
+            self._show(sheet)
 
-    def _prepared(self, scene: Scene) -> Scene:
-        canvas: Any = scene.figure.canvas
-        canvas.draw()
-        self._background = canvas.copy_from_bbox(scene.figure.bbox)
-        return scene
+    def _show(self, sheet: Sheet) -> None:
+        self.caption, marks = sheet.caption, "\n".join(svg.elements(sheet.marks))
+        frame = {"width": sheet.width, "height": sheet.height, "marks": marks, "is_error": bool(self.error)}
+        self._view.frame = frame | {"caption": svg.UNPRINTABLE.sub("\ufffd", sheet.caption)}
+        self._image.layout.display = "none" if self.error else None
+        self._image.outdate(bytes if self.error else lambda: self._picture().png())
 
-    def _lit(self, scene: Scene) -> str:
-        canvas: Any = scene.figure.canvas
-        before = {id(artist) for ax in scene.figure.axes for artist in ax.get_children()}
-        canvas.restore_region(self._background)
-        try:
-            caption = self._light(scene)
-        finally:
-            added = [
-                artist for ax in scene.figure.axes for artist in ax.get_children() if id(artist) not in before
-            ]
-            for artist in sorted(added, key=lambda artist: artist.zorder):
-                scene.figure.draw_artist(artist)
-                artist.remove()
-        png = io.BytesIO()
-        Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(png, "png", compress_level=1)
-        self.image.value = png.getvalue()
-        return caption
-
-    def _show(self, caption: str, error: Exception | None) -> None:
-        self.caption, self.error = caption, error
-        style = f"color:{ALERT};white-space:pre-wrap" if error else "line-height:1.4"
-        self._words.value = as_html(caption, style)
-        footnote = getattr(self._scene.figure, "footnote", "") if self._scene and not error else ""
-        self._footnote.value, self._footnote.layout.display = as_html(footnote), None if footnote else "none"
-        # The last picture is of other values, so it must not stay beside the error.
-        self.image.layout.display = "none" if error else None
+    def _picture(self, *closing: str) -> still.Picture:
+        return still.plot(lambda sheet: self._draw(sheet, self._values()), closing=closing)
 
     def __repr__(self) -> str:
         return f"<Explorer: {self.caption}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        still = {} if self.error else {"image/png": base64.b64encode(self.image.value).decode()}
-        if still and self._footnote.layout.display != "none":
-            still["text/html"] = (
-                f'<img src="data:image/png;base64,{still["image/png"]}">{self._footnote.value}'
-            )
-        return {"text/plain": repr(self), **still, "application/vnd.jupyter.widget-view+json": view}
+        bundle = {"text/plain": f"{self!r}\n{STILL_NOTE}", "application/vnd.jupyter.widget-view+json": view}
+        if not self.error:
+            picture = self._picture(STILL_NOTE)
+            bundle["image/png"] = base64.b64encode(png := picture.png()).decode()
+            bundle |= {"text/html": picture.with_footnote(png)} if picture.footnote else {}
+        return bundle
 
 
-def slider(name: str, value: int, low: int, high: int, is_live: bool = True) -> Any:
-    """Return a slider of whole numbers. One that needs a new figure is not live: it waits to be let go."""
-    return ipywidgets.IntSlider(
-        value, min=low, max=max(low, high), description=name, continuous_update=is_live, layout=WIDE
-    )
+def _axis(name: str, control: Any, has_limit: bool) -> page.Axis:
+    values: Sequence[Any]
+    if is_slider := hasattr(control, "max"):
+        if isinstance(control.value, int):
+            values = range(control.min, sys.maxsize if has_limit else control.max + 1)
+        else:
+            values = [
+                control.min + n * control.step
+                for n in range(round((control.max - control.min) / control.step) + 1)
+            ]
+    else:
+        values = [option[1] if isinstance(option, tuple) else option for option in control.options]
+    if control.value not in values:
+        values = [*values, control.value]
+    return page.Axis(name, control.description or name, values, values.index(control.value), is_slider)
+
+
+def compact(least: int = 180) -> dict[str, Any]:
+    """Return the options of a control that shares a line with others, and is at least so many pixels wide."""
+    layout = {
+        "flex": f"1 1 {least}px",
+        "width": "auto",
+        "max_width": f"{least + 140}px",
+        "margin": "1px 10px 1px 0",
+    }
+    return {"layout": layout, "style": {"description_width": "initial"}}
+
+
+def slider(name: str, value: int, low: int, high: int) -> Any:
+    """Return a slider of whole numbers."""
+    return ipywidgets.IntSlider(value, min=low, max=max(low, high), description=name, **compact())

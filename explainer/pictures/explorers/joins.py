@@ -1,17 +1,22 @@
 """Explorers of a plan, a run and a trace."""
 
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import ipywidgets
 
 from explainer import datasets
 from explainer.backends.run import PlanRun
-from explainer.pictures.explorers.explorer import WIDE, Explorer, slider
-from explainer.pictures.figures.blocks import balance_scene, item_scene
-from explainer.pictures.figures.canvas import Scene, expect
-from explainer.pictures.figures.output import PHASES, output_scene
-from explainer.pictures.figures.traces import trace_scene
+from explainer.pictures import schedules
+from explainer.pictures.drawing.marks import Sheet
+from explainer.pictures.drawing.still import expect
+from explainer.pictures.explorers.explorer import Explorer, Values, compact, slider
+from explainer.pictures.figures.blocks import draw_balance
+from explainer.pictures.figures.items import draw_items
+from explainer.pictures.figures.naming import Names
+from explainer.pictures.figures.output import MAX_WHOLE_BLOCK, PHASES, draw_output, first_stretch
+from explainer.pictures.figures.traces import Steps
 from explainer.plan import WorkPlan, build_plan
 from explainer.simulator import Launch
 
@@ -26,24 +31,27 @@ class _Plans:
     def __init__(self, plan: WorkPlan | None) -> None:
         self.controls: dict[str, Any] = {}
         if plan is None:
-            options = {"min": 0, "max": 2, "step": 0.25, "continuous_update": False, "layout": WIDE}
-            self.controls["skew"] = ipywidgets.FloatSlider(1, description="skew", **options)
+            self.controls["skew"] = ipywidgets.FloatSlider(
+                1, min=0, max=2, step=0.25, description="skew", **compact()
+            )
             unit, most = GENERATED_UNIT, 8 * GENERATED_UNIT
         else:
             expect(plan, WorkPlan, "build_plan")
             unit, most = plan.block_work_unit, max(plan.block_work_unit, min(plan.total_work, MAX_UNIT))
-        self.controls["unit"] = slider("unit", unit, 1, most, is_live=False)
+        self.controls["unit"] = slider("unit", unit, 1, most)
         self._given = plan
 
-    def current(self) -> WorkPlan:
-        unit = self.controls["unit"].value
-        if self._given:
-            return replace(self._given, block_work_unit=unit)
-        return build_plan(*datasets.skewed(GENERATED_ROWS, GENERATED_KEYS, self.controls["skew"].value), unit)
+    def at(self, now: Values) -> WorkPlan:
+        return replace(self._given or _generated(now["skew"]), block_work_unit=now["unit"])
+
+
+@lru_cache(maxsize=16)
+def _generated(skew: float) -> WorkPlan:
+    return build_plan(*datasets.skewed(GENERATED_ROWS, GENERATED_KEYS, skew))
 
 
 def explore_plan(plan: WorkPlan | None = None) -> Explorer:
-    """Return sliders for the unit and the item, over a plan. With no plan it generates one, and adds skew.
+    """Return a plan's blocks, items and graph, to point at and click. With no plan it generates one, and adds skew.
 
     >>> import explainer as ex
     >>> explorer = explore_plan(ex.build_plan(*ex.datasets.lesson_graph().relations(), block_work_unit=8))
@@ -51,69 +59,67 @@ def explore_plan(plan: WorkPlan | None = None) -> Explorer:
     >>> explorer.caption
     'Item 9 is in block 1. It is offset 3 of row 5, which is (C, D). Its candidate H is a hit.'
     """
-    plans, item = _Plans(plan), slider("item", 0, 0, 0)
+    plans = _Plans(plan)
+    names = Names(plan or _generated(1))
 
-    def draw() -> Scene:
-        current = plans.current()
-        item.max = max(current.total_work - 1, 0)
-        return item_scene(current)
+    def draw(sheet: Sheet, now: Values) -> None:
+        draw_items(sheet, plans.at(now), names, now["item"])
 
-    return Explorer(plans.controls | {"item": item}, draw, lambda scene: scene.light(item.value), ["item"])
+    return Explorer(plans.controls | {"item": slider("item", 0, 0, 0)}, draw, ["item", "unit", "skew"])
 
 
 def explore_balance(plan: WorkPlan | None = None) -> Explorer:
-    """Return a slider for the unit, over the two schedules. With no plan it generates one, and adds skew."""
+    """Return the two schedules, with rows and blocks to point at. With no plan it generates one, and adds skew."""
     plans = _Plans(plan)
-    return Explorer(plans.controls, lambda: balance_scene(plans.current()), lambda scene: scene.light())
+
+    def draw(sheet: Sheet, now: Values) -> None:
+        draw_balance(sheet, plans.at(now), now["block"])
+
+    return Explorer(plans.controls | {"block": slider("block", 0, 0, 0)}, draw, ["block", "unit", "skew"])
 
 
 def explore_join(run: PlanRun) -> Explorer:
-    """Return controls for the block and the phase, over a run. Play steps through both."""
+    """Return a run's hits, to follow from candidate to output. Play takes each block through its phases."""
     expect(run, PlanRun, "run_plan")
-    blocks = run.plan.block_count
-    block = slider("block", 0, 0, blocks - 1)
-    phase = ipywidgets.ToggleButtons(options=PHASES, value=PHASES[-1], style={"button_width": "70px"})
-    play = ipywidgets.Play(
-        len(PHASES) - 1, min=0, max=len(PHASES) * max(blocks, 1) - 1, interval=PLAY_MILLISECONDS
-    )
+    blocks, names = run.plan.block_count, Names(run.plan)
+    block = slider("block", int((run.block_counts > 0).argmax()) if blocks else 0, 0, blocks - 1)
+    phase = ipywidgets.ToggleButtons(options=PHASES, value=PHASES[-1], style={"button_width": "58px"})
+    play = ipywidgets.Play(0, min=0, max=len(PHASES) * max(blocks, 1) - 1, interval=PLAY_MILLISECONDS)
+    controls = {"block": block, "phase": phase, "play": play}
+    if schedules.full_block(run.plan) > MAX_WHOLE_BLOCK:
+        start = first_stretch(run, block.value)
+        controls["stretch"] = slider("stretch", start, 0, start)
 
     def reconcile(changed: str) -> None:
         if changed == "play":
             block.value, phase.index = divmod(play.value, len(PHASES))
         play.value = block.value * len(PHASES) + phase.index
 
-    def light(scene: Scene) -> str:
-        return scene.light(block.value, phase.value) if blocks else "This run has no blocks."
+    def draw(sheet: Sheet, now: Values) -> None:
+        draw_output(sheet, run, names, now["block"], now["phase"], now.get("stretch", 0))
 
-    controls = {"block": block, "phase": phase, "play": play}
-    return Explorer(controls, lambda: output_scene(run), light, controls, reconcile)
+    return Explorer(controls, draw, ["phase", "block", "stretch"], reconcile)
 
 
 def explore_trace(launch: Launch, block: Any = None, thread: Any = None) -> Explorer:
-    """Return sliders for the block, the thread and its step, over a launch's trace."""
+    """Return one thread's steps, to point at and click, with controls for the block and the thread."""
     expect(launch, Launch, "simulate or run.launches")
-    traced = launch.trace.threads() or [(0, 0)]
+    traced, steps_of = launch.trace.threads() or [(0, 0)], lru_cache(maxsize=4)(partial(Steps, launch))
+    blocks = index_control("block", {each for each, _ in traced}, block)
+    threads = index_control("thread", {each for _, each in traced}, thread)
 
-    def choice(name: str, values: set[Any], start: Any) -> Any:
-        known = sorted(values if start is None else values | {start})
-        value = known[0] if start is None else start
-        if isinstance(value, tuple):
-            return ipywidgets.Dropdown(
-                options=[(str(each), each) for each in known], value=value, description=name
-            )
-        return ipywidgets.IntSlider(
-            value, min=known[0], max=known[-1], description=name, continuous_update=False
-        )
+    def draw(sheet: Sheet, now: Values) -> None:
+        steps_of(now["block"], now["thread"]).draw(sheet, now["step"])
 
-    blocks, threads = (
-        choice("block", {b for b, _ in traced}, block),
-        choice("thread", {t for _, t in traced}, thread),
-    )
-    step = slider("step", 0, 0, 0)
+    controls = {"block": blocks, "thread": threads, "step": slider("step", 0, 0, 0)}
+    return Explorer(controls, draw, ["step", "thread", "block"])
 
-    def draw() -> Scene:
-        step.max = max(len(launch.trace.of_thread(blocks.value, threads.value)) - 1, 0)
-        return trace_scene(launch, blocks.value, threads.value)
 
-    controls = {"block": blocks, "thread": threads, "step": step}
-    return Explorer(controls, draw, lambda scene: scene.light(step.value), ["step"])
+def index_control(name: str, indices: set[Any], start: Any) -> Any:
+    """Return a slider over blocks or threads, or a menu of them if they have several dimensions."""
+    known = sorted(indices if start is None else indices | {start})
+    value = known[0] if start is None else start
+    if isinstance(value, tuple):
+        options = [(str(each), each) for each in known]
+        return ipywidgets.Dropdown(options=options, value=value, description=name, **compact())
+    return slider(name, value, known[0], known[-1])

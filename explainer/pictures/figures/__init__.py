@@ -1,1 +1,1 @@
-"""matplotlib drawings, by topic. They draw results and compute none. `explainer.viz` is their front door."""
+"""The diagrams, by topic, each as marks on a sheet. They draw results and compute none."""

@@ -1,97 +1,88 @@
 """What a picture calls the user's ids. It never shows a key in place of one.
 
-An id of one or two characters is written as it is. Any other gets a short *tag*, and a legend says which is which.
+An id is written whole where there is room. Elsewhere it gets a short *tag*, which the tip explains, or in a
+still picture the legend.
 """
 
+import re
 import string
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, count, product
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from explainer.data.columns import Column
-from explainer.pictures.drawing.palette import MUTED
-from explainer.pictures.figures import canvas
+from explainer.pictures.drawing import lettering
+from explainer.pictures.drawing.marks import Sheet
+from explainer.pictures.drawing.svg import UNPRINTABLE
 from explainer.plan import WorkPlan
 
-TAG_LENGTH = 2
 # A plan with no more rows than this has the same tags in all its pictures.
 MAX_STABLE_ROWS = 2000
-LEGEND_CHARACTERS, LEGEND_LINE_INCHES, LONGEST_NAME = 160, 0.15, 60
+# In pixels.
+WIDEST_TAG, NARROWEST_TAGGED, LONGEST_CELL = 21, 15, 130
 
 
 class Names:
-    """The ids of one plan, as one picture shows them."""
+    """The ids of one plan, and the tags that they have been given in still pictures and in live ones."""
 
     def __init__(self, plan: WorkPlan) -> None:
-        self._labels = plan.labels
-        self._tags: dict[int, str] = {}
-        self._taken: set[str] = set()
-        self._shown: dict[int, None] = {}
-        relations = plan.xy, plan.yz, plan.xz
+        self._labels, relations = plan.labels, (plan.xy, plan.yz, plan.xz)
+        self._tags: dict[tuple[bool, int], str] = {}
+        self._taken: set[tuple[bool, str]] = set()
+        self.whole = lru_cache(maxsize=4096)(self._whole)
+        # Some keys stand for all, so that a cell keeps its width whichever are in view.
+        widths = [lettering.width(self.whole(key), 11) for key in plan.yz.col1[-32:].tolist()]
+        self.typical_room = min(LONGEST_CELL, 6 + max(widths, default=0))
         if max(map(len, relations)) <= MAX_STABLE_ROWS:
-            self.tags(np.unique(np.concatenate([np.asarray(relation) for relation in relations])))
+            keys = np.unique(np.concatenate([np.asarray(relation) for relation in relations])).tolist()
+            for key, is_still in product(
+                sorted(keys, key=lambda key: len(self.whole(key)) > 2), (True, False)
+            ):
+                self.tag(key, is_still)
 
-    def whole(self, key: int) -> str:
-        """Return a key's id, on one line."""
-        return " ".join(
+    def _whole(self, key: int) -> str:
+        """Return a key's id on one line, and fenced off if it would reorder the words around it."""
+        name = " ".join(
             str(key if self._labels is None or key >= len(self._labels) else self._labels[key]).split()
         )
+        name = UNPRINTABLE.sub("\ufffd", name)
+        return f"\u2068{name}\u2069" if lettering.runs_leftward(name) else name
 
-    def tags(self, keys: Column | Sequence[int]) -> list[str]:
-        """Return what to write in a small cell for each key."""
-        new = {key: self.whole(key) for key in np.unique(keys).tolist() if key not in self._tags}
-        for key, name in sorted(new.items(), key=lambda pair: not _is_short(pair[1])):
-            self._tags[key] = next(tag for tag in _tags_for(name) if tag not in self._taken)
-            self._taken.add(self._tags[key])
-        return [self._tags[key] for key in np.asarray(keys).tolist()]
+    def listed(self, *keys: int) -> str:
+        """Return a pair or a triangle, as in (B, E)."""
+        return f"({', '.join(map(self.whole, keys))})"
 
-    def show(self, key: int) -> str:
-        """Return a key's tag, and put it in the legend."""
-        self._shown[int(key)] = None
-        return self.tags([key])[0]
+    def tag(self, key: int, is_still: bool) -> str:
+        """Return a character or two that stand for one key alone."""
+        if (is_still, key) not in self._tags:
+            tags = (tag for tag in _tags_for(self.whole(key)) if not is_still or lettering.can_draw(tag))
+            self._tags[is_still, key] = next(tag for tag in tags if (is_still, tag) not in self._taken)
+            self._taken.add((is_still, self._tags[is_still, key]))
+        return self._tags[is_still, key]
 
-    def legend(self, ax: Axes) -> None:
-        """Say what the tags that were shown stand for, under the picture."""
-        pairs = sorted(
-            (self._tags[key], self.whole(key)) for key in self._shown if self._tags[key] != self.whole(key)
-        )
-        entries = [f"{tag} = {_cut(name)}" for tag, name in pairs if canvas.can_draw(name)]
-        others = "   ".join(f"{tag}\xa0=\xa0{name}" for tag, name in pairs if not canvas.can_draw(name))
-        words = "   ".join(entry.replace(" ", "\N{NO-BREAK SPACE}") for entry in entries)
-        words += "   (The names in other scripts are in the text below.)" * bool(others)
-        lines = textwrap.wrap(words.strip(), LEGEND_CHARACTERS, break_on_hyphens=False)
-        figure, style = (
-            ax.get_figure(root=True),
-            {"fontsize": canvas.FONT - 1.5, "color": MUTED, "parse_math": False},
-        )
-        if lines and isinstance(figure, canvas.Picture):
-            figure.set_figheight(figure.get_figheight() + LEGEND_LINE_INCHES * len(lines))
-            figure.supxlabel("\n".join(lines), x=0.01, ha="left", **style)
-            figure.footnote = others
-        elif lines:
-            ax.set_xlabel("\n".join(lines), **style)  # type: ignore[arg-type]
-
-
-def _is_short(name: str) -> bool:
-    return 0 < len(name) <= TAG_LENGTH and canvas.can_draw(name)
+    def within(self, sheet: Sheet, key: int, room: float) -> str:
+        """Return what to write for a key in a cell so wide: its id, its tag, or nothing."""
+        name = self.whole(key)
+        if lettering.size_to_fit(name, room - 2) and (not sheet.is_still or lettering.can_draw(name)):
+            return name
+        if name.isdigit() and not sheet.is_still:  # Letters among numbers would read as ids.
+            return "…"
+        if room < NARROWEST_TAGGED or not lettering.size_to_fit(
+            tag := self.tag(key, sheet.is_still), room - 2
+        ):
+            return ""
+        sheet.legend[tag] = name
+        return tag
 
 
 def _tags_for(name: str) -> Iterator[str]:
-    """Yield the id itself if it is short, then its initials, and then any letters."""
-    letters = [each for each in name if each.isalpha() and canvas.can_draw(each)]
-    initials = [word[0] for word in name.split() if word[0] in letters]
-    reminders = ["".join(initials[:TAG_LENGTH])] * (len(initials) > 1) + [
-        letters[0] + each for each in letters[1:]
-    ]
+    """Yield the id itself if it is short, then its initials, then its first letter with each other, then any."""
+    letters = re.findall(r"[^\W\d_]", name[:200])
+    initials = re.findall(r"\b[^\W\d_]", name[:200])[:2]
+    reminders = ["".join(initials) if len(initials) > 1 else "", *(letters[0] + each for each in letters[1:])]
+    own = [name if len(name) <= 2 else "", *reminders, *letters]
     arbitrary = (
         "".join(each) for length in count(1) for each in product(string.ascii_lowercase, repeat=length)
     )
-    return chain([name] * _is_short(name), reminders, arbitrary)
-
-
-def _cut(name: str) -> str:
-    """Long names often differ only at the end, so the middle goes."""
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME // 2]}…{name[-LONGEST_NAME // 2 :]}"
+    return chain((tag for tag in own if 0 < lettering.width(tag) <= WIDEST_TAG), arbitrary)

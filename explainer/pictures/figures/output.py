@@ -1,261 +1,260 @@
 """What each block found, and how it reached the output."""
 
+from itertools import combinations
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from explainer.backends.run import PlanRun
-from explainer.base.report import unknown_name
+from explainer.base.report import one_of
 from explainer.base.tables import counted
-from explainer.data.columns import Column
-from explainer.pictures.drawing.palette import FAINT, INK, LINE, MUTED, PAPER, block_colour, ink_on, tint
-from explainer.pictures.figures import canvas
-from explainer.pictures.figures.canvas import Scene, boxes, write
+from explainer.pictures import schedules
+from explainer.pictures.drawing.marks import TITLE_HEIGHT, Box, Live, Sheet, page_of
+from explainer.pictures.drawing.palette import ALERT, FAINT, INK, block_colour
+from explainer.pictures.drawing.still import expect, plot
+from explainer.pictures.figures.bars import OVERVIEW_HEIGHT, draw_overview, runs_of, spelt
+from explainer.pictures.figures.blocks import NO_WORK, pair_of
 from explainer.pictures.figures.naming import Names
-from explainer.pictures.figures.network import MAX_LIT_TRIANGLES, draw_network, draw_triangles_alone
+from explainer.pictures.figures.network import Network, room_to_point, whole_graph
 
 PHASES = ("probe", "count", "scan", "write")
-MAX_DRAWN_SLOTS = 256
-MAX_DRAWN_BLOCKS = 32
-MAX_DRAWN_RUNS = 2048
-MAX_LISTED = 3
-# The top of each band of the detailed picture, in cells.
-ITEMS, SCRATCH, COUNTS, OFFSETS, OUTPUT, BOTTOM = 1.0, 3.2, 6.6, 7.6, 10.2, 13.3
-PHASE_ENDS = {"probe": ITEMS + 1.05, "count": OFFSETS, "scan": OFFSETS + 1, "write": BOTTOM}
+# A block of more items than the first is shown a stretch at a time, of as many as the second.
+MAX_WHOLE_BLOCK, STRETCH = 32, 16
+MAX_DRAWN_BLOCKS, MAX_DRAWN_HITS = 16, 64
+GUTTER, TALL = 88, 20
+# The graph's share of the width.
+SIDE = 0.29
+# The top of each band, below that of the blocks' names.
+CANDIDATES, SCRATCH, COUNTS, OFFSETS, OUTPUT, BOTTOM = 20, 64, 130, 150, 198, 276
+BANDS = {
+    "candidates": CANDIDATES,
+    "block_counts": COUNTS,
+    "block_offsets": OFFSETS,
+    "triangles": OUTPUT + TALL,
+}
+BANDS |= {f"scratch_{axis}": SCRATCH + TALL * level for level, axis in enumerate("xyz")}
 
 
 def plot_block_output(run: PlanRun, block: int | None = None) -> Figure:
     """Return the picture of a run's hits, scratch, offsets and output, with one block's triangles on the graph.
 
-    `block` defaults to the one with the most hits. A large run is summarised.
+    `block` defaults to the one with the most hits. A large run gives that block's surroundings under an overview.
 
     >>> import explainer as ex
     >>> run = ex.run_plan(ex.build_plan(*ex.datasets.lesson_graph().relations(), block_work_unit=8))
     >>> plot_block_output(run)
     <Figure: 11 triangles from 4 blocks>
     """
-    scene = output_scene(run)
-    if run.plan.block_count or block is not None:
-        scene.light(int(run.block_counts.argmax()) if block is None else block, "write")
-    return scene.figure
+    expect(run, PlanRun, "run_plan")
+    fullest = int(run.block_counts.argmax()) if run.plan.block_count else 0
+    chosen = fullest if block is None else one_of(run.plan.block_count, "block", block)
+    return plot(
+        lambda sheet: draw_output(sheet, run, Names(run.plan), chosen, "write", first_stretch(run, chosen))
+    )
 
 
 def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
     """Return the picture of the first blocks' hits and misses, by the thread that probes each item."""
-    canvas.expect(run, PlanRun, "run_plan")
-    plan, threads = run.plan, run.threads_per_block
-    blocks = [run.block(b) for b in range(min(plan.block_count, MAX_DRAWN_BLOCKS // 2))]
-    summary = f"{counted(len(run.triangles), 'hit')} among {counted(plan.total_work, 'item')}"
-    figure, ax = canvas.one_panel(ax, 1.0 + 0.32 * max(2, len(blocks)), summary)
-    canvas.title(
-        ax, summary + (f": the first {len(blocks)} blocks" if len(blocks) < plan.block_count else "")
-    )
-    if not blocks:
-        canvas.nothing_to_draw(ax, "No work, so no blocks and no launch.")
-        return figure
-    unit = len(blocks[0].items)
-    rows = {-0.4: "thread"} | {b + 0.5: f"block {b}" for b in range(len(blocks))}
-    canvas.diagram(ax, (0, 1.14 * unit), (len(blocks), -0.8), rows)
-    cell = canvas.panel_points(ax) / (1.14 * unit)
-    names = Names(plan)
-    tags = (
-        names.tags(np.concatenate([block.candidates for block in blocks]))
-        if unit <= MAX_DRAWN_SLOTS
-        else ["0" * 9]
-    )
-    size = canvas.size_to_fit([*tags, min(threads, unit)], cell)
-    for slot in range(0, unit, 1 if size else -(-unit // 8)):
-        write(
-            ax,
-            slot + 0.5 * bool(size),
-            -0.4,
-            slot % threads,
-            size or canvas.FONT,
-            color=MUTED,
-            ha="center" if size else "left",
-        )
-    for b, block in enumerate(blocks):
-        boxes(ax, 0, b + 0.05, len(block.items), 0.9, FAINT)
-        _draw_runs(ax, block.hits, b + 0.05, 0.9, block_colour(b))
-        for slot, key in enumerate(block.candidates.tolist() if size else ()):
-            boxes(ax, slot, b + 0.05, 1, 0.9, "none")
-            write(
-                ax,
-                slot + 0.5,
-                b + 0.5,
-                names.show(key),
-                size or 0,
-                color=ink_on(block_colour(b)) if block.hits[slot] else MUTED,
+    expect(run, PlanRun, "run_plan")
+    plan, names, unit = run.plan, Names(run.plan), schedules.full_block(run.plan)
+
+    def draw(sheet: Sheet) -> None:
+        sheet.summary = f"{counted(len(run.triangles), 'hit')} among {counted(plan.total_work, 'item')}"
+        blocks, runs = min(plan.block_count, MAX_DRAWN_BLOCKS), runs_of(unit, MAX_DRAWN_HITS)
+        title = sheet.summary + (f": the first {blocks} blocks" if blocks < plan.block_count else "")
+        sheet.title(title + (". A darker cell has more of them." if len(runs) < unit else ""))
+        if not blocks:
+            sheet.nothing(NO_WORK)
+            return
+        first = Box(64, TITLE_HEIGHT + 20, (sheet.width - 150) / len(runs), 30)
+        sheet.label(first.lowered(-24), "thread")
+        for place in range(0, len(runs), 1 if first.width > 22 else 8):
+            sheet.note(first.column(place).at(0.5, -0.3), runs[place].start % run.threads_per_block)
+        for block in range(blocks):
+            line, (_, _, keys, hits) = first.lowered(32 * block), run.block(block)
+            sheet.label(line, f"block {block}")
+            for place, slots in enumerate(slots for slots in runs if slots.start < len(hits)):
+                text = names.within(sheet, int(keys[place]), first.width) if len(runs) == unit else ""
+                share = float(hits[slots.start : slots.stop].mean())
+                sheet.cell(line.column(place), block_colour(block) if share else FAINT, share or 1, text)
+            sheet.text(
+                (sheet.width - 78, line.y + 15), counted(int(run.block_counts[block]), "hit"), INK, "start"
             )
-        write(ax, 1.02 * unit, b + 0.5, counted(int(run.block_counts[b]), "hit"), ha="left")
-    names.legend(ax)
-    return figure
+        sheet.height = first.y + 32 * blocks
+
+    return plot(draw, ax)
 
 
-def _draw_runs(ax: Axes, hits: Column, top: float, height: float, colour: str) -> None:
-    step = len(hits) // MAX_DRAWN_RUNS + 1
-    turns = step * np.flatnonzero(np.diff(hits[::step], prepend=False, append=False)).reshape(-1, 2)
-    boxes(ax, turns[:, 0], top, turns[:, 1] - turns[:, 0], height, colour, linewidths=0)
+def first_stretch(run: PlanRun, block: int) -> int:
+    """Return the stretch of a long block that has its first hit."""
+    return int(run.block(block).hits.argmax()) // STRETCH if run.plan.block_count else 0
 
 
-def output_scene(run: PlanRun) -> Scene:
-    """Return the scene behind `plot_block_output`. Its `light` takes a block and a phase."""
-    canvas.expect(run, PlanRun, "run_plan")
-    plan = run.plan
-    summary = f"{counted(len(run.triangles), 'triangle')} from {counted(plan.block_count, 'block')}"
-    figure = canvas.new_picture(3.9, summary)
-    unit = min(plan.block_work_unit, plan.total_work)
-    is_detailed = plan.block_count * unit <= MAX_DRAWN_SLOTS and plan.block_count <= MAX_DRAWN_BLOCKS
-    mosaic = [["top", "graph"]] + ([] if is_detailed else [["offsets", "graph"], ["hits", "graph"]])
-    panels = figure.subplot_mosaic(mosaic, width_ratios=[2.5, 1])  # type: ignore[arg-type]
-    top, side = panels["top"], panels["graph"]
-    canvas.title(top, f"{summary} of {plan.block_work_unit:,} items")
-    names = Names(plan)
-    network, is_named = draw_network(side, plan, names), False
-    side.set_aspect("equal")
-    canvas.title(side, "The block's triangles")
-    if not plan.block_count:
-        canvas.nothing_to_draw(top, "No work, so no blocks and no launch.")
-    elif is_detailed:
-        is_named = _draw_flow(top, run, unit, names)
+def draw_output(sheet: Sheet, run: PlanRun, names: Names, block: int, phase: str, stretch: int) -> None:
+    """Draw the blocks around the chosen one, from candidates down to output. It alone stops at `phase`."""
+    sheet.summary = f"{counted(len(run.triangles), 'triangle')} from {counted(run.plan.block_count, 'block')}"
+    sheet.title(f"{sheet.summary} of {counted(run.plan.block_work_unit, 'item')}")
+    if run.plan.block_count:
+        _Flow(sheet, run, names, block, phase).draw(stretch)
     else:
-        _draw_summary(panels, run)
-    names.legend(top)
+        sheet.caption = "This run has no blocks."
+        sheet.nothing(NO_WORK)
 
-    def light(block: int, phase: str) -> str:
-        if phase not in PHASES:
-            raise unknown_name("phase", phase, PHASES)
-        hits = run.block(block).hits
-        offset, count, colour = (
-            int(run.block_offsets[block]),
-            int(run.block_counts[block]),
-            block_colour(block),
+
+class _Flow:
+    """The same slots of some neighbouring blocks: all of them, or one stretch of a block that is long."""
+
+    def __init__(self, sheet: Sheet, run: PlanRun, names: Names, block: int, phase: str) -> None:
+        self.sheet, self.run, self.names, self.chosen, self.phase = sheet, run, names, block, phase
+        self.unit, self.side, self.own = schedules.full_block(run.plan), SIDE * sheet.width, run.block(block)
+        self.edges = (
+            whole_graph(run.plan) if sheet.is_still else whole_graph(run.plan, room_to_point(self.side))
         )
-        triangles = run.triangles[offset : offset + count]
-        if network:
-            network.light(triangles, colour)
-        else:
-            draw_triangles_alone(side, triangles, colour)
-        sample = ", some drawn" if count > MAX_LIT_TRIANGLES else ""
-        write(side, 0, -1.3, f"block {block:,}: {counted(count, 'triangle')}{sample}", in_layout=False)
-        if is_detailed:
-            _light_flow(top, run, unit, block, phase)
-        else:
-            _light_summary(panels, run, block, phase, hits)
-        listed = [
-            f"({', '.join(map(names.whole, row))})" for row in triangles[: 0 if is_named else MAX_LISTED]
-        ]
-        first = f" It starts with {', '.join(listed)}." * bool(listed)
+        self.hits: list[
+            tuple[int, int, list[int]]
+        ] = []  # The block, item and triangle of each that is drawn.
+
+    def draw(self, stretch: int) -> None:
+        sheet, run, span = self.sheet, self.run, self.sheet.width - self.side - GUTTER - 8
+        blocks, slots, top = self._draw_overviews(span, stretch)
+        cell = Box(GUTTER, top, min(span / (len(slots) * len(blocks)), 80), TALL)
+        for name, down in BANDS.items():
+            sheet.label(cell.lowered(down), name)
+        before = int(np.count_nonzero(self.own.hits[: slots.start]))
+        first_row = int(run.block_offsets[blocks[0]]) + before
+        self.row_zero = cell.column(-first_row).lowered(OUTPUT)
+        for place, block in enumerate(blocks):
+            self._draw_block(block, slots, before, cell.column(place * len(slots)))
+        if rows := range(first_row, first_row + len(self.hits)):
+            sheet.note((GUTTER, top + BOTTOM - 9), f"{spelt('row', rows)} of the output", "start")
+        self._draw_graph(Box(sheet.width - self.side, top + 6, self.side, min(BOTTOM - 28, 1.25 * self.side)))
+        sheet.height, sheet.caption = top + BOTTOM, self._in_words()
+
+    def _in_words(self) -> str:
+        block, items = self.chosen, counted(len(self.own.items), "item")
+        offset, count = int(self.run.block_offsets[block]), int(self.run.block_counts[block])
+        first = f" It starts with {self.names.listed(*self.run.triangles[offset])}." if count else ""
         return {
-            "probe": f"Block {block:,} probes {counted(len(hits), 'item')} and has {counted(count, 'hit')}.",
-            "count": f"It packs its hits into scratch from slot {block * unit:,}: block_counts[{block}] = {count:,}.",
+            "probe": f"Block {block:,} probes {items} and has {counted(count, 'hit')}.",
+            "count": f"It packs its hits into scratch from slot {block * self.unit:,}: "
+            f"block_counts[{block}] = {count:,}.",
             "scan": f"The blocks before it have {counted(offset, 'hit')}: block_offsets[{block}] = {offset:,}.",
             "write": f"Block {block:,} copies {counted(count, 'triangle')} to the output, from row {offset:,}.{first}",
-        }[phase]
+        }[self.phase]
 
-    return Scene(figure, light)
-
-
-def _draw_flow(ax: Axes, run: PlanRun, unit: int, names: Names) -> bool:
-    """Draw every slot, and return whether there is room to name what is in them."""
-    plan, counts, offsets = run.plan, run.block_counts, run.block_offsets
-    slots = plan.block_count * unit
-    span = max(slots, 16)
-    rows = {ITEMS + 0.5: "candidates", COUNTS + 0.5: "block_counts", OFFSETS + 0.5: "block_offsets"}
-    rows |= {SCRATCH + 0.5 + i: f"scratch_{axis}" for i, axis in enumerate("xyz")} | {
-        OUTPUT + 1.5: "triangles"
-    }
-    canvas.diagram(ax, (-0.2, span + 0.2), (BOTTOM, 0), rows)
-    cell = canvas.panel_points(ax) / span
-    blocks = [run.block(b) for b in range(plan.block_count)]
-    keys = np.unique(np.concatenate([run.triangles.ravel(), *(block.candidates for block in blocks)]))
-    size = canvas.size_to_fit(names.tags(keys), cell)
-    gap = 0.8 if cell > 4 else 0
-
-    def cells(left: Column, top: float, values: Column, colours: list[str]) -> None:
-        """Draw a column of cells at each `left`, one for each key in its row of `values`."""
-        for level in range(values.shape[1]):
-            boxes(ax, left, top + level, 1, 1, colours, linewidths=gap)
-            for x, key, colour in zip(left, values[:, level].tolist(), colours, strict=True):
-                if size:
-                    write(ax, x + 0.5, top + level + 0.5, names.show(key), size, color=ink_on(colour))
-
-    boxes(ax, np.arange(slots), SCRATCH, 1, 3, FAINT, linewidths=gap)
-    number_size = canvas.size_to_fit([len(run.triangles), plan.block_count], cell * unit)
-    has_room = canvas.size_to_fit([f"block {plan.block_count}"], cell * min(unit, span))
-    for b, block in enumerate(blocks):
-        colour, start, count, offset = block_colour(b), b * unit, int(counts[b]), int(offsets[b])
-        cells(block.items, ITEMS, block.candidates[:, None], [colour if hit else FAINT for hit in block.hits])
-        triangles, places = run.triangles[offset : offset + count], np.arange(count)
-        cells(start + places, SCRATCH, triangles, [colour] * count)
-        cells(offset + places, OUTPUT, triangles, [colour] * count)
-        pairs = zip(block.items[block.hits] + 0.5, start + places + 0.5, strict=True)
-        for item, slot in pairs:
-            ax.plot([item, slot], [ITEMS + 1.05, SCRATCH - 0.05], color=colour, linewidth=0.9)
-        boxes(ax, start, [COUNTS, OFFSETS], unit, 1, [tint(colour, 0.18)])
-        band = [
-            (start, OFFSETS + 1),
-            (start + count, OFFSETS + 1),
-            (offset + count, OUTPUT),
-            (offset, OUTPUT),
-        ]
-        ax.add_collection(PolyCollection([band], facecolors=[tint(colour, 0.4)], edgecolors="none"))
-        if number_size:
-            write(
-                ax,
-                start + unit / 2,
-                0.45,
-                f"block {b}" if has_room else b,
-                has_room or number_size,
-                color=MUTED,
+    def _draw_overviews(self, span: float, stretch: int) -> tuple[range, range, float]:
+        """Return the blocks and slots that there is room for, and their top, under an overview of the rest."""
+        sheet, unit, count = self.sheet, self.unit, self.run.plan.block_count
+        narrowest = max(9, min(self.names.typical_room - 6, 30))
+        # A still picture has no other way to show the rest, so it gives up its letters for the whole run.
+        if sheet.is_still and self.edges and narrowest < 16 and count * unit * 6 <= span:
+            narrowest = 6
+        blocks = page_of(
+            self.chosen, 1 if unit > MAX_WHOLE_BLOCK else max(1, int(span / narrowest / unit)), count
+        )
+        area = Box(2, TITLE_HEIGHT, sheet.width - 4, 0)
+        if len(blocks) < count:
+            draw_overview(
+                sheet, area, "block", count, blocks, self._of_blocks, f"Hits in all {count:,} blocks"
             )
-            write(ax, start + unit / 2, COUNTS + 0.5, count, number_size)
-            write(ax, start + unit / 2, OFFSETS + 0.5, offset, number_size)
-    ax.vlines(np.arange(1, plan.block_count) * unit, 0.1, SCRATCH + 3, color=LINE, linewidth=0.8)
-    return bool(size)
+            area = area.lowered(OVERVIEW_HEIGHT)
+        if unit <= MAX_WHOLE_BLOCK:
+            return blocks, range(unit), area.y + 2
+        last = sheet.limits["stretch"] = (len(self.own.hits) - 1) // STRETCH
+        shown, heading = (
+            page_of(stretch, 1, last + 1),
+            f"Hits in block {self.chosen:,}, by stretches of {STRETCH}",
+        )
+        draw_overview(sheet, area, "stretch", last + 1, shown, self._of_stretches, heading)
+        return blocks, range(shown.start * STRETCH, shown.stop * STRETCH), area.y + OVERVIEW_HEIGHT + 2
 
+    def _of_blocks(self, some: range) -> tuple[float, Live]:
+        hits, offset = (
+            int(self.run.block_counts[some.start : some.stop].sum()),
+            self.run.block_offsets[some[0]],
+        )
+        tip = f"{spelt('Block', some)}: {counted(hits, 'hit')}, from row {offset:,} of the output."
+        return hits / len(some), Live(f"run{some[0]}", tip, sets={"block": some[0]})
 
-def _light_flow(ax: Axes, run: PlanRun, unit: int, block: int, phase: str) -> None:
-    end, count = PHASE_ENDS[phase], run.block_counts[block]
-    outline = {"edgecolors": INK, "linewidths": 1.4, "zorder": 6}
-    boxes(ax, block * unit, ITEMS, unit, min(end, OFFSETS + 1) - ITEMS, "none", **outline)
-    if phase == "write":
-        boxes(ax, run.block_offsets[block], OUTPUT, count, 3, "none", **outline)
-    else:
-        boxes(ax, -1, end, ax.get_xlim()[1] + 1, BOTTOM, [(PAPER, 0.92)], zorder=5)
+    def _of_stretches(self, some: range) -> tuple[float, Live]:
+        hits = self.own.hits[some.start * STRETCH : some.stop * STRETCH]
+        tip = f"{counted(int(hits.sum()), 'hit')} in {len(hits):,} items, from slot {some[0] * STRETCH:,}."
+        return float(hits.mean()), Live(f"stretch{some[0]}", tip, sets={"stretch": some[0]})
 
+    def _draw_block(self, block: int, slots: range, before: int, cell: Box) -> None:
+        """Draw some of a block's slots, which `before` of its hits come before."""
+        sheet, run, colour, whole = self.sheet, self.run, block_colour(block), cell.column(0, len(slots))
+        count, offset, rank = int(run.block_counts[block]), int(run.block_offsets[block]), before
+        reached = PHASES[: PHASES.index(self.phase) + 1] if block == self.chosen else PHASES
+        tip = f"Block {block:,} has {counted(count, 'hit')}, and the blocks before it have {offset:,}."
+        live = Live(f"block{block}", tip, f"block{block} hits-of{block} other-hit", {"block": block})
+        sheet.cell(whole.lowered(0, 18), colour, 0.2, (f"block {block:,}", block), live)
+        for phase, down, number in (("count", COUNTS, count), ("scan", OFFSETS, offset)):
+            text = f"{number:,}" if phase in reached else ""
+            sheet.cell(whole.lowered(down), colour, 0.2, text, live._replace(tags=f"block{block} {phase}"))
+        for place in range(len(slots)):
+            sheet.cell(cell.column(place).lowered(SCRATCH, 3 * TALL), FAINT)
+        columns = self.own if block == self.chosen else run.block(block)
+        probes = zip(*(column[slots.start : slots.stop].tolist() for column in columns), strict=True)
+        for place, (item, row, z, is_hit) in enumerate(probes):
+            candidate, pair = (
+                cell.column(place).lowered(CANDIDATES),
+                self.names.listed(*pair_of(run.plan, row)),
+            )
+            tip = f"Item {item:,} tries {self.names.whole(z)} for row {row:,}, {pair}"
+            live = Live(f"miss{item} key{z}", f"{tip}: a miss.", f"node{z}", {"block": block})
+            if is_hit:
+                tip += f": a hit. It takes slot {block * self.unit + rank:,} of scratch, "
+                tip += f"and then row {offset:,} + {rank:,} = {offset + rank:,} of the output."
+                live = live._replace(tags=f"hit{item} key{z}", tip=tip, lights=f"hit{item} other-hit")
+                self.hits.append((block, item, run.triangles[offset + rank].tolist()))
+                scratch = cell.column(rank - before).lowered(SCRATCH)
+                self._draw_hit(live, (candidate, scratch, self.row_zero.column(offset + rank)), reached)
+                rank += 1
+            sheet.cell(
+                candidate, colour if is_hit else FAINT, 1, self.names.within(sheet, z, cell.width), live
+            )
+        if rank > before and "scan" in reached:
+            source = cell.column(0, rank - before).lowered(OFFSETS)
+            target = self.row_zero.column(offset + before, rank - before).lowered(0, 3 * TALL)
+            band = [source.at(0, 1), source.at(1, 1), target.at(1, 0), target.at(0, 0)]
+            sheet.shape("polygon", band, colour, 0.35)
+            if block == self.chosen:
+                sheet.outline(target, INK, 1.6)
+        if block == self.chosen:
+            sheet.outline(whole.lowered(0, OFFSETS + TALL), INK, 1.6)
 
-def _draw_summary(panels: dict[str, Axes], run: PlanRun) -> None:
-    blocks = run.plan.block_count
-    edges, most = canvas.peaks(run.block_counts)
-    panels["top"].stairs(most, edges, fill=True, color=LINE)
-    canvas.chart(panels["top"], "", "block_counts")
-    offsets = np.append(run.block_offsets, len(run.triangles))
-    panels["offsets"].stairs(offsets[edges[:-1]], edges, fill=True, color=LINE)
-    canvas.chart(
-        panels["offsets"],
-        "block" + (" (each bar is the most of several)" if len(most) < blocks else ""),
-        "block_offsets",
-    )
-    panels["top"].set(xlim=(0, blocks), ylim=(0, 1.08 * max(1, most.max())))
-    panels["offsets"].set(xlim=(0, blocks), ylim=(0, 1.08 * max(1, offsets[-1])))
-    unit = min(run.plan.block_work_unit, run.plan.total_work)
-    canvas.chart(panels["hits"], "item of this block, or slot of its scratch", "")
-    panels["hits"].set(xlim=(0, unit), ylim=(2, 0))
-    panels["hits"].set_yticks([0.5, 1.5], ["hits", "scratch"])
-    boxes(panels["hits"], 0, [0.1, 1.1], unit, 0.8, FAINT)
+    def _draw_hit(self, live: Live, places: tuple[Box, Box, Box], reached: tuple[str, ...]) -> None:
+        """Draw the latest hit in scratch and in the output. In the phase that puts it there, it moves there."""
+        sheet, (block, item, triangle), (candidate, scratch, output) = self.sheet, self.hits[-1], places
+        sheet.layer(f"hit{item}").line(
+            [scratch.at(0.5, 3), scratch.at(0.5, 5.3), output.at(0.5, 0)], ALERT, 2
+        )
+        if "count" in reached:
+            sheet.line(
+                [candidate.at(0.5, 1), scratch.at(0.5, 0)], block_colour(block), 1.2, Live(f"hit{item}")
+            )
+        for phase, source, box in (("count", candidate, scratch), ("write", scratch, output)):
+            is_moving = (block, phase) == (self.chosen, self.phase)
+            moves = (source.x - box.x, source.y - box.y) if is_moving else None
+            for level, key in enumerate(triangle if phase in reached else ()):
+                text, tags = self.names.within(sheet, key, box.width), f"hit{item} {phase}{level} key{key}"
+                each = live._replace(tags=tags, comes_from=moves)
+                sheet.cell(box.lowered(level * TALL), block_colour(block), 1, text, each)
 
-
-def _light_summary(panels: dict[str, Axes], run: PlanRun, block: int, phase: str, hits: Column) -> None:
-    colour, reached = block_colour(block), PHASES.index(phase)
-    _draw_runs(panels["hits"], hits, 0.1, 0.8, colour)
-    if reached >= PHASES.index("count"):
-        boxes(panels["hits"], 0, 1.1, run.block_counts[block], 0.8, colour, linewidths=0)
-    for name, values, first_phase in (
-        ("top", run.block_counts, "count"),
-        ("offsets", run.block_offsets, "scan"),
-    ):
-        if reached >= PHASES.index(first_phase):
-            style = {"color": colour, "marker": "o", "markevery": [1], "markersize": 5, "clip_on": False}
-            panels[name].plot([block + 0.5] * 2, [0, values[block]], scalex=False, scaley=False, **style)  # type: ignore[arg-type]
+    def _draw_graph(self, area: Box) -> None:
+        sheet, own = self.sheet, sum(block == self.chosen for block, _, _ in self.hits)
+        sides = [edge for _, _, triangle in self.hits for edge in combinations(triangle, 2)]
+        network = Network(area, self.edges or sides, bool(self.edges))
+        network.draw_edges(sheet)
+        at_rest = sheet.layer("other-hit", "hidden")
+        for block, item, triangle in self.hits:
+            layers = [(sheet.layer(f"hit{item} hits-of{block}"), ALERT), (at_rest, block_colour(block))]
+            for layer, colour in layers if block == self.chosen else layers[:1]:
+                layer.shape("polygon", network.points(*triangle), colour, 0.2 if own < 12 else 0.1)
+                layer.outline(network.points(*triangle), colour, 1.6, "polygon")
+        network.draw_nodes(sheet, self.names)
+        count = int(self.run.block_counts[self.chosen])
+        words = f"block {self.chosen:,}: {'' if own == count else f'{own} of '}{counted(count, 'triangle')}"
+        sheet.note((area.x + area.width / 2, area.y + BOTTOM - 15), words)

@@ -4,20 +4,23 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from explainer.base.report import InputError
 from explainer.base.tables import counted
 from explainer.pictures import schedules
-from explainer.pictures.drawing.palette import FAINT, LINE, MUTED, RELATIONS, ink_on, tint
-from explainer.pictures.figures import canvas
-from explainer.pictures.figures.canvas import boxes, write
+from explainer.pictures.drawing import lettering
+from explainer.pictures.drawing.marks import TITLE_HEIGHT, Box, Live, Sheet, tagged
+from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, LINE, MUTED
+from explainer.pictures.drawing.still import expect, plot
+from explainer.pictures.figures.bars import spelt
+from explainer.pictures.figures.charts import plot_prefix_curve
 from explainer.plan import WorkPlan
 
-MAX_DRAWN_ROWS = 100
-MAX_SCANNED = 32
-COLOUR = RELATIONS["xy"]
+MAX_DRAWN_ROWS, MAX_DRAWN_ITEMS, MAX_SCANNED = 100, 60, 32
+GUTTER, STAIRS = 108, 250
+# Lines that reach further back than this many cells merge into a band, unless they are few.
+MAX_CLEAR_STRIDE, MAX_LONG_LINES = 2, 4
 
 
 def plot_prefix_sum(plan: WorkPlan, ax: Axes | None = None) -> Figure:
@@ -27,47 +30,35 @@ def plot_prefix_sum(plan: WorkPlan, ax: Axes | None = None) -> Figure:
     >>> plot_prefix_sum(ex.build_plan(*ex.datasets.lesson_graph().relations()))
     <Figure: The work of 20 rows, end to end, is 25 items>
     """
-    canvas.expect(plan, WorkPlan, "build_plan")
-    rows, total, prefix, work = plan.row_count, plan.total_work, plan.xy_work_prefix, plan.work
+    expect(plan, WorkPlan, "build_plan")
+    rows, total = plan.row_count, plan.total_work
     summary = f"The work of {counted(rows, 'row')}, end to end, is {counted(total, 'item')}"
-    figure, ax = canvas.one_panel(ax, 3.6, summary)
-    canvas.title(ax, summary)
-    size = canvas.size_to_fit([total, rows], canvas.panel_points(ax) / (rows + 1))
-    if not rows:
-        canvas.nothing_to_draw(ax, "xy has no rows, so the prefix sum is just 0.")
-        return figure
-    if rows > MAX_DRAWN_ROWS:
-        at = np.unique(np.linspace(0, rows, 1500).astype(np.int64))
-        ax.fill_between(at, prefix[at], color=tint(COLOUR, 0.15))
-        ax.plot(at, prefix[at], color=COLOUR, label="xy_work_prefix: steep where rows are heavy")
-        ax.plot([0, rows], [0, total], "--", color=MUTED, linewidth=1, label="if all rows had the same work")
-        ax.legend(frameon=False, fontsize=canvas.FONT, loc="upper left")
-    else:
-        ax.hlines(prefix[1:], np.arange(rows), np.arange(rows) + 1.4, color=LINE, linewidth=0.8, zorder=0)
-        # While there is room, a bar is one box an item.
-        owners = np.repeat(np.arange(rows), work) if total <= 60 else np.arange(rows)
-        bottoms, heights = (np.arange(total), 1) if total <= 60 else (prefix[:-1], work)
-        boxes(ax, owners - 0.4, bottoms, 0.8, heights, COLOUR, linewidths=0.8 * (total <= 60))
-    height = max(total, 4)
-    if size and rows <= MAX_DRAWN_ROWS:
-        lines = {"row": range(rows), "work": work, "xy_work_prefix": prefix}
-        levels = {-height * (0.07 + 0.09 * level): name for level, name in enumerate(lines)}
-        canvas.diagram(
-            ax,
-            (-0.6, rows + 0.6),
-            (-0.3 * height, 1.03 * height),
-            levels | {total: counted(total, "item")},
-        )
-        for level, name in levels.items():
-            style: dict[str, Any] = {"xy_work_prefix": {"weight": "bold"}, "row": {"color": MUTED}}.get(
-                name, {}
-            )
-            for position, value in enumerate(lines[name]):
-                write(ax, position, level, value, size, **style)
-    else:
-        ax.set(xlim=(-0.6, rows + 0.6), ylim=(0, 1.2 * height))
-        canvas.chart(ax, "row", "items before the row")
-    return figure
+
+    def draw(sheet: Sheet) -> None:
+        sheet.summary = summary
+        sheet.title(summary)
+        if not rows:
+            sheet.nothing("xy has no rows, so the prefix sum is just 0.")
+            return
+        prefix, tall = plan.xy_work_prefix.tolist(), STAIRS / max(total, 4)
+        floor = Box(GUTTER, TITLE_HEIGHT + 8 + STAIRS, (sheet.width - GUTTER) / (rows + 1), 20)
+        sheet.label(floor.lowered(-total * tall - 10), counted(total, "item"))
+        for row, work in enumerate(plan.work.tolist()):
+            bar, top = floor.column(row + 0.1, 0.8), floor.y - prefix[row + 1] * tall
+            sheet.line([(bar.x, top), (bar.x + 1.8 * floor.width, top)], LINE)
+            for height, count in [(tall, work) if total <= MAX_DRAWN_ITEMS else (work * tall + 1, work > 0)]:
+                for item in range(count):
+                    sheet.cell(Box(bar.x, top + item * height, bar.width, height), BLUE)
+        size = lettering.size_to_fit(str(max(total, rows)), floor.width - 5)
+        lines = {"row": range(rows), "work": plan.work, "xy_work_prefix": prefix}
+        for level, (name, values) in enumerate(lines.items() if size else [("row", range(0, rows, 5))]):
+            sheet.label(line := floor.lowered(6 + 22 * level), name)
+            for place, value in enumerate(values):
+                at, style = line.column(place if size else value).at(0.5, 0.5), "bold" if level == 2 else ""
+                sheet.text(at, value, INK if level else MUTED, style, size or lettering.SMALL_FONT)
+        sheet.height = floor.y + (74 if size else 30)
+
+    return plot_prefix_curve(plan, summary, ax) if rows > MAX_DRAWN_ROWS else plot(draw, ax)
 
 
 def plot_scan(values: WorkPlan | Any, ax: Axes | None = None) -> Figure:
@@ -81,34 +72,70 @@ def plot_scan(values: WorkPlan | Any, ax: Axes | None = None) -> Figure:
     given = values.work if isinstance(values, WorkPlan) else np.asarray(values)
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise InputError("plot_scan takes a WorkPlan or a list of whole numbers")
-    count = min(len(given), MAX_SCANNED)
+    shown, count = given[:MAX_SCANNED].tolist(), min(len(given), MAX_SCANNED)
     which = counted(count, "value") if count == len(given) else f"the first {count} of {len(given):,} values"
-    rounds = max(count - 1, 0).bit_length()
-    summary = f"{counted(count, 'thread')} scan{'s' * (count == 1)} {which} in {counted(rounds, 'round')}"
-    figure, ax = canvas.one_panel(ax, 1.4 + 0.55 * rounds, summary)
-    canvas.title(ax, summary)
-    if not count:
-        canvas.nothing_to_draw(ax, "There is nothing to scan.")
-        return figure
-    states, exclusive = schedules.scan_rounds(given[:count].astype(np.int64))
-    names = ["values", *(f"add from {2**level} back" for level in range(rounds)), "less its own value"]
-    span = max(count, 12)
-    canvas.diagram(
-        ax,
-        (0, span),
-        (2 * len(names) - 0.9, -0.1),
-        {2 * level + 0.5: name for level, name in enumerate(names)},
-    )
-    size = canvas.size_to_fit(states.ravel(), canvas.panel_points(ax) / span)
-    for level, state in enumerate([*states, exclusive]):
-        stride = 2 ** (level - 1) if 0 < level <= rounds else count
-        fills = [
-            COLOUR if level > rounds else tint(COLOUR, 0.3) if t >= stride else FAINT for t in range(count)
-        ]
-        boxes(ax, np.arange(count) + 0.06, 2 * level, 0.88, 1, fills)
-        for thread, value in enumerate(state if size else ()):
-            write(ax, thread + 0.5, 2 * level + 0.5, value, size or 0, color=ink_on(fills[thread]))
-        for back, colour in ((0, LINE), (stride, COLOUR)) if level else ():
-            lines = [[(t - back + 0.5, 2 * level - 1), (t + 0.5, 2 * level)] for t in range(back, count)]
-            ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9))
-    return figure
+    rounds, verb = max(count - 1, 0).bit_length(), "scans" if count == 1 else "scan"
+
+    def draw(sheet: Sheet) -> None:
+        sheet.summary = f"{counted(count, 'thread')} {verb} {which} in {counted(rounds, 'round')}"
+        sheet.title(sheet.summary)
+        if not count:
+            sheet.nothing("There is nothing to scan.")
+            return
+        first = Box(GUTTER + 14, TITLE_HEIGHT + 6, (sheet.width - GUTTER - 16) / max(count, 10), 26)
+        sheet.label(first, "values")
+        for thread, value in enumerate(shown):
+            sheet.cell(first.column(thread), FAINT, 1, value)
+        sheet.height = draw_scan(sheet, first, 58, shown, rounds + 1, count - 1).y + 30
+
+    return plot(draw, ax)
+
+
+def draw_scan(sheet: Sheet, first: Box, pitch: float, values: list[int], reached: int, chosen: int) -> Box:
+    """Draw the rounds under a line of values, up to a step, and return the first cell of the result's line.
+
+    Each cell is joined to the two that it adds. Where such lines would merge, only the chosen thread's stays.
+    """
+    coverage, count = schedules.scan_coverage(len(values)), len(values)
+    sums = [[sum(values[rows.start : rows.stop]) for rows in level] for level in coverage]
+    for level in range(1, len(coverage) + 1):
+        line, above, stride = (
+            first.lowered(level * pitch),
+            first.lowered((level - 1) * pitch),
+            2 ** (level - 1),
+        )
+        is_last = level == len(coverage)
+        sheet.label(line, "prefix" if is_last else f"round {level}")
+        sheet.note(
+            (line.x - 7, line.y - 3), "less its own value" if is_last else f"add from {stride} back", "end"
+        )
+        for thread, own in enumerate(sums[level - 1]):
+            cell, name, back = line.column(thread), f"sum{level}.{thread}", thread - stride
+            if level > reached:
+                sheet.cell(cell, FAINT, 0.4)
+                continue
+            arrow, lights = Live(f"to-{name}"), f"to-{name} sum{level - 1}.{thread}"
+            sheet.line([above.column(thread).at(0.5, 1), cell.at(0.5, 0)], LINE, 1.2, arrow)
+            if is_last:
+                value, rows, name = own - values[thread], range(thread), f"prefix{thread}"
+                tip = f"{own:,} − {values[thread]:,} = {value:,}: the cell above, less its own value"
+            elif back >= 0:
+                value, rows = sums[level][thread], coverage[level][thread]
+                tip = f"{sums[level - 1][back]:,} + {own:,} = {value:,}: the cell {stride} back, and its own"
+                lights += f" sum{level - 1}.{back}"
+                is_clear = stride <= MAX_CLEAR_STRIDE or (count - stride <= MAX_LONG_LINES and stride <= 4)
+                slant = [above.column(back).at(0.5, 1), cell.at(0.5, 0)]
+                if is_clear or thread == max(chosen, stride):
+                    sheet.line(slant, BLUE, 1.2, arrow)
+                else:
+                    sheet.layer(arrow.tags).line(slant, ALERT, 3)
+            else:
+                value, rows, tip = (
+                    own,
+                    coverage[level][thread],
+                    f"{own:,} stays: there is no cell {stride} back",
+                )
+            tip += f".\nIt is the work of {spelt('row', rows) if rows else 'no rows'}."
+            colour, strength = (BLUE, 1) if is_last else (BLUE, 0.28) if back >= 0 else (FAINT, 1)
+            sheet.cell(cell, colour, strength, value, Live(name, tip, f"{lights} {tagged('row', rows)}"))
+    return first.lowered(len(coverage) * pitch)

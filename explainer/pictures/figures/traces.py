@@ -1,9 +1,7 @@
-"""What a simulated launch did: one thread's steps, a warp's sectors, and the traffic of whole runs."""
+"""What a simulated launch did: one thread's steps, and a warp's sectors."""
 
-import linecache
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
 from math import prod
 from typing import Any
 
@@ -11,37 +9,23 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from explainer.backends.run import PlanRun
-from explainer.base.report import InputError, unknown_name, whole_number
+from explainer.base.report import whole_number
 from explainer.base.tables import counted
-from explainer.pictures.drawing.palette import ALERT, FAINT, INK, LINE, MUTED, RELATIONS, tint
-from explainer.pictures.figures import canvas
-from explainer.pictures.figures.canvas import Scene, boxes, write
+from explainer.pictures.drawing import lettering
+from explainer.pictures.drawing.marks import INERT, TITLE_HEIGHT, Box, Live, Point, Sheet, page_of, tagged
+from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, MUTED, ORANGE
+from explainer.pictures.drawing.still import expect, plot
+from explainer.pictures.figures.bars import OVERVIEW_HEIGHT, draw_overview, spelt
 from explainer.simulator import Event, Launch
 from explainer.simulator.checks.cost import SECTOR_BYTES
 from explainer.simulator.checks.findings import VERBS
 from explainer.simulator.interpreter.events import WARP, Index
 
-MAX_LINES = 22
-MAX_ARRAYS = 14
-MAX_DRAWN_CELLS = 128
-SOURCE_CHARACTERS = 74
-STEP_OF_KERNEL = {
-    "index_keys": "plan",
-    "plan_rows": "plan",
-    "find_rows": "count",
-    "count_hits": "count",
-    "write_triangles": "write",
-}
+MAX_LINES, MAX_ARRAYS, MAX_DRAWN_CELLS = 22, 14, 128
+# The steps on one page of a live picture, and of a still one.
+LIVE_STEPS, STILL_STEPS = 72, 400
+GUTTER, LIVE_HEIGHT = 112, 376
 KEY_ARRAYS = re.compile(r"\.((xy|yz|xz)_)?[xyz]$|^triangles$")
-MEASURES = {"loads": "Elements loaded from", "sectors": "32-byte sectors touched in"}
-MARKS = {
-    "read": ("o", RELATIONS["xy"]),
-    "write": ("s", ALERT),
-    "atomic": ("D", ALERT),
-    "barrier": ("|", INK),
-    "warp": ("+", INK),
-}
 
 
 def plot_trace(
@@ -51,189 +35,175 @@ def plot_trace(
 
     By default it is the first thread. With `step`, that step is lit.
     """
-    canvas.expect(launch, Launch, "simulate or run.launches")
+    expect(launch, Launch, "simulate or run.launches")
     first = next(iter(launch.trace.threads()), (0, 0))
-    scene = trace_scene(launch, first[0] if block is None else block, first[1] if thread is None else thread)
-    if step is not None:
-        scene.light(step)
-    return scene.figure
+    steps = Steps(launch, first[0] if block is None else block, first[1] if thread is None else thread)
+    if steps.events and step is not None:
+        step = whole_number("step", step, low=0, high=len(steps.events) - 1)
+    return plot(lambda sheet: steps.draw(sheet, step))
 
 
-def trace_scene(launch: Launch, block: Index, thread: Index) -> Scene:
-    """Return the scene behind `plot_trace`. Its `light` takes a step."""
-    events = launch.trace.of_thread(block, thread)
-    summary = f"{launch.kernel}, block {block} thread {thread}: {counted(len(events), 'step')}"
-    summary += ", of a trace that was cut" * launch.trace.truncated
-    if not events:
-        figure, ax = canvas.one_panel(None, 1.5, summary)
-        canvas.title(ax, summary)
-        canvas.nothing_to_draw(ax, "The trace has no read, write or barrier of this thread's.")
-        return Scene(figure, lambda step: f"Block {block} thread {thread} has no steps.")
+class Steps:
+    """One thread's steps, to be drawn a page at a time: against its lines in time, and against its arrays."""
 
-    places = sorted(list(dict.fromkeys((e.file, e.line, e.function) for e in events))[:MAX_LINES])
-    arrays = list(dict.fromkeys(event.array for event in events if event.array))[:MAX_ARRAYS]
-    heights = [0.21 * len(places) + 0.2, 0.21 * len(arrays) + 0.1]
-    figure = canvas.new_picture(sum(heights) + 1.1, summary)
-    code, memory = figure.subplots(2, 1, height_ratios=heights)
-    line_of, strip_of = ({key: row for row, key in enumerate(keys)} for keys in (places, arrays))
-    shapes = launch.trace.arrays()
-    positions = [_position(event, shapes[event.array][0]) if event.array else None for event in events]
-    spans, names = {}, []
-    for name in arrays:
-        # Where only the start of a long array is used, only the start is drawn.
-        used = max(p for e, p in zip(events, positions, strict=True) if e.array == name and p is not None) + 1
-        length = prod(shapes[name][0])
-        spans[name] = length if length <= max(MAX_DRAWN_CELLS, 4 * used) else max(16, used)
-        names.append(canvas.shortened(name, 16) + f"[:{spans[name]}]" * (spans[name] < length))
+    def __init__(self, launch: Launch, block: Index, thread: Index) -> None:
+        self.launch, self.who = launch, f"block {block} thread {thread}"
+        self.events, self.shapes = launch.trace.of_thread(block, thread), launch.trace.arrays()
 
-    def in_time(step: int) -> tuple[float, float] | None:
-        row = line_of.get((events[step].file, events[step].line, events[step].function))
-        return None if row is None else (0.59 + 0.4 * (step + 0.5) / len(events), row + 0.5)
+    def draw(self, sheet: Sheet, step: int | None) -> None:
+        """Draw the page that has a step, and light it."""
+        events, top = self.events, TITLE_HEIGHT
+        cut = ", of a trace that was cut" if self.launch.trace.truncated else ""
+        sheet.summary = f"{self.launch.kernel}, {self.who}: {counted(len(events), 'step')}{cut}"
+        sheet.title(sheet.summary, room=sheet.width - 200)
+        sheet.limits["step"] = max(len(events) - 1, 0)
+        if not events:
+            sheet.caption = f"{self.who.capitalize()} has no steps."
+            sheet.nothing("The trace has no read, write or barrier of this thread's.")
+            return
+        near = min(step or 0, len(events) - 1)
+        shown = page_of(near, STILL_STEPS if sheet.is_still else LIVE_STEPS, len(events))
+        if len(shown) < len(events):
+            area, heading = Box(2, top, sheet.width - 4, 0), f"Writes and waits in all {len(events):,} steps"
+            draw_overview(sheet, area, "step", len(events), shown, self._bar, heading)
+            top += OVERVIEW_HEIGHT
+        lines = _nearest({each: (events[each].file, events[each].line) for each in shown}, near, MAX_LINES)
+        arrays = _nearest(
+            {each: events[each].array for each in shown if events[each].array}, near, MAX_ARRAYS
+        )
+        room = 20 if sheet.is_still else (LIVE_HEIGHT - top) / (len(lines) + len(arrays))
+        line = Box(GUTTER, top, sheet.width - GUTTER - 2, min(20, max(12.5, room)))
+        time = Box(*line.at(0.58, 0), 0.41 * line.width / len(shown), line.height * len(lines))
+        self._chosen = None if step is None else near
+        for row, place in enumerate(sorted(lines)):
+            self._draw_line(
+                sheet, line.lowered(row * line.height), lines[place], time.column(-shown.start), row
+            )
+        for each in shown:
+            live = Live(f"time{each}", self._in_words(each), f"step{each} at{each}", {"step": each})
+            sheet.shape("box", time.column(each - shown.start), INK, 0, live)
+        line = line.lowered(time.height + 22)
+        sheet.text((2, line.y - 10), "The elements that it touches", INK, "start")
+        sheet.note((sheet.width - 4, line.y - 14), "time →", "end")
+        for row, (name, steps) in enumerate(arrays.items()):
+            self._draw_array(sheet, line.lowered(row * line.height), name, steps)
+        for place, kind in enumerate(("read", "write", "barrier")):
+            _draw_sign(sheet, (sheet.width - 190 + 62 * place, 11), kind, INERT)
+            sheet.note((sheet.width - 182 + 62 * place, 11), kind, "start")
+        sheet.height, sheet.caption = line.y + line.height * len(arrays) + 2, self._in_words(near)
 
-    def in_memory(step: int) -> tuple[float, float] | None:
-        name, position = events[step].array, positions[step]
-        if not name or name not in strip_of or position is None:
-            return None
-        return (position + 0.5) / spans[name], strip_of[name] + 0.5
+    def _bar(self, steps: range) -> tuple[float, Live]:
+        writes = sum(self.events[each].kind != "read" for each in steps) / len(steps)
+        return 0.2 + writes, Live(f"run{steps[0]}", spelt("Step", steps), sets={"step": steps[0]})
 
-    canvas.title(code, summary)
-    canvas.diagram(
-        code,
-        (0, 1),
-        (len(places), -1),
-        {row + 0.5: canvas.shortened(place[2], 16) for row, place in enumerate(places)},
-    )
-    boxes(code, 0, np.arange(0, len(places), 2), 1, 1, [tint(FAINT, 0.6)], linewidths=0, zorder=0)
-    for row, (file, line, _) in enumerate(places):
-        text = canvas.shortened(linecache.getline(file, line).split("  #")[0], SOURCE_CHARACTERS)
-        write(code, 0.003, row + 0.5, f"{line:>3}  {text}", canvas.FONT - 1.5, ha="left", family="monospace")
-    write(code, 0.59, -0.5, "time →", ha="left", color=MUTED)
-    canvas.title(memory, "The elements that it touches")
-    canvas.diagram(
-        memory,
-        (0, 1),
-        (max(len(arrays), 1), 0),
-        {row + 0.5: name for row, name in enumerate(names)},
-    )
-    for row, name in enumerate(arrays):
-        cells = spans[name] if spans[name] <= MAX_DRAWN_CELLS else 1
-        boxes(memory, np.arange(cells) / cells, row + 0.08, 1 / cells, 0.84, FAINT)
-    for kind, (marker, colour) in MARKS.items():
-        steps = [step for step, event in enumerate(events) if event.kind == kind]
-        for ax, place in ((code, in_time), (memory, in_memory)):
-            if points := sorted({point for step in steps if (point := place(step))}):
-                size = 7 if marker == "|" else 4
-                ax.plot(
-                    *zip(*points, strict=True),
-                    marker,
-                    color=colour,
-                    markersize=size,
-                    label=kind,
-                    clip_on=False,
-                )
-    code.legend(
-        frameon=False, fontsize=canvas.FONT - 1, loc="upper right", ncols=5, borderaxespad=0, borderpad=0,
-        columnspacing=0.6, handletextpad=0,
-    )  # fmt: skip
+    def _draw_line(self, sheet: Sheet, box: Box, steps: list[int], time: Box, row: int) -> None:
+        event, y = self.events[steps[0]], box.y + box.height / 2
+        tip = f"{event.source}\nLine {event.line} of {event.function}: {counted(len(steps), 'step')}.".strip()
+        live = Live(f"line{row} {tagged('at', steps)}", tip, tagged("step", steps), {"step": steps[0]})
+        colour, strength = (ORANGE, 0.25) if self._chosen in steps else (FAINT, 0 if row % 2 else 0.6)
+        sheet.shape("box", box, colour, strength, live)
+        sheet.note((box.x - 6, y), lettering.shortened(event.function, GUTTER - 8, 10.5), "end")
+        sheet.code((box.x + 2, y), f"{event.line:>3} {event.source.split('  #')[0]}", 0.57 * box.width)
+        for step in steps:
+            self._draw_step(sheet, (time.column(step).at(0.5, 0)[0], y), step)
 
-    def light(step: int) -> str:
-        step = whole_number("step", step, low=0, high=len(events) - 1)
-        for ax, point in ((code, in_time(step)), (memory, in_memory(step))):
-            if point:
-                boxes(ax, 0, point[1] - 0.5, 1, 1, [(RELATIONS["yz"], 0.22)], linewidths=0)
-                ax.plot(*point, "o", markersize=10, markerfacecolor="none", color=INK, clip_on=False)
-        return f"Step {step}: {_in_words(events[step], launch.labels)} at {events[step].where}."
+    def _draw_array(self, sheet: Sheet, box: Box, name: str, steps: list[int]) -> None:
+        """Draw an array as a strip. Where only the start of a long one is used, only the start is drawn."""
+        shape, touches = self.shapes[name][0], defaultdict(list)
+        for step in steps:
+            touches[position_of(self.events[step], shape)].append(step)
+        length, used = prod(shape), max(touches) + 1
+        span = length if length <= max(MAX_DRAWN_CELLS, 4 * used) else max(16, used)
+        name += f"[:{span}]" if span < length else ""
+        sheet.note((box.x - 6, box.y + box.height / 2), lettering.shortened(name, GUTTER - 8, 10.5), "end")
+        cell, fill = (
+            box._replace(width=box.width / span),
+            (ORANGE, 0.25) if self._chosen in steps else (FAINT, 1),
+        )
+        for each in map(cell.column, range(span)) if span <= MAX_DRAWN_CELLS else [box]:
+            sheet.cell(each, *fill)
+        for position, some in touches.items():
+            (x, y), wide, tags = cell.column(position).at(0.5, 0.5), max(cell.width, 8), tagged("step", some)
+            tip = self._in_words(some[0]) + (
+                f"\nIt is touched at {len(some)} steps here." if some[1:] else ""
+            )
+            live = Live(tags, tip, f"{tags} {tagged('at', some)}", {"step": some[0]})
+            sheet.shape("box", Box(x - wide / 2, box.y, wide, box.height), INK, 0, live)
+            for step in some:
+                self._draw_step(sheet, (x, y), step)
 
-    return Scene(figure, light)
+    def _draw_step(self, sheet: Sheet, point: Point, step: int) -> None:
+        _draw_sign(sheet, point, self.events[step].kind, Live(f"step{step}"))
+        if step == self._chosen:
+            sheet.outline(Box(point[0] - 7, point[1] - 7, 14, 14), INK, 1.4, "pill")
 
-
-def _position(event: Event, shape: tuple[int, ...]) -> int:
-    return int(
-        np.ravel_multi_index(event.index, shape) if isinstance(event.index, tuple) else event.index or 0
-    )
+    def _in_words(self, step: int) -> str:
+        event, labels = self.events[step], self.launch.labels
+        does = f"waits for its {'block' if event.kind == 'barrier' else 'warp'}"
+        if event.kind in VERBS:
+            value = event.value if event.kind == "read" else f"now {event.value}"
+            if labels is not None and KEY_ARRAYS.search(str(event.array)) and 0 <= event.value < len(labels):
+                value = f"{value} (the key of {labels[event.value]})"
+            does = f"{VERBS[event.kind]} {event.element}, which is {value},"
+        return f"Step {step}: {event.who} {does} at {event.where}."
 
 
-def _in_words(event: Event, labels: Any) -> str:
-    if event.kind in VERBS:
-        value = event.value if event.kind == "read" else f"now {event.value}"
-        if labels is not None and KEY_ARRAYS.search(str(event.array)) and 0 <= event.value < len(labels):
-            value = f"{value} (the key of {labels[event.value]})"
-        return f"{event.who} {VERBS[event.kind]} {event.element}, which is {value},"
-    return f"{event.who} waits for its {'block' if event.kind == 'barrier' else 'warp'}"
+def _nearest(keys: dict[int, Any], chosen: int, most: int) -> dict[Any, list[int]]:
+    """Return the steps of each key, for as many keys as there is room for: those nearest the chosen step."""
+    steps = defaultdict(list)
+    for step, key in keys.items():
+        steps[key].append(step)
+    kept = sorted(steps, key=lambda key: min(abs(step - chosen) for step in steps[key]))[:most]
+    return {key: some for key, some in steps.items() if key in kept}
+
+
+def _draw_sign(sheet: Sheet, point: Point, kind: str, live: Live) -> None:
+    x, y = point
+    if kind == "atomic":
+        sheet.shape("polygon", [(x - 4, y), (x, y - 4), (x + 4, y), (x, y + 4)], ALERT, 1, live)
+    elif kind in VERBS:
+        shape, colour = ("pill", BLUE) if kind == "read" else ("box", ALERT)
+        sheet.shape(shape, Box(x - 3, y - 3, 6, 6), colour, 1, live)
+    else:
+        sheet.line([(x, y - 5), (x, y + 5)], INK if kind == "barrier" else MUTED, 1.4, live)
+
+
+def position_of(event: Event, shape: tuple[int, ...]) -> int:
+    """Return the place in its array, laid flat, of the element that an event touches."""
+    is_tuple = isinstance(event.index, tuple)
+    return int(np.ravel_multi_index(event.index, shape) if is_tuple else event.index or 0)  # type: ignore[arg-type]
 
 
 def plot_sectors(launch: Launch, ax: Axes | None = None) -> Figure:
     """Return the picture of the 32-byte sectors that the first warp touches, in each small global array."""
-    canvas.expect(launch, Launch, "simulate or run.launches")
+    expect(launch, Launch, "simulate or run.launches")
     warp, shapes = set(launch.trace.threads()[:WARP]), launch.trace.arrays()
+    sizes = {name: prod(shape) * itemsize for name, (shape, itemsize) in shapes.items()}
     touched: dict[str, set[int]] = {}
     for event in launch.trace:
         if event.space == "global" and event.index is not None and (event.block, event.thread) in warp:
-            shape, itemsize = shapes[str(event.array)]
-            if prod(shape) * itemsize <= 64 * SECTOR_BYTES:
-                touched.setdefault(str(event.array), set()).add(_position(event, shape) * itemsize)
-    sectors = {
-        name: sorted({offset // SECTOR_BYTES for offset in offsets}) for name, offsets in touched.items()
-    }
-    summary = "Sectors that one warp touches: " + ", ".join(
-        f"{len(found)} of {name}" for name, found in sectors.items()
-    )
-    figure, ax = canvas.one_panel(ax, 0.9 + 0.45 * max(1, len(touched)), summary)
-    canvas.title(ax, "What one warp asks for (dark), and the 32-byte sectors that are fetched for it (light)")
-    if not touched:
-        canvas.nothing_to_draw(ax, "The first warp touches no global array that is small enough to draw.")
-        return figure
-    sizes = {name: prod(shapes[name][0]) * shapes[name][1] for name in touched}
-    width = max(*sizes.values(), SECTOR_BYTES)
-    canvas.diagram(
-        ax,
-        (0, 1.14 * width),
-        (len(touched), 0),
-        {row + 0.5: canvas.shortened(name) for row, name in enumerate(touched)},
-    )
-    for row, (name, offsets) in enumerate(touched.items()):
-        starts = np.arange(0, sizes[name], SECTOR_BYTES)
-        fills = [
-            tint(RELATIONS["xy"], 0.25) if start // SECTOR_BYTES in sectors[name] else FAINT
-            for start in starts
-        ]
-        boxes(ax, starts, row + 0.1, SECTOR_BYTES, 0.8, fills, linewidths=2)
-        boxes(ax, sorted(offsets), row + 0.27, shapes[name][1], 0.46, RELATIONS["xy"], linewidths=0.5)
-        write(ax, 1.015 * width, row + 0.5, counted(len(sectors[name]), "sector"), ha="left")
-    return figure
+            shape, itemsize = shapes[name := str(event.array)]
+            if sizes[name] <= 64 * SECTOR_BYTES:
+                touched.setdefault(name, set()).add(position_of(event, shape) * itemsize)
+    sectors = {name: {offset // SECTOR_BYTES for offset in offsets} for name, offsets in touched.items()}
 
+    def draw(sheet: Sheet) -> None:
+        counts = ", ".join(f"{len(found)} of {name}" for name, found in sectors.items())
+        sheet.summary = f"Sectors that one warp touches: {counts}"
+        sheet.height = TITLE_HEIGHT + 6 + 40 * len(touched)
+        sheet.title("What one warp asks for (dark), and the 32-byte sectors that are fetched for it (light)")
+        if not touched:
+            sheet.nothing("The first warp touches no global array that is small enough to draw.")
+        longest = max((-(-sizes[name] // SECTOR_BYTES) for name in touched), default=1)
+        for row, (name, offsets) in enumerate(touched.items()):
+            line = Box(GUTTER, TITLE_HEIGHT + 6 + 40 * row, (sheet.width - GUTTER - 84) / longest, 34)
+            sheet.label(line, lettering.shortened(name, GUTTER - 8))
+            for sector in range(-(-sizes[name] // SECTOR_BYTES)):
+                fill = (BLUE, 0.25) if sector in sectors[name] else (FAINT, 1)
+                sheet.cell(line.column(sector + 0.01, 0.98), *fill)
+            for offset in sorted(offsets):
+                element = line.column(offset / SECTOR_BYTES, shapes[name][1] / SECTOR_BYTES)
+                sheet.cell(element.lowered(8, 18), BLUE)
+            sheet.text((sheet.width - 76, line.y + 17), counted(len(sectors[name]), "sector"), INK, "start")
 
-def plot_traffic(runs: Mapping[str, PlanRun], ax: Axes | None = None, *, measure: str = "loads") -> Figure:
-    """Return the picture of each step's global "loads" or "sectors", for simulated runs by name."""
-    if measure not in MEASURES:
-        raise unknown_name("measure", measure, MEASURES)
-    loads: dict[str, Counter[str]] = {name: Counter() for name in runs}
-    for name, run in runs.items():
-        canvas.expect(run, PlanRun, "run_plan")
-        if not run.launches:
-            raise InputError(f"{name} has no cost to draw; run it with backend='simulator'")
-        for launch in run.launches:
-            loads[name][STEP_OF_KERNEL.get(launch.kernel, "scans")] += (
-                launch.cost.global_loads if measure == "loads" else launch.cost.sectors
-            )
-    summary = f"Global {measure}: " + ", ".join(
-        f"{name} {by_step.total():,}" for name, by_step in loads.items()
-    )
-    figure, ax = canvas.one_panel(ax, 1.3 + 0.45 * len(runs), summary)
-    canvas.title(ax, f"{MEASURES[measure]} global memory, by step")
-    canvas.chart(ax, "", "")
-    left = np.zeros(len(runs))
-    for step, colour in zip(
-        ("plan", "count", "write", "scans"),
-        (INK, RELATIONS["xy"], tint(RELATIONS["xy"], 0.45), LINE),
-        strict=True,
-    ):
-        widths = [by_step[step] for by_step in loads.values()]
-        ax.barh(np.arange(len(runs)), widths, 0.7, left=left, color=colour, label=step)
-        left += widths
-    for row, total in enumerate(left):
-        write(ax, total, row, f"  {total:,.0f}", ha="left")
-    ax.set_yticks(range(len(runs)), [canvas.shortened(name) for name in runs], parse_math=False)
-    ax.set(xlim=(0, 1.12 * left.max(initial=1)), ylim=(len(runs) - 0.5, -1.1))
-    ax.legend(frameon=False, fontsize=canvas.FONT, loc="upper left", ncols=4, borderaxespad=0)
-    return figure
+    return plot(draw, ax)

@@ -1,0 +1,116 @@
+"""The explorers in JupyterLab, on a small laptop's screen, with a real mouse and keys."""
+
+import os
+
+import pytest
+from browser import CHROMIUM, KERNEL, mark, middle, new_page, run_all, serving_lab, write_notebook
+from cases import need
+
+expect = pytest.importorskip("playwright.sync_api").expect
+SET_UP = """import explainer as ex
+from explainer import viz
+plan = ex.build_plan(*ex.datasets.lesson_graph().relations(), 8)
+run = ex.run_plan(plan, "simulator", threads_per_block=4)
+large = ex.build_plan(*ex.datasets.kronecker(10).relations())"""
+CELLS = {
+    "sums": "viz.explore_prefix_sum(plan)",
+    "layout": "viz.explore_layout()",
+    "plan": "viz.explore_plan(large)",
+    "join": "viz.explore_join(ex.run_plan(large, 'cpu'))",
+    "balance": "viz.explore_balance()",
+    "trace": "viz.explore_trace(next(each for each in run.launches if each.kernel == 'count_hits'), 1, 1)",
+}
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    need(CHROMIUM, "chromium on PATH")
+    home = tmp_path_factory.mktemp("lab")
+    with serving_lab(home) as lab, new_page(1024, 660) as page:
+        write_notebook(home / "lessons" / "all.ipynb", SET_UP, *CELLS.values())
+        run_all(page, lab, "all.ipynb")
+        expect.set_options(timeout=30_000)
+        yield page
+
+
+def shown(page, name):
+    """Scroll to an explorer, and wait until it has been laid out for the room that it has."""
+    page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({list(CELLS).index(name) + 1})")
+    explorer = page.locator(".jp-Cell", has_text=CELLS[name]).locator(".explainer")
+    explorer.evaluate("each => each.scrollIntoView()")
+    picture = explorer.locator(".explainer-view svg")
+    page.wait_for_function("svg => svg.viewBox.baseVal.width < 960", arg=picture.element_handle())
+    explorer.evaluate("each => each.scrollIntoView()")
+    page.wait_for_timeout(300)
+    return explorer
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_the_picture_and_its_controls_share_one_screen(page, name):
+    explorer = shown(page, name)
+    if folder := os.environ.get("EXPLAINER_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
+    window = page.locator(".jp-WindowedPanel-outer").bounding_box()
+    assert explorer.bounding_box()["height"] <= window["height"]
+    assert explorer.evaluate("each => each.scrollWidth <= each.clientWidth + 2")
+    assert (
+        explorer.locator(".explainer-view svg").evaluate("svg => svg.clientWidth / svg.viewBox.baseVal.width")
+        > 0.95
+    )
+
+
+def test_rows_slide_past_the_cuts_while_the_hand_is_still_down(page):
+    explorer = shown(page, "sums")
+    caption, cut, later = explorer.locator(".caption"), mark(explorer, "cut0"), mark(explorer, "row2")
+    (x, y), cut_was, later_was = middle(mark(explorer, "sum0.1")), middle(cut), middle(later)
+    page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x, y - 40, steps=10)
+    expect(caption).to_contain_text("The prefix sum is 0 2 7 9")
+    assert middle(cut) == cut_was and middle(later)[0] > later_was[0] + 50
+    page.mouse.up()
+    expect(explorer.locator(".widget-slider", has_text="its work").locator(".widget-readout")).to_have_text(
+        "5"
+    )
+
+    (x, y), item = middle(mark(explorer, "cut1")), (middle(mark(explorer, "cut1"))[0] - cut_was[0]) / 8
+    page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x - 6 * item, y, steps=10)
+    expect(caption).to_contain_text("30 items in 6 blocks of 5")
+    assert middle(mark(explorer, "cut1"))[0] == pytest.approx(x - 6 * item, abs=2)
+    page.mouse.up()
+
+    mark(explorer, "sum0.0").click()
+    for _ in range(4):
+        page.keyboard.press("+")
+    expect(caption).to_contain_text("34 items")
+    explorer.locator(".widget-slider", has_text="item").locator(".noUi-handle").press("End")
+    expect(caption).to_contain_text("item 33 is offset 0")
+
+
+def test_a_field_is_dragged_and_the_order_buttons_tell_the_truth(page):
+    explorer = shown(page, "layout")
+    flag, count = (explorer.locator(f'[data-tip^="{name}:"]').first for name in ("flag", "count"))
+    end = middle(count)
+    page.mouse.move(*middle(flag)), page.mouse.down(), page.mouse.move(*end, steps=8)
+    expect(explorer.locator(".caption")).to_contain_text("16 in the order address, count, flag")
+    page.mouse.up()
+    expect(explorer.locator(".mod-active")).to_have_count(0)
+    explorer.get_by_role("button", name="declared").click()
+    expect(explorer.locator(".caption")).to_contain_text("with 11 of padding")
+
+
+def test_an_overview_is_clicked_in_the_dark_theme(page):
+    page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
+    page.wait_for_selector("#jupyterlab-splash", state="detached")
+    explorer = shown(page, "plan")
+    expect(explorer.locator(".explainer-view")).to_have_css("background-color", "rgb(17, 17, 17)")
+    explorer.locator('[data-tags="run20"]').click()
+    expect(explorer.locator(".caption")).to_contain_text("Item 20,480 is in block 20.")
+    if folder := os.environ.get("EXPLAINER_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/dark.png")
+
+
+def test_with_no_kernel_it_says_to_run_the_cell_again(page):
+    explorer = shown(page, "balance")
+    expect(explorer.locator(".notice")).to_be_hidden()
+    page.evaluate(f"{KERNEL}.restart()")
+    explorer.locator(".noUi-handle").first.click()
+    expect(explorer.locator(".notice")).to_contain_text("run this cell again")
