@@ -16,10 +16,12 @@ from matplotlib.path import Path
 from explainer.base.report import InputError
 from explainer.base.tables import html_text
 from explainer.pictures.drawing import lettering
-from explainer.pictures.drawing.marks import NARROWEST, WIDEST, Mark, Sheet
+from explainer.pictures.drawing.marks import WIDEST, Mark, Sheet
 from explainer.pictures.drawing.palette import MUTED, PAPER
 
 DPI = 96
+# On axes of fewer pixels than this, the whole drawing shrinks.
+NARROWEST_AXES = 440
 LONGEST_NAME = 60
 
 
@@ -67,9 +69,8 @@ def expect(value: Any, kind: type, source: str) -> None:
 
 def plot(draw: Callable[[Sheet], None], ax: Axes | None = None, closing: Iterable[str] = ()) -> Picture:
     """Return a diagram as a figure, on the user's axes if given, with its legend and any closing lines."""
-    sheet = Sheet(
-        WIDEST if ax is None else float(np.clip(ax.bbox.width / ax.figure.dpi * DPI, NARROWEST, WIDEST))
-    )
+    room = WIDEST if ax is None else ax.bbox.width / ax.figure.dpi * DPI
+    sheet = Sheet(min(max(room, NARROWEST_AXES), WIDEST))
     draw(sheet)
     pairs = sorted(sheet.legend.items())
     entries = [f"{tag} = {_cut(name)}" for tag, name in pairs if lettering.can_draw(name)]

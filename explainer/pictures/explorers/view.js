@@ -21,8 +21,8 @@ function render({ model, el }) {
     aria-label="${KEYS}" data-lm-suppress-shortcuts="true"><svg style="--hatch: url(#hatch-${me})">
     <pattern id="hatch-${me}" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
     <rect width="1.2" height="6" fill="#8a8f98"/></pattern><g></g></svg><div class="caption" aria-live="polite"></div>
-    <div class="tip" aria-live="polite"></div><div class="notice" role="status"></div></div>`;
-  const root = el.firstChild, [svg, caption, tip, notice] = root.children, marks = svg.lastChild;
+    <div class="tip" aria-live="polite"></div><div class="notice" role="status"></div><div class="held" hidden></div></div>`;
+  const root = el.firstChild, [svg, caption, tip, notice, held] = root.children, marks = svg.lastChild;
   const targets = () => [...marks.querySelectorAll(":scope > [data-tip], .hidden > [data-tip]")];
   let nodes = new Map(), pointed, pointer, drag, timer, isAsking, width;
   const waiting = [];
@@ -99,6 +99,8 @@ function render({ model, el }) {
     if (!how) return;
     const { left, top, width } = svg.getBoundingClientRect(), frame = { left, top, scale: svg.viewBox.baseVal.width / width };
     drag = { sets, how, frame, start: inSheet(event, frame), last: how[2] };
+    const box = mark.getBoundingClientRect();
+    held.style.cssText = `left: ${box.x - left}px; top: ${box.y - top}px; width: ${box.width}px; height: ${box.height}px`;
     root.style.cursor = mark.getAttribute("cursor");
     root.setPointerCapture(event.pointerId); // Not on the mark, which the next frame replaces.
   };
@@ -113,10 +115,11 @@ function render({ model, el }) {
     const nearest = least(stops, ([, left, top, w, h]) =>
       Math.hypot(Math.max(left - x, 0, x - left - w), Math.max(top - y, 0, y - top - h)));
     const value = nearest?.[0] ?? start + Math.round(across * perX + down * perY);
-    [drag.hasMoved, tip.textContent] = [true, ""];
+    [drag.hasMoved, tip.textContent, held.hidden] = [true, "", !nearest]; // What is dropped on a stop goes with the hand.
+    held.style.translate = `${across / drag.frame.scale}px ${down / drag.frame.scale}px`;
     if (value !== drag.last) ask({ sets: { ...drag.sets, [control]: (drag.last = value) }, isDrag: true });
   };
-  root.onlostpointercapture = () => ([drag, root.style.cursor] = [null, ""]);
+  root.onlostpointercapture = () => ([drag, root.style.cursor, held.hidden] = [null, "", true]);
   root.onpointerleave = (event) => event.pointerType === "touch" || ((pointer = null), light(null));
   root.onblur = () => pointer || light(null);
 

@@ -65,7 +65,7 @@ def draw_layouts(sheet: Sheet, layouts: list[Layout], titles: tuple[str, ...], d
     for side, each in enumerate(layouts):
         name, gutter = (
             f"{lettering.shortened(each.name, room / 2)} on {each.target}",
-            30 if as_map else wide / 4,
+            30 if as_map else min(wide / 4, 150),
         )
         more = (
             ""
@@ -144,13 +144,14 @@ class _Panel(NamedTuple):
                 live = live._replace(sets={"field": member.name}, drag=drag)
             if not as_map:
                 sheet.label(
-                    line.lowered(position * line.height), lettering.shortened(member.name, line.width / 3.2)
+                    line.lowered(position * line.height),
+                    lettering.shortened(member.name, min(line.width / 3.2, 140)),
                 )
             for box in pieces:
                 sheet.cell(box, BLUE, SHADES[numbers[member.name] % len(SHADES)], "", live)
-                if member.name in marked:
-                    inside = Box(box.x + 1.5, box.y + 1, max(box.width - 3, 1), box.height - 2)
-                    sheet.outline(inside, ALERT, 1.6)
+                if member.name in marked or not as_map:  # A bar may be too thin to see without an edge.
+                    inside = Box(box.x + 1, box.y + 1, max(box.width - 2, 1), box.height - 2)
+                    sheet.outline(inside, ALERT if member.name in marked else BLUE, 1.6)
                 if as_map:
                     is_widest = box == max(pieces, key=lambda each: each.width)
                     _name(sheet, box.lowered(-9 if data else 0), member, is_widest)

@@ -21,7 +21,7 @@ from explainer.pictures.figures.network import Network, room_to_point, whole_gra
 PHASES = ("probe", "count", "scan", "write")
 # A block of more items than the first is shown a stretch at a time, of as many as the second.
 MAX_WHOLE_BLOCK, STRETCH = 32, 16
-MAX_DRAWN_BLOCKS, MAX_DRAWN_HITS = 16, 64
+MAX_DRAWN_BLOCKS, MAX_DRAWN_HITS, MAX_NAMED_HITS = 16, 64, 40
 GUTTER, TALL = 88, 20
 # The graph's share of the width.
 SIDE = 0.29
@@ -75,7 +75,7 @@ def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
             line, (_, _, keys, hits) = first.lowered(32 * block), run.block(block)
             sheet.label(line, f"block {block}")
             for place, slots in enumerate(slots for slots in runs if slots.start < len(hits)):
-                text = names.within(sheet, int(keys[place]), first.width) if len(runs) == unit else ""
+                text = names.within(sheet, int(keys[place]), first.width) if unit <= MAX_NAMED_HITS else ""
                 share = float(hits[slots.start : slots.stop].mean())
                 sheet.cell(line.column(place), block_colour(block) if share else FAINT, share or 1, text)
             sheet.text(
