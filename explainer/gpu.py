@@ -11,7 +11,7 @@ import numpy as np
 
 from explainer.backends.choice import Choice, Options, choose_for_kernels
 from explainer.backends.machine import Machine
-from explainer.backends.opening import plan_machine
+from explainer.backends.machines import plan_machine
 from explainer.backends.run import PlanRun
 from explainer.backends.waves import Waves
 from explainer.data.relation import Relations

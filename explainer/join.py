@@ -147,7 +147,7 @@ def _prepare(relations: Relations, choice: Choice) -> "MarkJoin | Waves":
 
         return MarkJoin(*relations)
     from explainer import gpu
-    from explainer.backends.opening import answer_machine
+    from explainer.backends.machines import answer_machine
 
     machine, unit = answer_machine(choice, relations)
     return gpu.start_join(machine, relations, unit)

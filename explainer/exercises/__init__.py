@@ -14,8 +14,8 @@ from explainer.base.report import InputError, Report, unknown_name, whole_number
 from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks, stage_tasks
 from explainer.exercises.checker import grade
 from explainer.exercises.exercise import Cases, Exercise
+from explainer.exercises.progress_report import summarise
 from explainer.exercises.solutions import pasteable
-from explainer.exercises.standing import summarise
 
 __all__ = ["Exercise", "check", "define", "get", "hint", "names", "progress", "solution"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from explainer.exercises.guards import CountedList
+from explainer.exercises.limits import CountedList
 from explainer.simulator import Buffer
 
 MAX_CHARACTERS = 70

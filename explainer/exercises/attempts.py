@@ -11,7 +11,7 @@ import numpy as np
 from explainer.base.report import Finding, InputError
 from explainer.exercises.answers import brief, first_difference, plain
 from explainer.exercises.exercise import Case, Exercise
-from explainer.exercises.guards import LIBRARY_FOLDERS, CountedList, Endless, call_bounded
+from explainer.exercises.limits import LIBRARY_FOLDERS, CountedList, Endless, call_bounded
 from explainer.simulator import Buffer, Cost, simulate
 
 KERNEL_STEP_LIMIT = 300_000

@@ -14,7 +14,7 @@ from explainer.base.tables import counted
 from explainer.exercises.answers import UNWRITTEN, brief, first_difference, has_a_float, plain, size
 from explainer.exercises.attempts import Attempt, try_kernel, try_python
 from explainer.exercises.exercise import Case, Exercise
-from explainer.exercises.guards import capped_output
+from explainer.exercises.limits import capped_output
 
 # A mistake is named only if it gives the student's own answer in each of this many failures.
 FAILURES_TO_DIAGNOSE = 8

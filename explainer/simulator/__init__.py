@@ -13,8 +13,8 @@ from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import ArrayCost, Cost
 from explainer.simulator.checks.findings import Hazard
 from explainer.simulator.checks.trace import Event, Trace
+from explainer.simulator.host.report import STEP_LIMIT, TRACE_LIMIT, Launch, Settings
 from explainer.simulator.host.sessions import Session, keep, last_launch
-from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Launch, Settings
 
 __all__ = [
     "TRACE_LIMIT",
@@ -54,7 +54,7 @@ def simulate(
     >>> [finding.kind for finding in simulate(count, 1, 4, np.zeros(1, np.int64)).findings]
     ['race']
     """
-    from explainer.simulator.launch import Shape, launch
+    from explainer.simulator.host.launch import Shape, launch
 
     shape = Shape(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
     return launch(kernel, shape, args, Settings.of(ignore, seed, step_limit, trace_limit))

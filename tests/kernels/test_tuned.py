@@ -6,7 +6,7 @@ import pytest
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends.choice import KERNELS, Options
-from explainer.backends.opening import open_machine
+from explainer.backends.machines import open_machine
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.interpreter.events import Listener, Wait
+from explainer.simulator.engine.events import Listener, Wait
 
 
 class Barriers(Listener):

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from explainer.simulator.interpreter.events import WARP, Access, Lanes, Threads
+from explainer.simulator.engine.events import WARP, Access, Lanes, Threads
 
 Clock: TypeAlias = dict[Any, int]
 """A time for each ("thread", number) and ("block", number), and a turn for each Channel. It is never changed."""

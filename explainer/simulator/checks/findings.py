@@ -6,7 +6,7 @@ from typing import Any
 
 from explainer.base.report import Finding
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.interpreter.events import Grid, Index, Lanes, Listener, Site, Threads
+from explainer.simulator.engine.events import Grid, Index, Lanes, Listener, Site, Threads
 
 KINDS = (
     "out-of-bounds",

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from explainer.base.threads import compiled
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.interpreter.events import Access, Lanes, Listener
-from explainer.simulator.interpreter.memory import Memory
+from explainer.simulator.engine.events import Access, Lanes, Listener
+from explainer.simulator.engine.memory import Memory
 
 UNWRITTEN = "nothing has written it, and on a GPU it holds whatever was there before"
 

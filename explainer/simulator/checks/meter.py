@@ -4,8 +4,8 @@ import numpy as np
 
 from explainer.base.threads import compiled
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
-from explainer.simulator.interpreter.events import WARP, Access, Lanes, Listener, Place, Site, Threads
-from explainer.simulator.interpreter.memory import Memory
+from explainer.simulator.engine.events import WARP, Access, Lanes, Listener, Place, Site, Threads
+from explainer.simulator.engine.memory import Memory
 
 BANKS = 32
 BANK_BYTES = 4

@@ -24,8 +24,8 @@ from explainer.simulator.checks.shadow import (
     Shadow,
 )
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.interpreter.events import WARP, Access, Lanes, Listener, Numbers, Place, Threads
-from explainer.simulator.interpreter.memory import Allocation
+from explainer.simulator.engine.events import WARP, Access, Lanes, Listener, Numbers, Place, Threads
+from explainer.simulator.engine.memory import Allocation
 
 KINDS = {"read": shadow.READ, "write": shadow.WRITE, "atomic": shadow.ATOMIC}
 CROWD = 128

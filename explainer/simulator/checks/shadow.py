@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from explainer.base.memory import allocate
 from explainer.base.threads import compiled, inlined
-from explainer.simulator.interpreter.events import Lanes
+from explainer.simulator.engine.events import Lanes
 
 READ, WRITE, ATOMIC = range(3)
 # The columns of a witness. Row 0 is no witness: its NEXT starts the list of free rows, and its TIME counts used rows.

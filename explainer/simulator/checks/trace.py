@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from explainer.base.tables import ShownAsTable, Table, counted
-from explainer.simulator.interpreter.events import (
+from explainer.simulator.engine.events import (
     Access,
     Grid,
     Index,

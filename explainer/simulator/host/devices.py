@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import psutil
 
 from explainer.base.memory import free_bytes
-from explainer.simulator import launch
+from explainer.simulator.engine.events import WARP
+from explainer.simulator.host import launch
 from explainer.simulator.host.errors import Partial
-from explainer.simulator.interpreter.events import WARP
 
 
 class _Name(str):

@@ -13,18 +13,16 @@ from numba.core import sigutils, types, typing
 from numba.cuda.args import ArgHint, In, Out
 from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
 
-from explainer.simulator import launch
-from explainer.simulator.host import host_arrays
+from explainer.simulator.frontend import arguments, functions
+from explainer.simulator.frontend.names.table import context
+from explainer.simulator.frontend.program import Program
+from explainer.simulator.frontend.refusals import Refused, Unsupported
+from explainer.simulator.frontend.translate import translate
+from explainer.simulator.host import host_arrays, launch
 from explainer.simulator.host.arrays import DeviceNDArray, DeviceRecord, to_device
 from explainer.simulator.host.devices import Device, Stream
 from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, Lacking, TypingError, lacking
 from explainer.simulator.host.sessions import SESSIONS, announce
-from explainer.simulator.interpreter import arguments
-from explainer.simulator.interpreter.names import context
-from explainer.simulator.interpreter.program import Program
-from explainer.simulator.interpreter.translate import translate
-from explainer.simulator.typed import functions
-from explainer.simulator.typed.refusals import Refused, Unsupported
 
 NUMBAS_JIT = cuda.jit
 DISPATCHER: Any = type(NUMBAS_JIT(lambda: None))

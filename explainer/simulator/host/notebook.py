@@ -9,9 +9,9 @@ from IPython.display import display
 
 from explainer.base.report import InputError
 from explainer.simulator.host.options import add_options, settings_of
+from explainer.simulator.host.report import Launch
 from explainer.simulator.host.sessions import Session, Tally, last_launch
 from explainer.simulator.host.switch import standing_in
-from explainer.simulator.report import Launch
 
 
 class Extension:

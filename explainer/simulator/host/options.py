@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from explainer.simulator.report import STEP_LIMIT, TRACE_LIMIT, Settings
+from explainer.simulator.host.report import STEP_LIMIT, TRACE_LIMIT, Settings
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "ignore": {"metavar": "KINDS", "default": "", "help": "kinds of finding to waive, with commas, or all"},

@@ -8,8 +8,8 @@ import pytest
 
 from explainer.base.report import InputError
 from explainer.simulator.host.options import OPTIONS
+from explainer.simulator.host.report import TRACE_LIMIT, Launch, Settings
 from explainer.simulator.host.sessions import Session, Tally
-from explainer.simulator.report import TRACE_LIMIT, Launch, Settings
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -9,7 +9,7 @@ from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
 from explainer.simulator.checks.findings import KINDS
 from explainer.simulator.checks.trace import Trace
-from explainer.simulator.report import Launch, Settings
+from explainer.simulator.host.report import Launch, Settings
 
 KEPT_TRACES = 16
 

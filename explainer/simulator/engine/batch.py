@@ -1,0 +1,261 @@
+"""Some whole blocks that run together, and what their instructions do to memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from explainer.simulator.buffers import device_array
+from explainer.simulator.engine import atomics
+from explainer.simulator.engine.events import (
+    WARP,
+    Access,
+    Grid,
+    Lanes,
+    Listener,
+    Numbers,
+    Place,
+    Site,
+    Stray,
+    Threads,
+)
+from explainer.simulator.engine.memory import Memory
+
+# The offset of whatever a bad index leads to. Any offset past half of it is nowhere too.
+NOWHERE = -(2**62)
+MAX_PRINTED_LINES = 10_000
+
+
+@dataclass
+class Run:
+    """What the batches of one launch share."""
+
+    grid: Grid
+    memories: list[Memory]
+    scalars: list[Numbers]
+    listeners: Sequence[Listener]
+    step_limit: int
+    random: np.random.Generator | None
+    places: list[Place] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)
+    unprinted: int = 0
+    steps: int = 0
+    raised: BaseException | None = None
+
+
+class Batch:
+    """A method that takes `lanes` first is an instruction, done by those lanes."""
+
+    def __init__(self, run: Run, blocks: Lanes, places: dict[tuple[Site, int], Place]) -> None:
+        size = run.grid.block_size
+        self.run, self.block_count, self.everyone = run, len(blocks), np.arange(len(blocks) * size)
+        positions, threads = np.divmod(self.everyone, size)
+        ranks = None if run.random is None else run.random.permutation(len(self.everyone))
+        self.threads = Threads(blocks[positions] << run.grid.shift | threads, positions, ranks)
+        self.changes = 0
+        """Rises whenever memory may have changed."""
+        self._places, self._has_strayed = places, False
+        self._hearers = [each.access for each in run.listeners if type(each).access is not Listener.access]
+
+    def announce(self, event: str, *details: Any) -> None:
+        """Call a method of every listener."""
+        for listener in self.run.listeners:
+            getattr(listener, event)(*details)
+
+    def argument(self, _: Lanes, position: int) -> Numbers:
+        return self.run.scalars[position]
+
+    def dynamic_length(self, _: Lanes, memory: int) -> Numbers:
+        return np.int64(self.run.memories[memory].shape[0])
+
+    def position(self, _: Lanes, name: str, axis: int) -> Numbers:
+        """Return one coordinate of threadIdx, blockIdx, blockDim or gridDim, or the laneid, for everyone."""
+        grid, numbers = self.run.grid, self.threads.numbers
+        shape = (*(grid.threads if name in ("threadIdx", "blockDim") else grid.blocks), 1, 1)
+        if name.endswith("Dim"):
+            return np.int32(shape[axis])
+        if name == "laneid":
+            values = numbers % WARP
+        elif shape[axis] == 1:
+            return np.int32(0)
+        else:
+            flat = numbers >> grid.shift if name == "blockIdx" else numbers & (1 << grid.shift) - 1
+            values = flat // prod(shape[:axis]) % shape[axis]
+        is_shared = len(values) == 1 or (name == "blockIdx" and self.block_count == 1)
+        return np.int32(values[0] if is_shared else values)
+
+    def active_mask(self, lanes: Lanes) -> Numbers:
+        numbers = self.threads.numbers[lanes]
+        warps = np.unique(numbers // WARP, return_inverse=True)[1]
+        return np.bincount(warps, 1 << numbers % WARP).astype(np.uint32)[warps]
+
+    def locate(
+        self,
+        lanes: Lanes,
+        form: tuple[Site, tuple[Any, ...]],
+        memory: Numbers,
+        offset: Numbers,
+        *axes: Numbers,
+    ) -> Numbers:
+        """Return the offset that an index leads to. `axes` has the index, length and stride for each in turn."""
+        moved = offset
+        for axis in range(0, len(axes), 3):
+            index, length = axes[axis], axes[axis + 1]
+            if (
+                np.count_nonzero(index.view(np.uint64) >= np.uint64(length))
+                if index.ndim or length.ndim
+                else not 0 <= index < length
+            ):
+                return self._locate_strays(lanes, form, memory, offset, axes)
+            moved = moved + index * axes[axis + 2]
+        return moved
+
+    def load(self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers) -> Numbers:
+        if self._has_strayed or type(memory) is np.ndarray:
+            return self._in_parts(self._load, lanes, site, memory, offset)
+        return self._load(lanes, site, memory, offset)
+
+    def store(self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, values: Numbers) -> None:
+        if self._has_strayed or type(memory) is np.ndarray:
+            self._in_parts(self._store, lanes, site, memory, offset, values)
+        else:
+            self._store(lanes, site, memory, offset, values)
+
+    def update(
+        self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, *operands: Numbers
+    ) -> Numbers:
+        """Do an atomic, given its operation, its value and what it expects. Return what was there."""
+        return self._in_parts(self._update, lanes, site, memory, offset, *operands)
+
+    def declare(self, lanes: Lanes, memory: int) -> None:
+        self.announce("declare", self.run.memories[memory], lanes)
+
+    def fence(self, lanes: Lanes, scope: str) -> None:
+        self.announce("fence", scope, lanes)
+
+    def print_(self, lanes: Lanes, template: str, *values: Numbers) -> None:
+        room = MAX_PRINTED_LINES - len(self.run.printed)
+        columns = [np.broadcast_to(each, len(lanes))[:room].tolist() for each in (lanes, *values)]
+        self.run.printed += [template.format(*row[1:]) for row in zip(*columns, strict=True)]
+        self.run.unprinted += max(0, len(lanes) - room)
+
+    def _find(
+        self, lanes: Lanes, site: Site, number: int, offset: Numbers
+    ) -> tuple[Place, Any, Numbers, Lanes]:
+        """Return an access's place, the cells to index, and its address: as it comes, and one for each lane."""
+        memory = self.run.memories[number]
+        if memory.starts is None:
+            address = offset + memory.start if memory.start else offset
+        else:
+            address = offset + (memory.starts if lanes is self.everyone else memory.starts[lanes])
+        if address.ndim:
+            addresses = address
+            if len(lanes) == 1:
+                address = address[0]
+        else:
+            addresses = np.empty(len(lanes), np.int64)
+            addresses.fill(address)
+        place = self._places.get((site, number))
+        if place is None:
+            name, shape, _ = memory.element(int(addresses[0]))
+            place = self._places[site, number] = Place(site, memory, name, shape, len(self.run.places))
+            self.run.places.append(place)
+        return place, memory.allocation.at_each_byte(site.dtype), address, addresses
+
+    def _tell(self, access: Access) -> None:
+        for hear in self._hearers:
+            hear(access)
+
+    def _load(self, lanes: Lanes, site: Site, memory: int, offset: Numbers) -> Numbers:
+        place, cells, address, addresses = self._find(lanes, site, memory, offset)
+        values = cells[address]
+        self._tell(Access(place, lanes, addresses, values))
+        return values
+
+    def _store(self, lanes: Lanes, site: Site, memory: int, offset: Numbers, values: Numbers) -> Numbers:
+        place, cells, _, addresses = self._find(lanes, site, memory, offset)
+        if self.threads.ranks is not None and values.ndim:  # Where lanes collide, the last one wins.
+            order = self.threads.ranks[lanes].argsort()
+            cells[addresses[order]] = values[order]
+        else:
+            cells[addresses] = values
+        self.changes += 1
+        self._tell(Access(place, lanes, addresses, values))
+        return values
+
+    def _update(
+        self, lanes: Lanes, site: Site, memory: int, offset: Numbers, operation: int, *operands: Numbers
+    ) -> Numbers:
+        place, cells, _, addresses = self._find(lanes, site, memory, offset)
+        ranks = self.threads.ranks
+        order = np.arange(len(lanes)) if ranks is None else ranks[lanes].argsort()
+        values, expected = (np.full(len(lanes), each) for each in operands)
+        old, new = atomics.update(operation, cells, addresses, order, values, expected)
+        self.changes += old.tobytes() != new.tobytes()
+        self._tell(Access(place, lanes, addresses, new))
+        return old
+
+    def _in_parts(
+        self,
+        access: Callable[..., Numbers],
+        lanes: Lanes,
+        site: Site,
+        memory: Numbers,
+        offset: Numbers,
+        *rest: Numbers,
+    ) -> Numbers:
+        """Do an access one memory at a time. A lane that is nowhere does nothing, and reads rubbish."""
+        is_somewhere = offset > NOWHERE // 2
+        numbers = np.flatnonzero(np.bincount(memory)).tolist() if np.ndim(memory) else [int(memory)]
+        if len(numbers) == 1 and is_somewhere.all():
+            return access(lanes, site, numbers[0], offset, *rest)
+        results = device_array(len(lanes), site.dtype).values
+        for number, part in _parts(lanes, numbers, memory, is_somewhere):
+            operands = [each[part] if np.ndim(each) else each for each in (offset, *rest)]
+            results[part] = access(lanes[part], site, number, *operands)
+        return results
+
+    def _locate_strays(
+        self,
+        lanes: Lanes,
+        form: tuple[Site, tuple[Any, ...]],
+        memory: Numbers,
+        offset: Numbers,
+        axes: Sequence[Numbers],
+    ) -> Numbers:
+        """`form` says of each axis of the view whether its index is signed, or is None where it has none."""
+        site, signs = form
+        indices, lengths, strides = (
+            np.array([np.broadcast_to(each, len(lanes)) for each in axes[i::3]]) for i in range(3)
+        )
+        offset = np.broadcast_to(offset, len(lanes))
+        wraps = (indices < 0) & np.array([sign for sign in signs if sign is not None])[:, None]
+        wrapped = indices + wraps * lengths
+        is_somewhere = offset > NOWHERE // 2
+        is_outside = ((wrapped < 0) | (wrapped >= lengths)).any(axis=0)
+        for outside, chosen in ((True, is_outside), (False, wraps.any(axis=0) & ~is_outside)):
+            for number, part in _parts(lanes, np.unique(memory).tolist(), memory, chosen & is_somewhere):
+                first, source = part[0], self.run.memories[number]
+                given = iter(indices[:, first].tolist())
+                index = tuple(
+                    slice(None) if sign is None else next(given) % 2**64 if not sign else next(given)
+                    for sign in signs
+                )
+                view = (
+                    int(offset[first]) + source.start,
+                    tuple(lengths[:, first].tolist()),
+                    tuple(strides[:, first].tolist()),
+                )
+                self.announce("stray", Stray(site, source, lanes[part], outside, index, *view))
+        self._has_strayed |= bool(is_outside.any())
+        return np.where(is_outside | ~is_somewhere, NOWHERE, offset + (wrapped * strides).sum(axis=0))
+
+
+def _parts(lanes: Lanes, numbers: list[int], memory: Numbers, chosen: Numbers) -> Iterator[tuple[int, Lanes]]:
+    """Yield each memory that some chosen lanes use, with their positions."""
+    for number in numbers:
+        part = np.flatnonzero(np.broadcast_to(chosen & (memory == number), len(lanes)))
+        if len(part):
+            yield number, part

@@ -1,0 +1,141 @@
+"""What the interpreter announces, and how it names threads.
+
+Threads run in *batches* of whole blocks, and a *lane* is a thread's position in its batch. Lanes are always sorted.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explainer.simulator.engine.memory import Memory
+from explainer.simulator.frontend import Where
+
+WARP = 32
+
+Lanes: TypeAlias = NDArray[np.int64]
+Numbers: TypeAlias = Any
+"""A value for each of some lanes: a NumPy array, or one NumPy scalar where it is the same for all."""
+Index: TypeAlias = int | tuple[int, ...]
+"""A position in an array, a block or a grid: a number in one dimension, and a tuple in more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One instruction of a kernel: a `read`, `write`, `atomic`, `barrier`, `warp` or any other `step`."""
+
+    kind: str
+    where: Where
+    dtype: Any = None
+    reads: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """One instruction acting on one array, or on one field of an array of structs."""
+
+    site: Site
+    memory: Memory
+    name: str
+    shape: tuple[int, ...]
+    number: int
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A launch's shape. A thread's *number* has its block above `shift` bits, so `number // WARP` is its warp."""
+
+    blocks: tuple[int, ...]
+    threads: tuple[int, ...]
+
+    @cached_property
+    def block_size(self) -> int:
+        return prod(self.threads)
+
+    @cached_property
+    def shift(self) -> int:
+        return (max(self.block_size, WARP) - 1).bit_length()
+
+    def who(self, number: int) -> tuple[Index, Index]:
+        """Return a thread's blockIdx and threadIdx."""
+        block, thread = divmod(int(number), 1 << self.shift)
+        return _shown(block, self.blocks), _shown(thread, self.threads)
+
+
+class Threads(NamedTuple):
+    """A batch: each lane's number and its block's position in the batch, and the order of lanes under a seed."""
+
+    numbers: Lanes
+    blocks: Lanes
+    ranks: Lanes | None
+
+
+class Access(NamedTuple):
+    """Some lanes at one place. Addresses count bytes in the array's allocation; values are as they now stand."""
+
+    place: Place
+    lanes: Lanes
+    addresses: Lanes
+    values: Numbers
+
+
+class Stray(NamedTuple):
+    """Lanes whose index is negative or out of bounds, and the index and the view of the first of them."""
+
+    site: Site
+    memory: Memory
+    lanes: Lanes
+    is_outside: bool
+    index: tuple[Any, ...]  # type: ignore[assignment]
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Wait(NamedTuple):
+    """A lane at a barrier, or with a `mask` at a warp operation."""
+
+    site: Site
+    lane: int
+    mask: int | None
+
+
+class Listener:
+    """Hears a launch. A check overrides what it cares about."""
+
+    def start(self, threads: Threads) -> None:
+        """A batch begins, with fresh shared and local memory."""
+
+    def access(self, access: Access) -> None:
+        """Lanes have read, written or atomically updated memory."""
+
+    def stray(self, stray: Stray) -> None:
+        """Lanes have used a bad index."""
+
+    def declare(self, memory: Memory, lanes: Lanes) -> None:
+        """Lanes have made a local array anew."""
+
+    def arrive(self, site: Site, lanes: Lanes) -> None:
+        """Lanes have reached a barrier or a warp operation."""
+
+    def synchronise(self, scope: str, lanes: Lanes, groups: Lanes) -> None:
+        """Lanes go on from a barrier of a `warp`, a `block` or the `grid`. Those with one group have met."""
+
+    def fence(self, scope: str, lanes: Lanes) -> None:
+        """Lanes have passed a fence for their `block` or for the `grid`."""
+
+    def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
+        """A lane waits for one that will never come, because it has returned or is waiting `elsewhere`."""
+
+    def fault(self, kind: str, site: Site, lanes: Lanes, detail: str) -> None:
+        """Lanes have done something else that is wrong."""
+
+    def finish(self) -> None:
+        """The batch is over."""
+
+
+def _shown(number: int, shape: tuple[int, ...]) -> Index:
+    return number if len(shape) == 1 else tuple(map(int, np.unravel_index(number, shape, order="F")))

@@ -1,0 +1,81 @@
+"""What a launch is given: its types, for translating, and its arrays and numbers, for running."""
+
+import enum
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import errors, types
+from numpy.typing import NDArray
+
+from explainer.base.report import InputError
+from explainer.simulator.buffers import Buffer
+from explainer.simulator.engine.events import Numbers
+from explainer.simulator.frontend.refusals import Unsupported
+from explainer.simulator.frontend.values import dtype_of
+
+
+def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
+    """Return the arguments under the names of the function's parameters."""
+    source = function.__code__
+    if (
+        len(given) == source.co_argcount
+        and not source.co_flags & inspect.CO_VARARGS
+        and not source.co_kwonlyargcount
+    ):
+        return dict(zip(source.co_varnames, given, strict=False))
+    try:
+        bound = inspect.signature(function).bind(*given)
+    except TypeError as error:
+        raise InputError(f"{function.__name__} cannot take these {len(given)} arguments: {error}") from None
+    bound.apply_defaults()
+    return dict(bound.arguments)
+
+
+def type_of(name: str, value: Any) -> Any:
+    """Return the type that numba gives an argument."""
+    if isinstance(value, tuple):
+        kinds = [type_of(*part) for part in _parts(name, value)]
+        return types.BaseTuple.from_types(kinds, type(value) if hasattr(value, "_fields") else None)
+    value = value.values if isinstance(value, Buffer) else value
+    if not (value is None or isinstance(value, np.ndarray | np.generic | int | float | complex | enum.Enum)):
+        raise InputError(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
+    try:
+        return numba.typeof(value)
+    except (ValueError, NotImplementedError, errors.NumbaError):
+        what = f"argument {name}, of {getattr(value, 'dtype', type(value).__name__)}"
+        if getattr(value, "dtype", None) == np.float16:
+            raise Unsupported(what) from None
+        raise InputError(f"a kernel cannot take {what}") from None
+
+
+def bind(
+    named: dict[str, Any], kinds: Sequence[Any]
+) -> tuple[dict[str, NDArray[Any] | Buffer], list[Numbers]]:
+    """Return the arrays by name, and the numbers: each array's shape and strides, and the scalars as their types."""
+    arrays: dict[str, NDArray[Any] | Buffer] = {}
+    scalars: list[Numbers] = []
+
+    def add(name: str, value: Any, kind: Any) -> None:
+        if isinstance(kind, types.BaseTuple):
+            for part, inner in zip(_parts(name, value), kind, strict=True):
+                add(*part, inner)
+        elif isinstance(kind, types.Array | types.Record):
+            arrays[name] = np.ndarray((), value.dtype, value.data) if isinstance(value, np.void) else value
+            values = value.values if isinstance(value, Buffer) else value
+            scalars.extend(map(np.int64, (*values.shape, *values.strides)))
+        elif value is not None:
+            scalars.append(
+                np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(kind))[()]
+            )
+
+    for (name, value), kind in zip(named.items(), kinds, strict=True):
+        add(name, value, kind)
+    return arrays, scalars
+
+
+def _parts(name: str, value: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    fields = getattr(value, "_fields", None)
+    return ((f"{name}.{fields[i]}" if fields else f"{name}[{i}]", part) for i, part in enumerate(value))

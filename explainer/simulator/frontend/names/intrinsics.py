@@ -1,0 +1,296 @@
+"""The table of `cuda.*`: each name's signature, and what it does."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba.core import errors, types
+from numba.core.typing import npydecl
+
+from explainer.simulator.engine import atomics
+from explainer.simulator.engine.batch import Batch
+from explainer.simulator.engine.collectives import Members, Operation, ballot, match, shuffle
+from explainer.simulator.engine.events import WARP, Numbers
+from explainer.simulator.frontend import arithmetic
+from explainer.simulator.frontend.code import Block, Code, Constant, Declared, Operand, integer
+from explainer.simulator.frontend.inference import Name, Namespace
+from explainer.simulator.frontend.names import arrays
+from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, signature, u4, u8
+from explainer.simulator.frontend.refusals import Refused, in_words
+from explainer.simulator.frontend.values import NOTHING, Value, cast, contiguous, dtype_of
+
+INTEGERS = types.int8, types.int16, i4, i8, types.uint8, types.uint16, u4, u8
+WORDS = i4, u4, i8, u8
+SHUFFLED = i4, i8, f4, f8
+FULL_MASK = 0xFFFFFFFF
+
+
+# Where a thread is.
+
+
+def _position(name: str, axis: int, code: Code) -> Operand:
+    return code.at_launch(Batch.position, name, axis, is_uniform=name.endswith("Dim"))
+
+
+def _grid(combine: Callable[..., Any], *names: str) -> Name:
+    def rule(ndim: Any) -> Any:
+        if not isinstance(ndim, types.IntegerLiteral) or not 1 <= ndim.literal_value <= 3:
+            raise Refused("a grid has 1, 2 or 3 dimensions, and that number must be a constant")
+        return signature(i8 if ndim.literal_value == 1 else types.UniTuple(i8, ndim.literal_value), ndim)
+
+    def behaviour(call: Call) -> Value:
+        axes = range(call.kinds[0].literal_value)
+        parts = tuple(
+            call.code.apply(combine, *(_position(name, axis, call.code) for name in names)) for axis in axes
+        )
+        return parts if len(parts) > 1 else parts[0]
+
+    return Name(rule, behaviour)
+
+
+def _active_mask(call: Call) -> Value:
+    call.code.features.add("activemask")
+    return call.code.act(Batch.active_mask)
+
+
+# Memory.
+
+
+def _array_rule(shape: Any, dtype: Any, alignment: Any = None) -> Any:
+    lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
+    if not all(isinstance(length, types.IntegerLiteral) for length in lengths):
+        raise Refused(
+            "the shape of a shared or local array must be made of constants, with no arithmetic or argument in it; "
+            "work it out before the kernel, and give it a name"
+        )
+    try:
+        element = npydecl.parse_dtype(dtype)
+    except errors.NumbaError:
+        element = None
+    if element is None:
+        raise Refused("an array's dtype must be a numba or NumPy type, such as int32 or np.float64")
+    return signature(types.Array(element, len(lengths), "C"), shape, dtype, alignment)
+
+
+def _array(space: str, call: Call) -> Value:
+    code, given, dtype = call.code, call.kinds[0], dtype_of(call.result.dtype)
+    shape = tuple(
+        length.literal_value for length in (given if isinstance(given, types.BaseTuple) else [given])
+    )
+    is_dynamic = space == "shared" and shape == (0,)
+    if min(shape, default=1) < 1 and not is_dynamic:
+        raise Refused(f"a {space} array cannot have the shape {shape}")
+    # A shared array is one array wherever its function is called from.
+    memory = code.declare(
+        code.statement if space == "shared" else object(), Declared(code.variable, space, dtype, shape)
+    )
+    view = contiguous(memory, integer(0), shape, dtype.itemsize)
+    if is_dynamic:
+        return view._replace(shape=(code.at_launch(Batch.dynamic_length, memory.value, is_uniform=True),))
+    if space == "local":
+        code.act(Batch.declare, Constant(memory.value))
+    return view
+
+
+def _fence(scope: str) -> Name:
+    def behaviour(call: Call) -> Value:
+        call.code.features.add(f"{scope} fence")
+        call.code.act(Batch.fence, Constant(scope))
+        return NOTHING
+
+    return Name(one_of(signature(types.none)), behaviour)
+
+
+def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name:
+    operation = atomics.NAMES.index(name if has_index else "cas")
+    count = 2 if operation == atomics.CAS else 1
+
+    def rule(*given: Any) -> Any:
+        if len(given) != 1 + has_index + count:
+            form = ["array", *["index"] * has_index, *["old", "value"][-count:]]
+            raise Refused(f"cuda.atomic.{name} takes ({', '.join(form)})")
+        array, index = given[0], given[1] if has_index else i8
+        if not isinstance(array, types.Array):
+            raise Refused(f"cuda.atomic.{name} takes an array and an index, not one of its elements")
+        if array.dtype not in allowed:
+            raise Refused(
+                f"cuda.atomic.{name} needs an array of {' or '.join(map(str, allowed))}, not of {in_words(array.dtype)}"
+            )
+        parts = list(index) if isinstance(index, types.BaseTuple) and array.ndim > 1 else [index]
+        if len(parts) != array.ndim or not all(
+            isinstance(part, types.Number | types.Boolean | types.IntEnumMember) for part in parts
+        ):
+            raise Refused(f"an atomic on {in_words(array)} cannot take the index {in_words(index)}")
+        index = i8 if array.ndim == 1 else types.UniTuple(i8, array.ndim)
+        return signature(array.dtype, array, *[index] * has_index, *[array.dtype] * count)
+
+    def behaviour(call: Call) -> Value:
+        code, (view, *rest) = call.code, call.arguments()
+        index, kind = (rest[0], call.signature.args[1]) if has_index else (integer(0), i8)
+        element = arrays.narrow(code, view, index, kind, "atomic")
+        site = code.site("atomic", dtype_of(call.result), reads=name != "exch")
+        operands = Constant(operation), rest[-1], rest[-count]
+        return code.act(Batch.update, Constant(site), element.memory, element.offset, *operands, site=site)
+
+    return Name(rule, behaviour)
+
+
+# Barriers and warps.
+
+
+def _meeting(rule: Any, scope: str, combine: Callable[..., Any] | None = None) -> Name:
+    """A barrier orders memory. A warp's vote or shuffle does not, and its first argument is its mask."""
+    operation = Operation(scope, scope != "warp" or combine is None, combine)
+
+    def behaviour(call: Call) -> Value:
+        code, operands = call.code, call.arguments()
+        if scope == "warp":
+            mask = cast(code, operands[0], call.signature.args[0], i8) if operands else integer(-1)
+            operands[:1] = [code.apply(operator.and_, mask, integer(FULL_MASK))]
+        kinds = (
+            []
+            if combine is None
+            else call.result
+            if isinstance(call.result, types.BaseTuple)
+            else [call.result]
+        )
+        results = tuple(code.register(dtype_of(kind)) for kind in kinds)
+        code.features |= {f"{scope} barrier"} if operation.orders_memory else set()
+        site = code.site("warp" if scope == "warp" else "barrier")
+        code.end("meet", Block(), operands=tuple(operands), results=results, detail=(site, operation))
+        return results[0] if len(results) == 1 else results if call.result != i4 else Constant(np.int32(0))
+
+    return Name(rule, behaviour)
+
+
+def _block_vote(tally: Callable[[Numbers, Numbers], Numbers]) -> Name:
+    def rule(predicate: Any) -> Any:
+        if isinstance(predicate, types.Boolean):
+            raise Refused("a barrier's vote takes an integer, not a bool; write int32(condition)")
+        return signature(i4, i4) if isinstance(predicate, types.Integer) else None
+
+    return _meeting(
+        rule,
+        "block",
+        lambda members, votes: (np.int32(tally(members.total(votes != 0), members.total(votes == 0))),),
+    )
+
+
+def _warp_vote(result: Any, tally: Callable[[Numbers, Numbers], Numbers]) -> Name:
+    def rule(mask: Any, predicate: Any) -> Any:
+        is_valid = isinstance(mask, types.Integer) and isinstance(predicate, types.Integer | types.Boolean)
+        return signature(result, i8, types.boolean) if is_valid else None
+
+    def combine(members: Members, _: Numbers, votes: Numbers) -> tuple[Numbers]:
+        return (tally(ballot(members, votes), ballot(members, ~votes)),)
+
+    return _meeting(rule, "warp", combine)
+
+
+def _shuffle(source: Callable[[Numbers, Numbers], Numbers], rule: Callable[..., Any]) -> Name:
+    def combine(members: Members, _: Numbers, values: Numbers, amounts: Numbers) -> tuple[Numbers]:
+        return (shuffle(members, values, source(members.lane_ids, amounts % WARP)),)
+
+    return _meeting(rule, "warp", combine)
+
+
+def _shuffled(mask: Any, value: Any, amount: Any) -> Any:
+    if (value := types.unliteral(value)) not in SHUFFLED:
+        raise Refused(
+            f"a shuffle takes int32, int64, float32 or float64, not {in_words(value)}; cast it first"
+        )
+    return (
+        signature(value, i8, value, i8)
+        if isinstance(mask, types.Integer) and isinstance(amount, types.Integer)
+        else None
+    )
+
+
+def _match_all(members: Members, masks: Numbers, values: Numbers) -> tuple[Numbers, Numbers]:
+    present = ballot(members, np.True_)
+    agree = match(members, values) == present
+    return np.int32(present * agree), agree
+
+
+def _select_rule(test: Any, if_true: Any, if_false: Any) -> Any:
+    kind = types.unliteral(if_true)
+    is_valid = isinstance(test, types.Boolean) and kind == types.unliteral(if_false)
+    return (
+        signature(kind, test, kind, kind)
+        if is_valid and kind in (*WORDS, f4, f8, types.int16, types.uint16)
+        else None
+    )
+
+
+NAMES = {
+    **{
+        f"cuda.{name}.{letter}": Name(i4, partial(_position, name, axis))
+        for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
+        for axis, letter in enumerate("xyz")
+    },
+    "cuda.laneid": Name(i4, partial(_position, "laneid", 0)),
+    "cuda.warpsize": Name(i4, lambda code: Constant(np.int32(WARP))),
+    "cuda.grid": _grid(
+        lambda block, size, thread: np.int64(block) * size + thread, "blockIdx", "blockDim", "threadIdx"
+    ),
+    "cuda.gridsize": _grid(lambda blocks, size: np.int64(blocks) * size, "gridDim", "blockDim"),
+    "cuda.activemask": Name(one_of(signature(u4)), _active_mask),
+    "cuda.lanemask_lt": Name(
+        one_of(signature(u4)),
+        lambda call: call.code.apply(
+            lambda lane: np.uint32((1 << np.int64(lane)) - 1), _position("laneid", 0, call.code)
+        ),
+    ),
+    "cuda.shared.array": Name(_array_rule, partial(_array, "shared")),
+    "cuda.local.array": Name(_array_rule, partial(_array, "local")),
+    "cuda.const.array_like": Name(lambda ndarray: signature(ndarray, ndarray), lambda call: call.values[0]),
+    "cuda.threadfence": _fence("grid"),
+    "cuda.threadfence_system": _fence("grid"),
+    "cuda.threadfence_block": _fence("block"),
+    **{
+        f"cuda.atomic.{name}": _atomic(name, (*WORDS, f4, f8))
+        for name in ("add", "sub", "max", "min", "nanmax", "nanmin")
+    },
+    **{f"cuda.atomic.{name}": _atomic(name, WORDS) for name in ("and_", "or_", "xor", "exch", "cas")},
+    **{f"cuda.atomic.{name}": _atomic(name, (u4, u8)) for name in ("inc", "dec")},
+    "cuda.atomic.compare_and_swap": _atomic("compare_and_swap", WORDS, has_index=False),
+    "cuda.syncthreads": _meeting(one_of(signature(types.none)), "block"),
+    "cuda.syncthreads_count": _block_vote(lambda yes, no: yes),
+    "cuda.syncthreads_and": _block_vote(lambda yes, no: no == 0),
+    "cuda.syncthreads_or": _block_vote(lambda yes, no: yes > 0),
+    "cuda.cg.this_grid": Name(one_of(signature(Namespace("cuda.cg.GridGroup"))), lambda call: NOTHING),
+    "cuda.cg.GridGroup.sync": _meeting(one_of(signature(i4)), "grid"),
+    "cuda.syncwarp": _meeting(one_of(signature(types.none), signature(types.none, i4)), "warp"),
+    "cuda.ballot_sync": _warp_vote(i4, lambda yes, no: np.int32(yes)),
+    "cuda.all_sync": _warp_vote(types.boolean, lambda yes, no: no == 0),
+    "cuda.any_sync": _warp_vote(types.boolean, lambda yes, no: yes != 0),
+    "cuda.eq_sync": _warp_vote(types.boolean, lambda yes, no: (yes == 0) | (no == 0)),
+    "cuda.shfl_sync": _shuffle(
+        lambda _, lane: lane, lambda mask, value, src_lane: _shuffled(mask, value, src_lane)
+    ),
+    "cuda.shfl_up_sync": _shuffle(operator.sub, lambda mask, value, delta: _shuffled(mask, value, delta)),
+    "cuda.shfl_down_sync": _shuffle(operator.add, lambda mask, value, delta: _shuffled(mask, value, delta)),
+    "cuda.shfl_xor_sync": _shuffle(
+        operator.xor, lambda mask, value, lane_mask: _shuffled(mask, value, lane_mask)
+    ),
+    "cuda.match_any_sync": _meeting(
+        one_of(*(signature(i4, i4, kind) for kind in SHUFFLED)),
+        "warp",
+        lambda members, _, values: (np.int32(match(members, values)),),
+    ),
+    "cuda.match_all_sync": _meeting(
+        one_of(*(signature(types.Tuple([i4, types.boolean]), i4, kind) for kind in SHUFFLED)),
+        "warp",
+        _match_all,
+    ),
+    "cuda.nanosleep": Name(one_of(signature(types.none, u4)), lambda call: NOTHING),
+    "cuda.popc": pure(arithmetic.count_ones, *(signature(kind, kind) for kind in INTEGERS)),
+    "cuda.clz": pure(arithmetic.leading_zeros, *(signature(kind, kind) for kind in INTEGERS)),
+    "cuda.ffs": pure(arithmetic.first_set, *(signature(u4, kind) for kind in INTEGERS)),
+    "cuda.brev": pure(arithmetic.reverse_bits, signature(u4, u4), signature(u8, u8)),
+    "cuda.fma": pure(arithmetic.fused_multiply_add, signature(f4, f4, f4, f4), signature(f8, f8, f8, f8)),
+    "cuda.cbrt": pure(np.cbrt, signature(f4, f4), signature(f8, f8)),
+    "cuda.selp": Name(_select_rule, pure(arithmetic.choose).behaviour),
+}
