@@ -15,7 +15,7 @@ class Barriers(Listener):
         findings = self._findings
 
         def describe() -> tuple[Event, str, Event | None]:
-            event, missing = findings.at(waiting.site, waiting.lane), findings.at(waiting.site, absent)
+            event, missing = findings.at(waiting.site, waiting.thread), findings.at(waiting.site, absent)
             whom = "its whole block" if missing.block == event.block else "the whole grid"
             if waiting.mask is not None:
                 whom = f"the lanes in mask {waiting.mask:#010x}"

@@ -14,7 +14,7 @@ class Bounds(Listener):
     def stray(self, stray: Stray) -> None:
         kind = "out-of-bounds" if stray.is_outside else "negative-index"
         self._findings.add(
-            kind, stray.memory.name, [stray.site], len(stray.lanes), lambda: self._describe(stray)
+            kind, stray.memory.name, [stray.site], len(stray.active), lambda: self._describe(stray)
         )
 
     def _describe(self, stray: Stray) -> tuple[Event, str, None]:
@@ -36,7 +36,7 @@ class Bounds(Listener):
             if stray.is_outside
             else "a negative index counts from the end, which usually means a missing guard"
         )
-        event = self._findings.at(stray.site, stray.lanes[0])
+        event = self._findings.at(stray.site, stray.active[0])
         return (
             event._replace(
                 array=memory.name, index=index[0] if len(index) == 1 else index, space=memory.space

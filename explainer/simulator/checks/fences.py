@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from explainer.simulator.engine.events import WARP, Access, Lanes, Threads
+from explainer.simulator.engine.events import WARP, Access, Indices, Threads
 
 Clock: TypeAlias = dict[Any, int]
 """A time for each ("thread", number) and ("block", number), and a turn for each Channel. It is never changed."""
@@ -59,7 +59,7 @@ class Fences:
         self.has_heard = np.zeros(count, bool)
         self._heard: Any = np.full(count, {}, object)
         self._parcels: Any = np.full(count, {}, object)
-        # A spinning lane hears from one channel again and again, so its latest is kept apart, in arrays.
+        # A spinning thread hears from one channel again and again, so its latest is kept apart, in arrays.
         self._latest, self._latest_turn = np.full(count, -1), np.zeros(count, np.int64)
         self._has_parcel, self._left_at, self._has_news = (
             np.zeros(count, bool),
@@ -67,10 +67,10 @@ class Fences:
             np.zeros(count, bool),
         )
 
-    def fence(self, lanes: Lanes, clocks: Any, now: int) -> None:
-        """Pack the lanes' parcels."""
+    def fence(self, active: Indices, clocks: Any, now: int) -> None:
+        """Pack the threads' parcels."""
         for lane, thread, (barrier, *met) in zip(
-            lanes.tolist(), self._threads.numbers[lanes].tolist(), clocks[lanes].tolist(), strict=True
+            active.tolist(), self._threads.numbers[active].tolist(), clocks[active].tolist(), strict=True
         ):
             warp = {
                 ("thread", thread // WARP * WARP + other): time
@@ -82,42 +82,42 @@ class Fences:
                 | warp
                 | {("thread", thread): now, ("block", thread >> self._shift): barrier}
             )
-        self._has_parcel[lanes], self._left_at[lanes], self._has_news[lanes] = True, -1, True
+        self._has_parcel[active], self._left_at[active], self._has_news[active] = True, -1, True
 
     def atomic(self, access: Access) -> None:
-        """Have lanes leave their parcels at the cells that they update, and hear what is there."""
-        lanes, ranks, memory = access.lanes, self._threads.ranks, access.place.memory
-        turns = self._turn + (np.arange(len(lanes)) if ranks is None else ranks[lanes].argsort().argsort())
-        self._turn += len(lanes)
+        """Have threads leave their parcels at the cells that they update, and hear what is there."""
+        active, ranks, memory = access.active, self._threads.ranks, access.place.memory
+        turns = self._turn + (np.arange(len(active)) if ranks is None else ranks[active].argsort().argsort())
+        self._turn += len(active)
         is_per_block = self.scope == "block" or memory.space != "global"
-        owners = (self._threads.numbers[lanes] >> self._shift) * is_per_block
+        owners = (self._threads.numbers[active] >> self._shift) * is_per_block
         cells, which = np.unique(owners << 40 | access.addresses, return_inverse=True)
-        is_used = np.bincount(which, self._has_parcel[lanes]) > 0
+        is_used = np.bincount(which, self._has_parcel[active]) > 0
         found = [
             self._channel((memory.allocation, cell), create)
             for cell, create in zip(cells.tolist(), is_used.tolist(), strict=True)
         ]
         channels = np.array(found)[which]
-        leaving = np.flatnonzero(self._has_parcel[lanes] & (self._left_at[lanes] != channels))
+        leaving = np.flatnonzero(self._has_parcel[active] & (self._left_at[active] != channels))
         for position in leaving[turns[leaving].argsort()].tolist():
-            lane = lanes[position]
+            lane = active[position]
             self._channels[channels[position]].leave(
                 self._parcels[lane], int(self._threads.numbers[lane]), int(turns[position])
             )
             self._left_at[lane] = channels[position]
-        lanes, turns, channels = (each[channels >= 0] for each in (lanes, turns, channels))
-        for lane in lanes[(self._latest[lanes] >= 0) & (self._latest[lanes] != channels)].tolist():
+        active, turns, channels = (each[channels >= 0] for each in (active, turns, channels))
+        for lane in active[(self._latest[active] >= 0) & (self._latest[active] != channels)].tolist():
             self._heard[lane] = self._knows(lane)
-        self._latest[lanes], self._latest_turn[lanes] = channels, turns
-        self.has_heard[lanes] = self._has_news[lanes] = True
+        self._latest[active], self._latest_turn[active] = channels, turns
+        self.has_heard[active] = self._has_news[active] = True
 
-    def join(self, lanes: Lanes, groups: Lanes) -> None:
-        """Pool what the lanes of each group have heard and packed."""
+    def join(self, active: Indices, groups: Indices) -> None:
+        """Pool what the threads of each group have heard and packed."""
         order = groups.argsort(kind="stable")
-        wanted = np.unique(groups[self._has_news[lanes]])
+        wanted = np.unique(groups[self._has_news[active]])
         firsts, ends = groups[order].searchsorted(wanted), groups[order].searchsorted(wanted, "right")
         for first, end in zip(firsts, ends, strict=True):
-            members = lanes[order[first:end]]
+            members = active[order[first:end]]
             heard = _merged(self._knows(lane) for lane in members[self.has_heard[members]].tolist())
             parcel = _merged(self._parcels[members[self._has_parcel[members]]])
             self._heard[members], self._latest[members], self.has_heard[members] = heard, -1, bool(heard)
@@ -131,7 +131,7 @@ class Fences:
             )  # What a warp has pooled is still news to its block.
 
     def orders(self, thread: int, time: int, lane: int, atomic_at: tuple[Any, int] | None) -> bool:
-        """Return whether a thread's access at a time is ordered before what a lane does now."""
+        """Return whether a thread's access at a time is ordered before what a thread does now."""
         keys = ("thread", thread), ("block", thread >> self._shift)
         own = None
         if atomic_at:

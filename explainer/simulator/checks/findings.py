@@ -6,7 +6,7 @@ from typing import Any
 
 from explainer.base.report import Finding
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Grid, Index, Lanes, Listener, Site, Threads
+from explainer.simulator.engine.events import Grid, Index, Indices, Listener, Site, Threads
 
 KINDS = (
     "out-of-bounds",
@@ -54,12 +54,12 @@ class Findings(Listener):
     def start(self, threads: Threads) -> None:
         self.numbers = threads.numbers
 
-    def fault(self, kind: str, site: Site, lanes: Lanes, detail: str) -> None:
-        self.add(kind, None, [site], len(lanes), lambda: (self.at(site, lanes[0]), detail, None))
+    def fault(self, kind: str, site: Site, active: Indices, detail: str) -> None:
+        self.add(kind, None, [site], len(active), lambda: (self.at(site, active[0]), detail, None))
 
-    def at(self, site: Site, lane: int) -> Event:
-        """Return the event of a lane that is at a site, for a finding that is about no array."""
-        return Event.at(self.grid, site, self.numbers[lane])
+    def at(self, site: Site, thread: int) -> Event:
+        """Return the event of a thread that is at a site, for a finding that is about no array."""
+        return Event.at(self.grid, site, self.numbers[thread])
 
     def add(
         self,

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from explainer.base.threads import compiled
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Access, Lanes, Listener
+from explainer.simulator.engine.events import Access, Indices, Listener
 from explainer.simulator.engine.memory import Memory
 
 UNWRITTEN = "nothing has written it, and on a GPU it holds whatever was there before"
@@ -18,9 +18,9 @@ class Initialisation(Listener):
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
 
-    def declare(self, memory: Memory, lanes: Lanes) -> None:
+    def declare(self, memory: Memory, active: Indices) -> None:
         if memory.allocation.written is not None:
-            memory.allocation.written.reshape(-1, memory.pitch)[lanes] = 0
+            memory.allocation.written.reshape(-1, memory.pitch)[active] = 0
 
     def access(self, access: Access) -> None:
         place = access.place
@@ -29,14 +29,14 @@ class Initialisation(Listener):
             return
         count, first = _visit(written, access.addresses, site.dtype.itemsize, site.kind != "read")
         if count and site.reads:
-            findings, lane, address = self._findings, access.lanes[first], access.addresses[first]
-            value = np.broadcast_to(access.values, len(access.lanes))[first]
-            event = Event.of(findings.grid, place, findings.numbers[lane], address, value)
+            findings, thread, address = self._findings, access.active[first], access.addresses[first]
+            value = np.broadcast_to(access.values, len(access.active))[first]
+            event = Event.of(findings.grid, place, findings.numbers[thread], address, value)
             findings.add("uninitialized-read", place.name, [site], count, lambda: (event, UNWRITTEN, None))
 
 
 @compiled
-def _visit(written: NDArray[np.uint8], addresses: Lanes, size: int, writes: bool) -> tuple[int, int]:
+def _visit(written: NDArray[np.uint8], addresses: Indices, size: int, writes: bool) -> tuple[int, int]:
     """Return how many accesses found a byte unwritten, and the first that did."""
     count, first = 0, 0
     for position in range(len(addresses)):

@@ -4,13 +4,13 @@ import numpy as np
 
 from explainer.base.threads import compiled
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
-from explainer.simulator.engine.events import WARP, Access, Lanes, Listener, Place, Site, Threads
+from explainer.simulator.engine.events import WARP, Access, Indices, Listener, Place, Site, Threads
 from explainer.simulator.engine.memory import Memory
 
 BANKS = 32
 BANK_BYTES = 4
 KINDS = ("read", "write", "atomic", "barrier")
-# The most words that a request can need: 16 bytes a lane, not aligned.
+# The most words that a request can need: 16 bytes a thread, not aligned.
 MOST_WORDS = 5 * WARP
 
 
@@ -23,7 +23,7 @@ class Meter(Listener):
             for m in memories
             if m.space in ("global", "shared") and not m.dtype.fields
         }
-        self._places: dict[Place, tuple[Lanes, int, int, int, int]] = {}
+        self._places: dict[Place, tuple[Indices, int, int, int, int]] = {}
         self._most = np.zeros(5, np.int64)
         self._banks = np.zeros((BANKS, MOST_WORDS + 1), np.int64)
 
@@ -41,10 +41,10 @@ class Meter(Listener):
 
     def start(self, threads: Threads) -> None:
         self._numbers = threads.numbers
-        self._by_lane = np.zeros((len(KINDS), len(threads.numbers)), np.int64)
+        self._by_thread = np.zeros((len(KINDS), len(threads.numbers)), np.int64)
 
     def access(self, access: Access) -> None:
-        place, lanes, addresses, _ = access
+        place, active, addresses, _ = access
         known = self._places.get(place)
         if known is None:
             memory, site = place.memory, place.site
@@ -62,32 +62,34 @@ class Meter(Listener):
                 site.dtype.itemsize,
                 shift,
             )
-        _charge(lanes, addresses, self._numbers, self._by_lane, self._banks, *known)
+        _charge(active, addresses, self._numbers, self._by_thread, self._banks, *known)
 
-    def arrive(self, site: Site, lanes: Lanes) -> None:
+    def arrive(self, site: Site, active: Indices) -> None:
         if site.kind == "barrier":
-            self._by_lane[KINDS.index("barrier")][
-                slice(None) if len(lanes) == len(self._numbers) else lanes
+            self._by_thread[KINDS.index("barrier")][
+                slice(None) if len(active) == len(self._numbers) else active
             ] += 1
 
     def finish(self) -> None:
-        self._most = np.maximum(self._most, [*self._by_lane.max(axis=1), self._by_lane[:3].sum(axis=0).max()])
+        self._most = np.maximum(
+            self._most, [*self._by_thread.max(axis=1), self._by_thread[:3].sum(axis=0).max()]
+        )
 
 
 @compiled
 def _charge(
-    lanes: Lanes, addresses: Lanes, numbers: Lanes, by_lane: Lanes, banks: Lanes,
-    tally: Lanes, kind: int, base: int, size: int, shift: int,
+    active: Indices, addresses: Indices, numbers: Indices, by_thread: Indices, banks: Indices,
+    tally: Indices, kind: int, base: int, size: int, shift: int,
 ) -> None:  # fmt: skip
     """Add to `tally` the accesses, the requests, their different sectors or words, and their surplus turns.
 
     Row b of `banks` holds how many of a request's units fall in bank b, and then which they are.
     """
     position = 0
-    while position < len(lanes):
-        warp, units, turns, used, previous = numbers[lanes[position]] >> 5, 0, 0, 0, -1
-        while position < len(lanes) and numbers[np.uint64(lanes[position])] >> 5 == warp:
-            by_lane[kind, np.uint64(lanes[position])] += 1
+    while position < len(active):
+        warp, units, turns, used, previous = numbers[active[position]] >> 5, 0, 0, 0, -1
+        while position < len(active) and numbers[np.uint64(active[position])] >> 5 == warp:
+            by_thread[kind, np.uint64(active[position])] += 1
             offset = addresses[position] - base
             position += 1
             for unit in range(offset >> shift, ((offset + size - 1) >> shift) + 1):
@@ -105,4 +107,4 @@ def _charge(
         tally[1] += 1
         tally[2] += units
         tally[3] += turns - (units + BANKS - 1) // BANKS
-    tally[0] += len(lanes)
+    tally[0] += len(active)

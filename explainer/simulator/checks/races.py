@@ -1,7 +1,7 @@
 """Find races from the accesses themselves, whatever order the threads happened to run in.
 
 Two accesses to one byte race if they are by different threads, not both reads, not both atomic, and nothing orders
-them. A barrier orders a block's threads or the grid's, a syncwarp orders its lanes, and fences.py has the rest.
+them. A barrier orders a block's threads or the grid's, a syncwarp orders its threads, and fences.py has the rest.
 """
 
 from collections.abc import Collection
@@ -24,7 +24,7 @@ from explainer.simulator.checks.shadow import (
     Shadow,
 )
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import WARP, Access, Lanes, Listener, Numbers, Place, Threads
+from explainer.simulator.engine.events import WARP, Access, Indices, Listener, Numbers, Place, Threads
 from explainer.simulator.engine.memory import Allocation
 
 KINDS = {"read": shadow.READ, "write": shadow.WRITE, "atomic": shadow.ATOMIC}
@@ -54,30 +54,30 @@ class Races(Listener):
         for fences in self._fences:
             fences.start(threads)
 
-    def synchronise(self, scope: str, lanes: Lanes, groups: Lanes) -> None:
+    def synchronise(self, scope: str, active: Indices, groups: Indices) -> None:
         self._now += 1
         if scope == "grid":
             self._grid_time = self._now
         elif scope == "block":
-            self._clocks[slice(None) if len(lanes) == len(self._clocks) else lanes, 0] = self._now
+            self._clocks[slice(None) if len(active) == len(self._clocks) else active, 0] = self._now
         else:
-            # Join the lanes' vector clocks: each now comes after all that the others have done or seen.
-            self._clocks[lanes, 1 + self._threads.numbers[lanes] % WARP] = self._now
+            # Join the threads' vector clocks: each now comes after all that the others have done or seen.
+            self._clocks[active, 1 + self._threads.numbers[active] % WARP] = self._now
             order = groups.argsort(kind="stable")
             is_first = np.diff(groups[order], prepend=-1) != 0
-            joined = np.maximum.reduceat(self._clocks[lanes[order]], np.flatnonzero(is_first))
-            self._clocks[lanes[order]] = joined[is_first.cumsum() - 1]
+            joined = np.maximum.reduceat(self._clocks[active[order]], np.flatnonzero(is_first))
+            self._clocks[active[order]] = joined[is_first.cumsum() - 1]
         for fences in self._fences:
-            fences.join(lanes, groups)
+            fences.join(active, groups)
 
-    def fence(self, scope: str, lanes: Lanes) -> None:
+    def fence(self, scope: str, active: Indices) -> None:
         self._now += 1
         for fences in self._fences:
             if scope in ("grid", fences.scope):
-                fences.fence(lanes, self._clocks, self._now)
+                fences.fence(active, self._clocks, self._now)
 
     def access(self, access: Access) -> None:
-        place, lanes, addresses, values = access
+        place, active, addresses, values = access
         memory, site = place.memory, place.site
         allocation = memory.allocation
         if not allocation.may_change or memory.space == "local":
@@ -91,11 +91,11 @@ class Races(Listener):
             site.dtype.itemsize // allocation.cell,
             allocation.cell.bit_length() - 1,
         )
-        known.make_room(len(lanes) * cells)
+        known.make_room(len(active) * cells)
         excused = self._excused(known, access, cell_shift, cells) if self._fences else NOBODY
         count, is_unsure = shadow.record(
             known.heads, known.witnesses, self._clashes, self._clocks, excused,
-            lanes, addresses, _bits(values), self._threads.numbers,
+            active, addresses, _bits(values), self._threads.numbers,
             kind, place.number, cell_shift, cells, self._shift, self._now, self._grid_time,
             CROWD if self._fences else 0,
         )  # fmt: skip
@@ -110,14 +110,14 @@ class Races(Listener):
             for fences in self._fences:
                 fences.atomic(access)
 
-    def _excused(self, known: Shadow, access: Access, cell_shift: int, cells: int) -> Lanes:
+    def _excused(self, known: Shadow, access: Access, cell_shift: int, cells: int) -> Indices:
         """Return the pairs of an access and a witness that a fence orders."""
         kind, pairs = KINDS[access.place.site.kind], []
         lists = [listed for listed in KINDS.values() if listed != kind or kind == shadow.WRITE]
         for fences in self._fences:
             has_witness = known.heads[access.addresses >> cell_shift][:, lists].any(axis=1) | (cells > 1)
-            for position in np.flatnonzero(fences.has_heard[access.lanes] & has_witness).tolist():
-                lane, address = int(access.lanes[position]), int(access.addresses[position])
+            for position in np.flatnonzero(fences.has_heard[access.active] & has_witness).tolist():
+                thread, address = int(access.active[position]), int(access.addresses[position])
                 first = address >> cell_shift
                 for (_, column), row in np.ndenumerate(known.heads[first : first + cells, lists]):
                     while row:
@@ -127,12 +127,12 @@ class Races(Listener):
                             if lists[column] == shadow.ATOMIC
                             else None
                         )
-                        if fences.orders(witness[THREAD], witness[TIME], lane, own_cell):
+                        if fences.orders(witness[THREAD], witness[TIME], thread, own_cell):
                             pairs.append(position << 32 | int(row))
                         row = witness[NEXT]
         return np.sort(np.array(pairs, np.int64))
 
-    def _report(self, access: Access, clashes: Lanes) -> None:
+    def _report(self, access: Access, clashes: Indices) -> None:
         keys = 2 * clashes[:, WITNESS + PLACE] + clashes[:, IS_SAME_VALUE]
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
@@ -141,13 +141,13 @@ class Races(Listener):
             sites = [access.place.site, self._places[clash[WITNESS + PLACE]].site]
             self._findings.add(kind, access.place.name, sites, count, lambda: self._describe(access, clash))  # noqa: B023
 
-    def _describe(self, access: Access, clash: Lanes) -> tuple[Event, str, Event]:
+    def _describe(self, access: Access, clash: Indices) -> tuple[Event, str, Event]:
         grid, position, witness = self._findings.grid, clash[POSITION], clash[WITNESS:]
-        value = np.broadcast_to(access.values, len(access.lanes))[position]
+        value = np.broadcast_to(access.values, len(access.active))[position]
         event = Event.of(
             grid,
             access.place,
-            self._threads.numbers[access.lanes[position]],
+            self._threads.numbers[access.active[position]],
             access.addresses[position],
             value,
         )

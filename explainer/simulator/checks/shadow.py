@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from explainer.base.memory import allocate
 from explainer.base.threads import compiled, inlined
-from explainer.simulator.engine.events import Lanes
+from explainer.simulator.engine.events import Indices
 
 READ, WRITE, ATOMIC = range(3)
 # The columns of a witness. Row 0 is no witness: its NEXT starts the list of free rows, and its TIME counts used rows.
@@ -56,7 +56,7 @@ def _distance(one: int, other: int, shift: int, near: int) -> int:
 def _is_ordered(
     other: int, time: int, thread: int, lane: int, clocks: Any, shift: int, grid_time: int
 ) -> bool:
-    """`clocks[lane]` has the time of the lane's last barrier, and then of its last syncwarp with each lane."""
+    """`clocks[thread]` has the time of the thread's last barrier, and then of its last syncwarp with each thread."""
     if other == thread or time < grid_time:
         return True
     if (other ^ thread) >> shift:
@@ -68,8 +68,8 @@ def _is_ordered(
 
 @compiled
 def record(
-    heads: NDArray[np.int32], witnesses: NDArray[np.int32], clashes: Lanes, clocks: NDArray[np.int32], excused: Lanes,
-    lanes: Lanes, addresses: Lanes, bits: NDArray[np.uint64], numbers: Lanes,
+    heads: NDArray[np.int32], witnesses: NDArray[np.int32], clashes: Indices, clocks: NDArray[np.int32], excused: Indices,
+    active: Indices, addresses: Indices, bits: NDArray[np.uint64], numbers: Indices,
     kind: int, place: int, cell_shift: int, cells: int, shift: int, now: int, grid_time: int, crowd: int,
 ) -> tuple[int, bool]:  # fmt: skip
     """Check and record accesses. Return the number of clashes, and whether a race may have been lost in a crowd.
@@ -78,8 +78,8 @@ def record(
     """
     near = 5 if clocks.shape[1] > 1 else 0
     count, is_unsure = 0, False
-    for position in range(len(lanes)):
-        lane = np.uint64(lanes[position])
+    for position in range(len(active)):
+        lane = np.uint64(active[position])
         thread, value = numbers[lane], bits[position if len(bits) > 1 else 0]
         low, high = np.int32(value), np.int32(value >> np.uint64(32))
         agreed = False

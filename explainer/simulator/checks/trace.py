@@ -12,7 +12,7 @@ from explainer.simulator.engine.events import (
     Access,
     Grid,
     Index,
-    Lanes,
+    Indices,
     Listener,
     Numbers,
     Place,
@@ -80,7 +80,7 @@ class Record(NamedTuple):
     """One instruction's events, with a thread's number for each. A barrier has a site and no addresses."""
 
     source: Any
-    threads: Lanes
+    threads: Indices
     addresses: Numbers
     values: Numbers
 
@@ -107,11 +107,11 @@ class Trace(ShownAsTable, Sequence[Event]):
         """The number of events, kept or not."""
 
     @cached_property
-    def _starts(self) -> Lanes:
+    def _starts(self) -> Indices:
         return np.cumsum([0, *(len(record.threads) for record in self._records)])
 
     @cached_property
-    def _threads(self) -> Lanes:
+    def _threads(self) -> Indices:
         return np.concatenate([np.empty(0, np.int64), *(record.threads for record in self._records)])
 
     @cached_property
@@ -192,14 +192,14 @@ class Tracer(Listener):
 
     def start(self, threads: Threads) -> None:
         self._batch, self._kept = threads, 0
-        self._pending: list[Record] = []  # They have lanes in place of thread numbers.
-        self._end_lane = len(threads.numbers) if self._room else 0
+        self._pending: list[Record] = []  # They have threads in place of thread numbers.
+        self._end = len(threads.numbers) if self._room else 0
 
     def access(self, access: Access) -> None:
         self._add(*access)
 
-    def arrive(self, site: Site, lanes: Lanes) -> None:
-        self._add(site, lanes, None, None)
+    def arrive(self, site: Site, active: Indices) -> None:
+        self._add(site, active, None, None)
 
     def finish(self) -> None:
         self._trim()
@@ -212,13 +212,13 @@ class Tracer(Listener):
             )
         self._room -= self._kept
 
-    def _add(self, source: Any, lanes: Lanes, addresses: Numbers, values: Numbers) -> None:
-        self._total += len(lanes)
-        if not self._end_lane or lanes[0] >= self._end_lane:
+    def _add(self, source: Any, active: Indices, addresses: Numbers, values: Numbers) -> None:
+        self._total += len(active)
+        if not self._end or active[0] >= self._end:
             return
-        record = Record(source, lanes, addresses, values)
-        if lanes[-1] >= self._end_lane:
-            record = record.part(slice(lanes.searchsorted(self._end_lane)))
+        record = Record(source, active, addresses, values)
+        if active[-1] >= self._end:
+            record = record.part(slice(active.searchsorted(self._end)))
         self._pending.append(record)
         self._kept += len(record.threads)
         if self._kept > self._room * (1 if len(self._batch.numbers) == self._grid.block_size else 2):
@@ -229,10 +229,10 @@ class Tracer(Listener):
         if self._kept <= self._room:
             return
         size = self._grid.block_size
-        bounds = np.arange(0, self._end_lane + size + 1, size)
+        bounds = np.arange(0, self._end + size + 1, size)
         before = sum(record.threads.searchsorted(bounds) for record in self._pending)
         whole = int(np.searchsorted(before, self._room, "right")) - 1
-        self._end_lane, left, kept = whole * size, self._room - int(np.take(before, whole)), []
+        self._end, left, kept = whole * size, self._room - int(np.take(before, whole)), []
         for record in self._pending:
             first, end = record.threads.searchsorted(bounds[whole : whole + 2]).tolist()
             taken = min(end - first, left)

@@ -1,4 +1,4 @@
-"""Atomic operations by many lanes at once: one after another, in the order given."""
+"""Atomic operations by many threads at once: one after another, in the order given."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.base.threads import compiled
-from explainer.simulator.engine.events import Lanes
+from explainer.simulator.engine.events import Indices
 
 NAMES = ("add", "sub", "max", "min", "nanmax", "nanmin", "and_", "or_", "xor", "exch", "inc", "dec", "cas")
 ADD, SUB, MAX, MIN, NANMAX, NANMIN, AND, OR, XOR, EXCH, INC, DEC, CAS = range(len(NAMES))
@@ -15,12 +15,12 @@ ADD, SUB, MAX, MIN, NANMAX, NANMIN, AND, OR, XOR, EXCH, INC, DEC, CAS = range(le
 def update(
     operation: int,
     cells: NDArray[Any],
-    addresses: Lanes,
-    order: Lanes,
+    addresses: Indices,
+    order: Indices,
     values: NDArray[Any],
     expected: NDArray[Any],
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Apply an operation to `cells`, and return what each lane found there and what it left."""
+    """Apply an operation to `cells`, and return what each thread found there and what it left."""
     old, new = np.empty_like(values), np.empty_like(values)
     if operation < AND:
         _arithmetic(operation, cells, addresses, order, values, old, new)
@@ -31,39 +31,46 @@ def update(
 
 @compiled
 def _arithmetic(
-    operation: int, cells: Any, addresses: Lanes, order: Lanes, values: Any, old: Any, new: Any
+    operation: int, cells: Any, addresses: Indices, order: Indices, values: Any, old: Any, new: Any
 ) -> None:
-    for lane in order:
-        found = old[lane] = new[lane] = cells[addresses[lane]]
-        value = values[lane]
+    for thread in order:
+        found = old[thread] = new[thread] = cells[addresses[thread]]
+        value = values[thread]
         if operation == ADD:
-            new[lane] = found + value
+            new[thread] = found + value
         elif operation == SUB:
-            new[lane] = found - value
+            new[thread] = found - value
         elif (found < value if operation in (MAX, NANMAX) else found > value) or (
             operation >= NANMAX and found != found
         ):
-            new[lane] = value
-        cells[addresses[lane]] = new[lane]
+            new[thread] = value
+        cells[addresses[thread]] = new[thread]
 
 
 @compiled
 def _bitwise(
-    operation: int, cells: Any, addresses: Lanes, order: Lanes, values: Any, expected: Any, old: Any, new: Any
+    operation: int,
+    cells: Any,
+    addresses: Indices,
+    order: Indices,
+    values: Any,
+    expected: Any,
+    old: Any,
+    new: Any,
 ) -> None:
-    for lane in order:
-        found = old[lane] = new[lane] = cells[addresses[lane]]
-        value = values[lane]
+    for thread in order:
+        found = old[thread] = new[thread] = cells[addresses[thread]]
+        value = values[thread]
         if operation == AND:
-            new[lane] = found & value
+            new[thread] = found & value
         elif operation == OR:
-            new[lane] = found | value
+            new[thread] = found | value
         elif operation == XOR:
-            new[lane] = found ^ value
+            new[thread] = found ^ value
         elif operation == INC:
-            new[lane] = np.uint64(0) if found >= value else np.uint64(found) + np.uint64(1)
+            new[thread] = np.uint64(0) if found >= value else np.uint64(found) + np.uint64(1)
         elif operation == DEC:
-            new[lane] = np.uint64(value) if found == 0 or found > value else np.uint64(found) - np.uint64(1)
-        elif operation == EXCH or found == expected[lane]:
-            new[lane] = value
-        cells[addresses[lane]] = new[lane]
+            new[thread] = np.uint64(value) if found == 0 or found > value else np.uint64(found) - np.uint64(1)
+        elif operation == EXCH or found == expected[thread]:
+            new[thread] = value
+        cells[addresses[thread]] = new[thread]

@@ -13,7 +13,7 @@ from explainer.simulator.engine.events import (
     WARP,
     Access,
     Grid,
-    Lanes,
+    Indices,
     Listener,
     Numbers,
     Place,
@@ -46,9 +46,9 @@ class Run:
 
 
 class Batch:
-    """A method that takes `lanes` first is an instruction, done by those lanes."""
+    """A method that takes `threads` first is an instruction, done by those threads."""
 
-    def __init__(self, run: Run, blocks: Lanes, places: dict[tuple[Site, int], Place]) -> None:
+    def __init__(self, run: Run, blocks: Indices, places: dict[tuple[Site, int], Place]) -> None:
         size = run.grid.block_size
         self.run, self.block_count, self.everyone = run, len(blocks), np.arange(len(blocks) * size)
         positions, threads = np.divmod(self.everyone, size)
@@ -64,13 +64,13 @@ class Batch:
         for listener in self.run.listeners:
             getattr(listener, event)(*details)
 
-    def argument(self, _: Lanes, position: int) -> Numbers:
+    def argument(self, _: Indices, position: int) -> Numbers:
         return self.run.scalars[position]
 
-    def dynamic_length(self, _: Lanes, memory: int) -> Numbers:
+    def dynamic_length(self, _: Indices, memory: int) -> Numbers:
         return np.int64(self.run.memories[memory].shape[0])
 
-    def position(self, _: Lanes, name: str, axis: int) -> Numbers:
+    def position(self, _: Indices, name: str, axis: int) -> Numbers:
         """Return one coordinate of threadIdx, blockIdx, blockDim or gridDim, or the laneid, for everyone."""
         grid, numbers = self.run.grid, self.threads.numbers
         shape = (*(grid.threads if name in ("threadIdx", "blockDim") else grid.blocks), 1, 1)
@@ -86,14 +86,14 @@ class Batch:
         is_shared = len(values) == 1 or (name == "blockIdx" and self.block_count == 1)
         return np.int32(values[0] if is_shared else values)
 
-    def active_mask(self, lanes: Lanes) -> Numbers:
-        numbers = self.threads.numbers[lanes]
+    def active_mask(self, active: Indices) -> Numbers:
+        numbers = self.threads.numbers[active]
         warps = np.unique(numbers // WARP, return_inverse=True)[1]
         return np.bincount(warps, 1 << numbers % WARP).astype(np.uint32)[warps]
 
     def locate(
         self,
-        lanes: Lanes,
+        active: Indices,
         form: tuple[Site, tuple[Any, ...]],
         memory: Numbers,
         offset: Numbers,
@@ -108,54 +108,54 @@ class Batch:
                 if index.ndim or length.ndim
                 else not 0 <= index < length
             ):
-                return self._locate_strays(lanes, form, memory, offset, axes)
+                return self._locate_strays(active, form, memory, offset, axes)
             moved = moved + index * axes[axis + 2]
         return moved
 
-    def load(self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers) -> Numbers:
+    def load(self, active: Indices, site: Site, memory: Numbers, offset: Numbers) -> Numbers:
         if self._has_strayed or type(memory) is np.ndarray:
-            return self._in_parts(self._load, lanes, site, memory, offset)
-        return self._load(lanes, site, memory, offset)
+            return self._in_parts(self._load, active, site, memory, offset)
+        return self._load(active, site, memory, offset)
 
-    def store(self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, values: Numbers) -> None:
+    def store(self, active: Indices, site: Site, memory: Numbers, offset: Numbers, values: Numbers) -> None:
         if self._has_strayed or type(memory) is np.ndarray:
-            self._in_parts(self._store, lanes, site, memory, offset, values)
+            self._in_parts(self._store, active, site, memory, offset, values)
         else:
-            self._store(lanes, site, memory, offset, values)
+            self._store(active, site, memory, offset, values)
 
     def update(
-        self, lanes: Lanes, site: Site, memory: Numbers, offset: Numbers, *operands: Numbers
+        self, active: Indices, site: Site, memory: Numbers, offset: Numbers, *operands: Numbers
     ) -> Numbers:
         """Do an atomic, given its operation, its value and what it expects. Return what was there."""
-        return self._in_parts(self._update, lanes, site, memory, offset, *operands)
+        return self._in_parts(self._update, active, site, memory, offset, *operands)
 
-    def declare(self, lanes: Lanes, memory: int) -> None:
-        self.announce("declare", self.run.memories[memory], lanes)
+    def declare(self, active: Indices, memory: int) -> None:
+        self.announce("declare", self.run.memories[memory], active)
 
-    def fence(self, lanes: Lanes, scope: str) -> None:
-        self.announce("fence", scope, lanes)
+    def fence(self, active: Indices, scope: str) -> None:
+        self.announce("fence", scope, active)
 
-    def print_(self, lanes: Lanes, template: str, *values: Numbers) -> None:
+    def print_(self, active: Indices, template: str, *values: Numbers) -> None:
         room = MAX_PRINTED_LINES - len(self.run.printed)
-        columns = [np.broadcast_to(each, len(lanes))[:room].tolist() for each in (lanes, *values)]
+        columns = [np.broadcast_to(each, len(active))[:room].tolist() for each in (active, *values)]
         self.run.printed += [template.format(*row[1:]) for row in zip(*columns, strict=True)]
-        self.run.unprinted += max(0, len(lanes) - room)
+        self.run.unprinted += max(0, len(active) - room)
 
     def _find(
-        self, lanes: Lanes, site: Site, number: int, offset: Numbers
-    ) -> tuple[Place, Any, Numbers, Lanes]:
-        """Return an access's place, the cells to index, and its address: as it comes, and one for each lane."""
+        self, active: Indices, site: Site, number: int, offset: Numbers
+    ) -> tuple[Place, Any, Numbers, Indices]:
+        """Return an access's place, the cells to index, and its address: as it comes, and one for each thread."""
         memory = self.run.memories[number]
         if memory.starts is None:
             address = offset + memory.start if memory.start else offset
         else:
-            address = offset + (memory.starts if lanes is self.everyone else memory.starts[lanes])
+            address = offset + (memory.starts if active is self.everyone else memory.starts[active])
         if address.ndim:
             addresses = address
-            if len(lanes) == 1:
+            if len(active) == 1:
                 address = address[0]
         else:
-            addresses = np.empty(len(lanes), np.int64)
+            addresses = np.empty(len(active), np.int64)
             addresses.fill(address)
         place = self._places.get((site, number))
         if place is None:
@@ -168,58 +168,58 @@ class Batch:
         for hear in self._hearers:
             hear(access)
 
-    def _load(self, lanes: Lanes, site: Site, memory: int, offset: Numbers) -> Numbers:
-        place, cells, address, addresses = self._find(lanes, site, memory, offset)
+    def _load(self, active: Indices, site: Site, memory: int, offset: Numbers) -> Numbers:
+        place, cells, address, addresses = self._find(active, site, memory, offset)
         values = cells[address]
-        self._tell(Access(place, lanes, addresses, values))
+        self._tell(Access(place, active, addresses, values))
         return values
 
-    def _store(self, lanes: Lanes, site: Site, memory: int, offset: Numbers, values: Numbers) -> Numbers:
-        place, cells, _, addresses = self._find(lanes, site, memory, offset)
-        if self.threads.ranks is not None and values.ndim:  # Where lanes collide, the last one wins.
-            order = self.threads.ranks[lanes].argsort()
+    def _store(self, active: Indices, site: Site, memory: int, offset: Numbers, values: Numbers) -> Numbers:
+        place, cells, _, addresses = self._find(active, site, memory, offset)
+        if self.threads.ranks is not None and values.ndim:  # Where threads collide, the last one wins.
+            order = self.threads.ranks[active].argsort()
             cells[addresses[order]] = values[order]
         else:
             cells[addresses] = values
         self.changes += 1
-        self._tell(Access(place, lanes, addresses, values))
+        self._tell(Access(place, active, addresses, values))
         return values
 
     def _update(
-        self, lanes: Lanes, site: Site, memory: int, offset: Numbers, operation: int, *operands: Numbers
+        self, active: Indices, site: Site, memory: int, offset: Numbers, operation: int, *operands: Numbers
     ) -> Numbers:
-        place, cells, _, addresses = self._find(lanes, site, memory, offset)
+        place, cells, _, addresses = self._find(active, site, memory, offset)
         ranks = self.threads.ranks
-        order = np.arange(len(lanes)) if ranks is None else ranks[lanes].argsort()
-        values, expected = (np.full(len(lanes), each) for each in operands)
+        order = np.arange(len(active)) if ranks is None else ranks[active].argsort()
+        values, expected = (np.full(len(active), each) for each in operands)
         old, new = atomics.update(operation, cells, addresses, order, values, expected)
         self.changes += old.tobytes() != new.tobytes()
-        self._tell(Access(place, lanes, addresses, new))
+        self._tell(Access(place, active, addresses, new))
         return old
 
     def _in_parts(
         self,
         access: Callable[..., Numbers],
-        lanes: Lanes,
+        active: Indices,
         site: Site,
         memory: Numbers,
         offset: Numbers,
         *rest: Numbers,
     ) -> Numbers:
-        """Do an access one memory at a time. A lane that is nowhere does nothing, and reads rubbish."""
+        """Do an access one memory at a time. A thread that is nowhere does nothing, and reads rubbish."""
         is_somewhere = offset > NOWHERE // 2
         numbers = np.flatnonzero(np.bincount(memory)).tolist() if np.ndim(memory) else [int(memory)]
         if len(numbers) == 1 and is_somewhere.all():
-            return access(lanes, site, numbers[0], offset, *rest)
-        results = device_array(len(lanes), site.dtype).values
-        for number, part in _parts(lanes, numbers, memory, is_somewhere):
+            return access(active, site, numbers[0], offset, *rest)
+        results = device_array(len(active), site.dtype).values
+        for number, part in _parts(active, numbers, memory, is_somewhere):
             operands = [each[part] if np.ndim(each) else each for each in (offset, *rest)]
-            results[part] = access(lanes[part], site, number, *operands)
+            results[part] = access(active[part], site, number, *operands)
         return results
 
     def _locate_strays(
         self,
-        lanes: Lanes,
+        active: Indices,
         form: tuple[Site, tuple[Any, ...]],
         memory: Numbers,
         offset: Numbers,
@@ -228,15 +228,15 @@ class Batch:
         """`form` says of each axis of the view whether its index is signed, or is None where it has none."""
         site, signs = form
         indices, lengths, strides = (
-            np.array([np.broadcast_to(each, len(lanes)) for each in axes[i::3]]) for i in range(3)
+            np.array([np.broadcast_to(each, len(active)) for each in axes[i::3]]) for i in range(3)
         )
-        offset = np.broadcast_to(offset, len(lanes))
+        offset = np.broadcast_to(offset, len(active))
         wraps = (indices < 0) & np.array([sign for sign in signs if sign is not None])[:, None]
         wrapped = indices + wraps * lengths
         is_somewhere = offset > NOWHERE // 2
         is_outside = ((wrapped < 0) | (wrapped >= lengths)).any(axis=0)
         for outside, chosen in ((True, is_outside), (False, wraps.any(axis=0) & ~is_outside)):
-            for number, part in _parts(lanes, np.unique(memory).tolist(), memory, chosen & is_somewhere):
+            for number, part in _parts(active, np.unique(memory).tolist(), memory, chosen & is_somewhere):
                 first, source = part[0], self.run.memories[number]
                 given = iter(indices[:, first].tolist())
                 index = tuple(
@@ -248,14 +248,16 @@ class Batch:
                     tuple(lengths[:, first].tolist()),
                     tuple(strides[:, first].tolist()),
                 )
-                self.announce("stray", Stray(site, source, lanes[part], outside, index, *view))
+                self.announce("stray", Stray(site, source, active[part], outside, index, *view))
         self._has_strayed |= bool(is_outside.any())
         return np.where(is_outside | ~is_somewhere, NOWHERE, offset + (wrapped * strides).sum(axis=0))
 
 
-def _parts(lanes: Lanes, numbers: list[int], memory: Numbers, chosen: Numbers) -> Iterator[tuple[int, Lanes]]:
-    """Yield each memory that some chosen lanes use, with their positions."""
+def _parts(
+    active: Indices, numbers: list[int], memory: Numbers, chosen: Numbers
+) -> Iterator[tuple[int, Indices]]:
+    """Yield each memory that some chosen threads use, with their positions."""
     for number in numbers:
-        part = np.flatnonzero(np.broadcast_to(chosen & (memory == number), len(lanes)))
+        part = np.flatnonzero(np.broadcast_to(chosen & (memory == number), len(active)))
         if len(part):
             yield number, part

@@ -1,6 +1,6 @@
 """What the interpreter announces, and how it names threads.
 
-Threads run in *batches* of whole blocks, and a *lane* is a thread's position in its batch. Lanes are always sorted.
+Threads run in *batches* of whole blocks, and a *thread* is a thread's position in its batch. Threads are always sorted.
 """
 
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from explainer.simulator.frontend import Where
 
 WARP = 32
 
-Lanes: TypeAlias = NDArray[np.int64]
+Indices: TypeAlias = NDArray[np.int64]
 Numbers: TypeAlias = Any
-"""A value for each of some lanes: a NumPy array, or one NumPy scalar where it is the same for all."""
+"""A value for each of some threads: a NumPy array, or one NumPy scalar where it is the same for all."""
 Index: TypeAlias = int | tuple[int, ...]
 """A position in an array, a block or a grid: a number in one dimension, and a tuple in more."""
 
@@ -66,28 +66,28 @@ class Grid:
 
 
 class Threads(NamedTuple):
-    """A batch: each lane's number and its block's position in the batch, and the order of lanes under a seed."""
+    """A batch: each thread's number and its block's position in the batch, and the order of threads under a seed."""
 
-    numbers: Lanes
-    blocks: Lanes
-    ranks: Lanes | None
+    numbers: Indices
+    blocks: Indices
+    ranks: Indices | None
 
 
 class Access(NamedTuple):
-    """Some lanes at one place. Addresses count bytes in the array's allocation; values are as they now stand."""
+    """Some threads at one place. Addresses count bytes in the array's allocation; values are as they now stand."""
 
     place: Place
-    lanes: Lanes
-    addresses: Lanes
+    active: Indices
+    addresses: Indices
     values: Numbers
 
 
 class Stray(NamedTuple):
-    """Lanes whose index is negative or out of bounds, and the index and the view of the first of them."""
+    """Threads whose index is negative or out of bounds, and the index and the view of the first of them."""
 
     site: Site
     memory: Memory
-    lanes: Lanes
+    active: Indices
     is_outside: bool
     index: tuple[Any, ...]  # type: ignore[assignment]
     address: int
@@ -96,10 +96,10 @@ class Stray(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """A lane at a barrier, or with a `mask` at a warp operation."""
+    """A thread at a barrier, or with a `mask` at a warp operation."""
 
     site: Site
-    lane: int
+    thread: int
     mask: int | None
 
 
@@ -110,28 +110,28 @@ class Listener:
         """A batch begins, with fresh shared and local memory."""
 
     def access(self, access: Access) -> None:
-        """Lanes have read, written or atomically updated memory."""
+        """Threads have read, written or atomically updated memory."""
 
     def stray(self, stray: Stray) -> None:
-        """Lanes have used a bad index."""
+        """Threads have used a bad index."""
 
-    def declare(self, memory: Memory, lanes: Lanes) -> None:
-        """Lanes have made a local array anew."""
+    def declare(self, memory: Memory, active: Indices) -> None:
+        """Threads have made a local array anew."""
 
-    def arrive(self, site: Site, lanes: Lanes) -> None:
-        """Lanes have reached a barrier or a warp operation."""
+    def arrive(self, site: Site, active: Indices) -> None:
+        """Threads have reached a barrier or a warp operation."""
 
-    def synchronise(self, scope: str, lanes: Lanes, groups: Lanes) -> None:
-        """Lanes go on from a barrier of a `warp`, a `block` or the `grid`. Those with one group have met."""
+    def synchronise(self, scope: str, active: Indices, groups: Indices) -> None:
+        """Threads go on from a barrier of a `warp`, a `block` or the `grid`. Those with one group have met."""
 
-    def fence(self, scope: str, lanes: Lanes) -> None:
-        """Lanes have passed a fence for their `block` or for the `grid`."""
+    def fence(self, scope: str, active: Indices) -> None:
+        """Threads have passed a fence for their `block` or for the `grid`."""
 
     def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
-        """A lane waits for one that will never come, because it has returned or is waiting `elsewhere`."""
+        """A thread waits for one that will never come, because it has returned or is waiting `elsewhere`."""
 
-    def fault(self, kind: str, site: Site, lanes: Lanes, detail: str) -> None:
-        """Lanes have done something else that is wrong."""
+    def fault(self, kind: str, site: Site, active: Indices, detail: str) -> None:
+        """Threads have done something else that is wrong."""
 
     def finish(self) -> None:
         """The batch is over."""

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from explainer.base.memory import allocate
 from explainer.simulator.buffers import Buffer, poison
 from explainer.simulator.engine.batch import Batch, Run
-from explainer.simulator.engine.events import Lanes, Place, Site
+from explainer.simulator.engine.events import Indices, Place, Site
 from explainer.simulator.engine.memory import Allocation, Memory, c_strides, cell_of, global_memories
 from explainer.simulator.engine.scheduler import Scheduler
 from explainer.simulator.frontend.code import Declared
 from explainer.simulator.frontend.program import Program
 
 # Enough to hide Python's cost, and few enough that a batch's registers stay in the processor's cache.
-LANES_AT_ONCE = 1 << 14
+THREADS_AT_ONCE = 1 << 14
 # About what the largest GPU holds at once. Threads can wait only for others that have started.
 RESIDENT_THREADS = 1 << 18
 PRIVATE_BYTES_AT_ONCE = 1 << 25
@@ -59,7 +59,7 @@ def lay_out(program: Program, arrays: Mapping[str, NDArray[Any] | Buffer], share
 
 
 def execute(program: Program, run: Run, cohort_count: int = 0) -> None:
-    """Run every block. With a `cohort_count`, each batch's lanes are split into so many, which take turns."""
+    """Run every block. With a `cohort_count`, each batch's threads are split into so many, which take turns."""
     places: dict[tuple[Site, int], Place] = {}
     with np.errstate(all="ignore"):  # A GPU makes infinities and wraps without a word.
         for blocks in _batches(program, run):
@@ -73,10 +73,10 @@ def execute(program: Program, run: Run, cohort_count: int = 0) -> None:
                 batch.announce("finish")
 
 
-def _batches(program: Program, run: Run) -> Iterator[Lanes]:
+def _batches(program: Program, run: Run) -> Iterator[Indices]:
     size, count = run.grid.block_size, prod(run.grid.blocks)
     private = sum(memory.pitch * (size if memory.space == "local" else 1) for memory in run.memories)
-    at_once = max(1, min(LANES_AT_ONCE // size, PRIVATE_BYTES_AT_ONCE // (private + 1)))
+    at_once = max(1, min(THREADS_AT_ONCE // size, PRIVATE_BYTES_AT_ONCE // (private + 1)))
     if "spin" in program.features:
         at_once = max(1, min(RESIDENT_THREADS // size, 8 * PRIVATE_BYTES_AT_ONCE // (private + 1)))
     if "grid barrier" in program.features:

@@ -42,7 +42,7 @@ class Memory:
     """An array as it was given or declared, in `global`, `shared`, `local` or `constant` space.
 
     Its first element is at byte `start`. Each block has its own copy of a shared array, and each thread of a local
-    one, `pitch` bytes apart; `starts` then has each lane's.
+    one, `pitch` bytes apart; `starts` then has each thread's.
     """
 
     name: str

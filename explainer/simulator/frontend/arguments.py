@@ -37,8 +37,8 @@ def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
 def type_of(name: str, value: Any) -> Any:
     """Return the type that numba gives an argument."""
     if isinstance(value, tuple):
-        kinds = [type_of(*part) for part in _parts(name, value)]
-        return types.BaseTuple.from_types(kinds, type(value) if hasattr(value, "_fields") else None)
+        types_ = [type_of(*part) for part in _parts(name, value)]
+        return types.BaseTuple.from_types(types_, type(value) if hasattr(value, "_fields") else None)
     value = value.values if isinstance(value, Buffer) else value
     if not (value is None or isinstance(value, np.ndarray | np.generic | int | float | complex | enum.Enum)):
         raise InputError(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
@@ -52,27 +52,27 @@ def type_of(name: str, value: Any) -> Any:
 
 
 def bind(
-    named: dict[str, Any], kinds: Sequence[Any]
+    named: dict[str, Any], types_: Sequence[Any]
 ) -> tuple[dict[str, NDArray[Any] | Buffer], list[Numbers]]:
     """Return the arrays by name, and the numbers: each array's shape and strides, and the scalars as their types."""
     arrays: dict[str, NDArray[Any] | Buffer] = {}
     scalars: list[Numbers] = []
 
-    def add(name: str, value: Any, kind: Any) -> None:
-        if isinstance(kind, types.BaseTuple):
-            for part, inner in zip(_parts(name, value), kind, strict=True):
+    def add(name: str, value: Any, type_: Any) -> None:
+        if isinstance(type_, types.BaseTuple):
+            for part, inner in zip(_parts(name, value), type_, strict=True):
                 add(*part, inner)
-        elif isinstance(kind, types.Array | types.Record):
+        elif isinstance(type_, types.Array | types.Record):
             arrays[name] = np.ndarray((), value.dtype, value.data) if isinstance(value, np.void) else value
             values = value.values if isinstance(value, Buffer) else value
             scalars.extend(map(np.int64, (*values.shape, *values.strides)))
         elif value is not None:
             scalars.append(
-                np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(kind))[()]
+                np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(type_))[()]
             )
 
-    for (name, value), kind in zip(named.items(), kinds, strict=True):
-        add(name, value, kind)
+    for (name, value), type_ in zip(named.items(), types_, strict=True):
+        add(name, value, type_)
     return arrays, scalars
 
 

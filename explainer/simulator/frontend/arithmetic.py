@@ -13,7 +13,7 @@ SPLITTER = 2.0**27 + 1
 
 
 def choose(condition: Numbers, if_true: Numbers, if_false: Numbers) -> Numbers:
-    """Return one of two values for each lane."""
+    """Return one of two values for each thread."""
     if not condition.ndim:
         return if_true if condition else if_false
     return np.where(condition, if_true, if_false)
@@ -151,7 +151,7 @@ def clip_slice(start: Numbers, stop: Numbers, step: Numbers, length: Numbers) ->
 
 
 def pick(position: Numbers, *options: Numbers) -> Numbers:
-    """Return the option at each lane's position, as an index into a tuple does."""
+    """Return the option at each thread's position, as an index into a tuple does."""
     position = position % len(options)
     if not position.ndim:
         return options[position]

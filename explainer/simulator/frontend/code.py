@@ -33,7 +33,7 @@ class Constant:
 Operand: TypeAlias = Register | Constant
 
 
-class Line(NamedTuple):
+class Instruction(NamedTuple):
     """`targets = function(*operands)`. One that `uses_batch` gets the batch and the lanes first."""
 
     targets: tuple[Register, ...]
@@ -46,12 +46,12 @@ class Line(NamedTuple):
 
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     """Lines, and then an `end`: `jump`, `branch`, `meet`, `call`, `return`, `exit`, or a loop's `turn`."""
 
-    lines: list[Line] = field(default_factory=list)
+    lines: list[Instruction] = field(default_factory=list)
     end: str = "exit"
-    successors: list["Block"] = field(default_factory=list)
+    successors: list["BasicBlock"] = field(default_factory=list)
     operands: tuple[Operand, ...] = ()
     results: tuple[Register, ...] = ()
     detail: Any = None
@@ -87,7 +87,7 @@ class Code:
         self.variable = ""
         """What the statement in hand assigns to, which names an array that it declares."""
         self.statement: Any = None
-        self.prologue, self.block = Block(), Block()
+        self.prologue, self.block = BasicBlock(), BasicBlock()
         self.prologue.end, self.prologue.successors = "jump", [self.block]
         self.zeros: list[Any] = []
         """What each register holds until it is assigned."""
@@ -103,9 +103,9 @@ class Code:
         self.zeros.append(np.dtype(dtype).type(0))
         return Register(len(self.zeros) - 1, is_uniform)
 
-    def site(self, kind: str = "step", dtype: Any = None, reads: bool = False) -> Site:
+    def site(self, type_: str = "step", dtype: Any = None, reads: bool = False) -> Site:
         """Return a new site on the line in hand."""
-        return Site(kind, self.where, dtype, reads)
+        return Site(type_, self.where, dtype, reads)
 
     def apply(self, function: Callable[..., Any], *operands: Operand) -> Operand:
         """Return the result of a pure function, which is worked out as early as its operands allow."""
@@ -119,31 +119,31 @@ class Code:
             return tuple(map(Constant, [values] if count == 1 else values))
         is_uniform = all(isinstance(each, Constant) or each.is_uniform for each in operands)
         targets = tuple(self.register(is_uniform=is_uniform) for _ in range(count))
-        (self.prologue if is_uniform else self.block).lines.append(Line(targets, function, operands))
+        (self.prologue if is_uniform else self.block).lines.append(Instruction(targets, function, operands))
         return targets
 
     def at_launch(self, function: Callable[..., Any], *facts: Any, is_uniform: bool = False) -> Operand:
         """Return a register that `function(batch, lanes, *facts)` fills once, before the kernel starts."""
         if (function, facts) not in self._known:
             self._known[function, facts] = target = self.register(is_uniform=is_uniform)
-            self.prologue.lines.append(Line((target,), function, tuple(map(Constant, facts)), True))
+            self.prologue.lines.append(Instruction((target,), function, tuple(map(Constant, facts)), True))
         return self._known[function, facts]
 
     def act(self, function: Callable[..., Any], *operands: Operand, site: Site | None = None) -> Register:
         """Add `function(batch, lanes, *operands)`, which runs here whether or not its result is used."""
         target = self.register()
-        self.block.lines.append(Line((target,), function, operands, True, True, site))
+        self.block.lines.append(Instruction((target,), function, operands, True, True, site))
         return target
 
     def move(self, targets: Sequence[Register], sources: Sequence[Operand]) -> None:
         """Assign registers, all at once."""
         if targets:
-            self.block.lines.append(Line(tuple(targets), same, tuple(sources)))
+            self.block.lines.append(Instruction(tuple(targets), same, tuple(sources)))
 
-    def end(self, how: str, *successors: Block, **fields: Any) -> None:
+    def end(self, how: str, *successors: BasicBlock, **fields: Any) -> None:
         """End the block in hand, and go on in its first successor."""
         vars(self.block).update(fields, end=how, successors=list(successors), where=self.where)
-        self.block = successors[0] if successors else Block()
+        self.block = successors[0] if successors else BasicBlock()
 
     def declare(self, key: Any, array: Declared) -> Constant:
         """Return the memory of an array of the kernel's own. One key is one array."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from explainer.simulator.engine.batch import Batch
 from explainer.simulator.engine.events import Site
-from explainer.simulator.frontend.code import Block, Constant, Operand, same
+from explainer.simulator.frontend.code import BasicBlock, Constant, Operand, same
 
 
-def drop_unused(blocks: list[Block]) -> set[Any]:
+def drop_unused(blocks: list[BasicBlock]) -> set[Any]:
     """Remove the pure lines whose results nothing needs, and return the operands that are needed."""
     needed = [operand for block in blocks for operand in block.operands]
     needed += [
@@ -21,7 +21,7 @@ def drop_unused(blocks: list[Block]) -> set[Any]:
     return used
 
 
-def follow(blocks: list[Block]) -> tuple[set[int], Site | None]:
+def follow(blocks: list[BasicBlock]) -> tuple[set[int], Site | None]:
     """Return the memories that may be written, and an atomic whose result may steer a thread, if there is one."""
     sources = _sources(blocks)
     lines = [line for block in blocks for line in block.lines]
@@ -51,7 +51,7 @@ def follow(blocks: list[Block]) -> tuple[set[int], Site | None]:
     return changed, next(iter(atomics), None)
 
 
-def _sources(blocks: list[Block]) -> dict[Any, list[Any]]:
+def _sources(blocks: list[BasicBlock]) -> dict[Any, list[Any]]:
     """Return what each register is computed from. What an access gives does not depend on where it looks."""
     sources: dict[Any, list[Any]] = defaultdict(list)
     returned: list[Operand] = [

@@ -204,8 +204,8 @@ def _overloads(function: Any) -> list[Callable[..., Any]]:
     return [
         template._overload_func
         for module in dict.fromkeys(registries)
-        for value, kind in module.builtin_registry.globals
+        for value, type_ in module.builtin_registry.globals
         if value is function
-        for template in kind.templates
+        for template in type_.templates
         if hasattr(template, "_overload_func") and template.metadata.get("target") != "cpu"
     ]

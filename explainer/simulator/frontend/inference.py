@@ -201,13 +201,13 @@ class Context(typing.BaseContext):  # type: ignore[misc]
         if isinstance(value, list | dict | set):
             raise Refused(f"{name} is a {type(value).__name__}; a kernel can use a tuple or a NumPy array")
         try:
-            kind = super().resolve_value_type(value)
+            type_ = super().resolve_value_type(value)
         except (ValueError, errors.NumbaError):
-            kind = None
-        if kind is not None and not isinstance(
-            kind, types.Function | types.Dispatcher | types.ExternalFunction
+            type_ = None
+        if type_ is not None and not isinstance(
+            type_, types.Function | types.Dispatcher | types.ExternalFunction
         ):
-            return kind
+            return type_
         raise self._lacking(functions.full_name(value, name)) or functions.why_unusable(value, name)
 
     # The rest is what numba calls.
@@ -226,21 +226,21 @@ class Context(typing.BaseContext):  # type: ignore[misc]
         if not _is_overload(type(template)):
             super().insert_attributes(template)
 
-    def _insert_global(self, value: Any, kind: Any) -> None:
-        if not isinstance(kind, types.Function):
-            super()._insert_global(value, kind)
-        elif kept := tuple(template for template in kind.templates if not _is_overload(template)):
+    def _insert_global(self, value: Any, type_: Any) -> None:
+        if not isinstance(type_, types.Function):
+            super()._insert_global(value, type_)
+        elif kept := tuple(template for template in type_.templates if not _is_overload(template)):
             super()._insert_global(value, types.Function(kept))
 
     def resolve_value_type(self, value: Any) -> Any:
         with self.remembering():
             return self.type_of(value, getattr(value, "__name__", "this value"))
 
-    def resolve_getattr(self, kind: Any, attribute: str) -> Any:
+    def resolve_getattr(self, type_: Any, attribute: str) -> Any:
         if attribute == "__call__":
-            return None if isinstance(kind, Callee) else super().resolve_getattr(kind, attribute)
+            return None if isinstance(type_, Callee) else super().resolve_getattr(type_, attribute)
         with self.remembering():
-            return self._member(kind, attribute)
+            return self._member(type_, attribute)
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
         try:
@@ -267,43 +267,43 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             return self.names[name].rule
         return Callee(name, value, numbas=self._lookup_global(value) if value is not None else None)
 
-    def _member(self, kind: Any, attribute: str) -> Any:
-        if isinstance(kind, Namespace):
-            name = f"{kind.name}.{attribute}"
+    def _member(self, type_: Any, attribute: str) -> Any:
+        if isinstance(type_, Namespace):
+            name = f"{type_.name}.{attribute}"
             members = {
-                each[len(kind.name) + 1 :].split(".")[0]
+                each[len(type_.name) + 1 :].split(".")[0]
                 for each in self.names
-                if each.startswith(f"{kind.name}.")
+                if each.startswith(f"{type_.name}.")
             }
             if attribute in members:
                 return self._type_of_name(name, None)
-            suggestion = nearest(attribute, members, f"{kind.name}.")
+            suggestion = nearest(attribute, members, f"{type_.name}.")
             if isinstance(value := functions.look_up(name), types.Type | ModuleType) and not self._lacking(
                 name
             ):
                 return self.type_of(value, name)
             raise self._lacking(name) or Refused(f"there is no {name} in a kernel{suggestion}")
-        if isinstance(kind, types.Module):
-            module: ModuleType = kind.pymod
+        if isinstance(type_, types.Module):
+            module: ModuleType = type_.pymod
             if not hasattr(module, attribute):
                 raise Refused(f"{module.__name__} has no {attribute}{nearest(attribute, dir(module))}")
             return self.type_of(getattr(module, attribute), f"{module.__name__}.{attribute}")
-        if isinstance(kind, types.RangeType) and attribute in ("start", "stop", "step"):
-            return kind.dtype
-        is_no_field = isinstance(kind, types.Record) and attribute not in kind.fields
-        found = None if is_no_field else super().resolve_getattr(kind, attribute)
-        owner = next((owner for owner, base in METHOD_OWNERS.items() if isinstance(kind, base)), None)
+        if isinstance(type_, types.RangeType) and attribute in ("start", "stop", "step"):
+            return type_.dtype
+        is_no_field = isinstance(type_, types.Record) and attribute not in type_.fields
+        found = None if is_no_field else super().resolve_getattr(type_, attribute)
+        owner = next((owner for owner, base in METHOD_OWNERS.items() if isinstance(type_, base)), None)
         if found is not None and not isinstance(found, types.BoundFunction):
             return found
         if f"{owner}.{attribute}" in self.names:
-            return Callee(f"{owner}.{attribute}", None, kind, found)
-        known = [*getattr(kind, "fields", ()), *getattr(getattr(kind, "dtype", None), "fields", ())]
-        known += ["shape", "size", "ndim", "dtype", "strides"] * isinstance(kind, types.Array)
-        listed = f"; it has {', '.join(known[:12])}" * hasattr(kind, "fields")
+            return Callee(f"{owner}.{attribute}", None, type_, found)
+        known = [*getattr(type_, "fields", ()), *getattr(getattr(type_, "dtype", None), "fields", ())]
+        known += ["shape", "size", "ndim", "dtype", "strides"] * isinstance(type_, types.Array)
+        listed = f"; it has {', '.join(known[:12])}" * hasattr(type_, "fields")
         if found is not None and owner != "array":
-            raise Unsupported(f"the method {attribute} of {in_words(kind)}")
+            raise Unsupported(f"the method {attribute} of {in_words(type_)}")
         raise self._lacking(f"{owner}.{attribute}") or Refused(
-            f"{in_words(kind)} has no {attribute} in a kernel{nearest(attribute, known) or listed}"
+            f"{in_words(type_)} has no {attribute} in a kernel{nearest(attribute, known) or listed}"
         )
 
     def _numbas_rule(self, callee: Callee, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:

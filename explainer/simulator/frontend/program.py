@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from explainer.simulator.engine.events import Site
 from explainer.simulator.frontend import flow
 from explainer.simulator.frontend.code import (
-    Block,
+    BasicBlock,
     Code,
     Constant,
     Declared,
-    Line,
+    Instruction,
     Operand,
     Register,
     same,
@@ -94,7 +94,7 @@ def finish(code: Code) -> Program:
     )
 
 
-def _reachable(entry: Block) -> list[Block]:
+def _reachable(entry: BasicBlock) -> list[BasicBlock]:
     found = {entry: None}
     waiting = [entry]
     while waiting:
@@ -105,7 +105,7 @@ def _reachable(entry: Block) -> list[Block]:
     return list(found)
 
 
-def _join_straight_runs(entry: Block) -> None:
+def _join_straight_runs(entry: BasicBlock) -> None:
     """Make one block of two, where the first can only go to the second and nothing else does."""
     blocks = _reachable(entry)
     arrivals = Counter(successor for block in blocks for successor in block.successors)
@@ -119,7 +119,7 @@ def _join_straight_runs(entry: Block) -> None:
             absorbed.add(following)
 
 
-def _back_edges(entry: Block) -> Iterator[tuple[Block, Block]]:
+def _back_edges(entry: BasicBlock) -> Iterator[tuple[BasicBlock, BasicBlock]]:
     path, seen = {entry: iter(_within_function(entry))}, {entry}
     entries = [block.successors[1] for block in _reachable(entry) if block.end == "call"]
     while path or entries:
@@ -139,20 +139,20 @@ def _back_edges(entry: Block) -> Iterator[tuple[Block, Block]]:
             path[successor] = iter(_within_function(successor))
 
 
-def _within_function(block: Block) -> list[Block]:
+def _within_function(block: BasicBlock) -> list[BasicBlock]:
     """Return a block's successors, but for the recursive function that it may call."""
     return block.successors[:1] if block.end == "call" else block.successors
 
 
-def _add_turns(entry: Block) -> dict[Block, set[Block]]:
+def _add_turns(entry: BasicBlock) -> dict[BasicBlock, set[BasicBlock]]:
     """Lead each loop's ways in through an `enter`, and its ways round through a `turn`. Return each turn's body."""
-    ends: dict[Block, list[Block]] = defaultdict(list)
+    ends: dict[BasicBlock, list[BasicBlock]] = defaultdict(list)
     for block, header in list(_back_edges(entry)):
         ends[header].append(block)
     blocks, turns = _reachable(entry), []
     for header, sources in ends.items():
-        turn = Block(end="turn", successors=[header], where=sources[-1].where)
-        enter = Block(end="enter", successors=[header], detail=turn)
+        turn = BasicBlock(end="turn", successors=[header], where=sources[-1].where)
+        enter = BasicBlock(end="enter", successors=[header], detail=turn)
         for block in blocks:
             block.successors = [
                 (turn if block in sources else enter) if each is header else each for each in block.successors
@@ -173,9 +173,9 @@ def _add_turns(entry: Block) -> dict[Block, set[Block]]:
     return bodies
 
 
-def _in_order(entry: Block, loops: dict[Block, set[Block]]) -> list[Block]:
+def _in_order(entry: BasicBlock, loops: dict[BasicBlock, set[BasicBlock]]) -> list[BasicBlock]:
     blocks = _reachable(entry)
-    order: TopologicalSorter[Block] = TopologicalSorter()
+    order: TopologicalSorter[BasicBlock] = TopologicalSorter()
     for block in blocks[1:]:
         order.add(block, entry)
     for block in blocks:
@@ -187,10 +187,10 @@ def _in_order(entry: Block, loops: dict[Block, set[Block]]) -> list[Block]:
     return list(order.static_order())
 
 
-def _inputs(block: Block) -> Iterator[Register]:
+def _inputs(block: BasicBlock) -> Iterator[Register]:
     """Yield the registers that a block reads before it has assigned them."""
     assigned: set[Register] = set()
-    for line in (*block.lines, Line((), same, block.operands)):
+    for line in (*block.lines, Instruction((), same, block.operands)):
         for operand in dict.fromkeys(line.operands):
             if isinstance(operand, Register) and operand not in assigned:
                 assigned.add(operand)
@@ -198,7 +198,7 @@ def _inputs(block: Block) -> Iterator[Register]:
         assigned.update(line.targets)
 
 
-def _compile(block: Block, carried: set[Register]) -> Callable[..., Any]:
+def _compile(block: BasicBlock, carried: set[Register]) -> Callable[..., Any]:
     """Return a block as a function. Of its registers, only those that some block reads as an input are kept."""
     names: dict[str, Any] = {}
 

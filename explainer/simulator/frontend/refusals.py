@@ -43,27 +43,29 @@ class Unsupported(NotRunnable):
         )
 
 
-def in_words(kind: Any) -> str:
+def in_words(type_: Any) -> str:
     """Return a numba type as a person would say it.
 
     >>> in_words(types.float32[:, :]), in_words(types.Tuple([types.literal(1), types.float64]))
     ('a 2-D array of float32', '(int64, float64)')
     """
-    if isinstance(kind, types.Array):
-        return f"a {'' if kind.mutable else 'read-only '}{kind.ndim}-D array of {in_words(kind.dtype)}"
-    if isinstance(kind, types.BaseNamedTuple):
-        return f"a {kind.instance_class.__name__}"
-    if isinstance(kind, types.BaseTuple):
-        return f"({', '.join(map(in_words, kind))})"
-    if isinstance(kind, types.Optional):
-        return f"{in_words(kind.type)} or None"
+    if isinstance(type_, types.Array):
+        return f"a {'' if type_.mutable else 'read-only '}{type_.ndim}-D array of {in_words(type_.dtype)}"
+    if isinstance(type_, types.BaseNamedTuple):
+        return f"a {type_.instance_class.__name__}"
+    if isinstance(type_, types.BaseTuple):
+        return f"({', '.join(map(in_words, type_))})"
+    if isinstance(type_, types.Optional):
+        return f"{in_words(type_.type)} or None"
     names = {
         types.Record: "struct",
         types.NoneType: "None",
         types.StringLiteral: "text",
         types.List: "a list",
     }
-    return next((name for base, name in names.items() if isinstance(kind, base)), str(types.unliteral(kind)))
+    return next(
+        (name for base, name in names.items() if isinstance(type_, base)), str(types.unliteral(type_))
+    )
 
 
 def nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
@@ -74,15 +76,19 @@ def nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
 
 def failed_call(function: Any, name: str, arguments: Sequence[Any]) -> NotRunnable:
     """Return why no signature of a function or an operator takes these types."""
-    flat = [part for kind in arguments for part in (kind if isinstance(kind, types.BaseTuple) else [kind])]
+    flat = [
+        part for type_ in arguments for part in (type_ if isinstance(type_, types.BaseTuple) else [type_])
+    ]
     given = " and ".join(map(in_words, arguments)) or "no arguments"
     is_indexing = function in (operator.getitem, operator.setitem)
-    if not is_indexing and any(isinstance(getattr(kind, "dtype", kind), UNSIMULATED_TYPES) for kind in flat):
+    if not is_indexing and any(
+        isinstance(getattr(type_, "dtype", type_), UNSIMULATED_TYPES) for type_ in flat
+    ):
         return Unsupported(f"{name} of {given}")
     if is_indexing:
         return _failed_index(*arguments)
     if function in (*OPERATORS_TO_BUILTINS, bool) and any(
-        isinstance(kind, types.Array) for kind in arguments
+        isinstance(type_, types.Array) for type_ in arguments
     ):
         return Refused("a kernel cannot compute with, compare or test a whole array; an index is missing")
     if function in OPERATORS_TO_BUILTINS:
@@ -114,9 +120,9 @@ def from_numba(error: Exception) -> NotRunnable:
         name = "this value" if found[3].startswith("$") else found[3]
         one, other = (
             re.sub(
-                r"^Literal\[int\].*", "int64", re.sub(r"^array\((\w+), (\d)d.*", r"a \2-D array of \1", kind)
+                r"^Literal\[int\].*", "int64", re.sub(r"^array\((\w+), (\d)d.*", r"a \2-D array of \1", type_)
             )
-            for kind in found.groups()[:2]
+            for type_ in found.groups()[:2]
         )
         return Refused(f"{name} is {one} on one path and {other} on another, and no one type holds both")
     if "Unsupported constraint encountered: raise" in text:

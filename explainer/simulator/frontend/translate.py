@@ -11,7 +11,7 @@ from numba.core.analysis import compute_cfg_from_blocks
 
 from explainer.simulator.engine.batch import Batch
 from explainer.simulator.frontend import Where, functions
-from explainer.simulator.frontend.code import Block, Code, Constant, integer
+from explainer.simulator.frontend.code import BasicBlock, Code, Constant, integer
 from explainer.simulator.frontend.inference import Callee, Namespace, Typed
 from explainer.simulator.frontend.names import arrays, sequences
 from explainer.simulator.frontend.names.calls import Call
@@ -32,18 +32,18 @@ from explainer.simulator.frontend.values import (
 )
 
 
-def translate(function: Any, kinds: tuple[Any, ...]) -> Program:
+def translate(function: Any, types_: tuple[Any, ...]) -> Program:
     """Return the program of a kernel for these argument types, or raise NotRunnable."""
     source = function.__code__
     code = Code(Where(source.co_filename, source.co_name, source.co_firstlineno))
     with context().session():
         try:
-            typed = context().typed(function, kinds)
+            typed = context().typed(function, types_)
             if typed.signature.return_type != types.none:
                 code.where = code.where._replace(line=_line_of_a_result(typed))
                 raise Refused("a kernel cannot return a value; it writes its results to an array")
             positions = iter(range(1 << 30))
-            _Function(code, typed, {}).inline([_parameter(code, kind, positions) for kind in kinds])
+            _Function(code, typed, {}).inline([_parameter(code, type_, positions) for type_ in types_])
         except NotRunnable as failure:
             failure.where = failure.where or code.where
             raise
@@ -59,21 +59,21 @@ def _field_name(record: Any, key: str | int) -> str:
     return key if isinstance(key, str) else list(record.fields)[key]
 
 
-def _parameter(code: Code, kind: Any, positions: Iterator[int]) -> Value:
+def _parameter(code: Code, type_: Any, positions: Iterator[int]) -> Value:
     """Return an argument, whose numbers and arrays come in the order that `arguments.bind` gives them."""
-    if isinstance(kind, types.BaseTuple):
-        return tuple(_parameter(code, part, positions) for part in kind)
-    if isinstance(kind, types.Array | types.Record):
-        dtype_of(getattr(kind, "dtype", kind) if isinstance(kind, types.Array) else kind)
+    if isinstance(type_, types.BaseTuple):
+        return tuple(_parameter(code, part, positions) for part in type_)
+    if isinstance(type_, types.Array | types.Record):
+        dtype_of(getattr(type_, "dtype", type_) if isinstance(type_, types.Array) else type_)
         code.arguments += 1
         shape, strides = (
-            tuple(_parameter(code, types.int64, positions) for _ in range(getattr(kind, "ndim", 0)))
+            tuple(_parameter(code, types.int64, positions) for _ in range(getattr(type_, "ndim", 0)))
             for _ in range(2)
         )
         return View(Constant(np.int64(code.arguments - 1), is_memory=True), integer(0), shape, strides)
-    if kind == types.none:
+    if type_ == types.none:
         return NOTHING
-    dtype_of(kind)
+    dtype_of(type_)
     return code.at_launch(Batch.argument, next(positions), is_uniform=True)
 
 
@@ -83,30 +83,30 @@ class _Function:
 
     code: Code
     typed: Typed
-    routines: dict[Any, tuple[Block, Value, Value]]
+    routines: dict[Any, tuple[BasicBlock, Value, Value]]
     """The entry, the parameters and the result of each recursive function."""
     values: dict[str, Value] = field(default_factory=dict)
-    blocks: dict[int, Block] = field(default_factory=dict)
-    returns: list[tuple[Block, Value]] = field(default_factory=list)
+    blocks: dict[int, BasicBlock] = field(default_factory=dict)
+    returns: list[tuple[BasicBlock, Value]] = field(default_factory=list)
     arguments: Sequence[Value] = ()
-    loop_exit: Block | None = None
+    loop_exit: BasicBlock | None = None
 
     def inline(self, arguments: Sequence[Value]) -> Value:
         """Write the function where the code has got to, and return its result."""
         code, caller = self.code, self.code.where
         self.arguments, source = arguments, self.typed.function.__code__
         graph = compute_cfg_from_blocks(self.typed.blocks)
-        self.blocks = {label: Block() for label in graph.topo_order()}
+        self.blocks = {label: BasicBlock() for label in graph.topo_order()}
         for label in self.blocks:
             for phi in self._phis(label):
-                self.values[phi.target.name] = storage(code, self._kind(phi.target))
+                self.values[phi.target.name] = storage(code, self._type(phi.target))
         code.end("jump", self.blocks[min(self.blocks)])
         for label, code.block in self.blocks.items():
             for statement in self.typed.blocks[label].body:
                 if not functions.is_ours(source.co_filename):
                     code.where = Where(source.co_filename, source.co_name, statement.loc.line)
                 self._statement(statement, label)
-        after = Block()
+        after = BasicBlock()
         result = (
             self.returns[0][1] if len(self.returns) == 1 else storage(code, self.typed.signature.return_type)
         )
@@ -117,11 +117,11 @@ class _Function:
         code.block, code.where = after, caller
         return result
 
-    def _kind(self, variable: Any) -> Any:
+    def _type(self, variable: Any) -> Any:
         return self.typed.types[variable.name]
 
     def _given(self, *variables: Any) -> tuple[list[Value], list[Any]]:
-        return [self.values[each.name] for each in variables], [self._kind(each) for each in variables]
+        return [self.values[each.name] for each in variables], [self._type(each) for each in variables]
 
     def _phis(self, label: int) -> list[Any]:
         assignments = self.typed.blocks[label].find_insts(ir.Assign)
@@ -134,20 +134,20 @@ class _Function:
                 pass
             case ir.Assign(target=target):
                 code.statement, code.variable = id(statement), self._users_name(target, label)
-                value, kind = self._expression(statement.value, self._kind(target))
-                self.values[target.name] = cast(code, value, kind, self._kind(target))
+                value, type_ = self._expression(statement.value, self._type(target))
+                self.values[target.name] = cast(code, value, type_, self._type(target))
             case ir.SetItem(index=index) | ir.StaticSetItem(index_var=index):
-                if isinstance(self._kind(statement.target), types.Record) and isinstance(
+                if isinstance(self._type(statement.target), types.Record) and isinstance(
                     statement, ir.StaticSetItem
                 ):
                     self._set_field(statement, statement.index)
                 else:
                     self.invoke(operator.setitem, *self._given(statement.target, index, statement.value))
-            case ir.SetAttr() if isinstance(self._kind(statement.target), types.Record):
+            case ir.SetAttr() if isinstance(self._type(statement.target), types.Record):
                 self._set_field(statement, statement.attr)
             case ir.SetAttr():
                 raise Refused(
-                    f"{statement.attr} of {in_words(self._kind(statement.target))} cannot be assigned"
+                    f"{statement.attr} of {in_words(self._type(statement.target))} cannot be assigned"
                 )
             case ir.Print():
                 self.invoke(print, *self._spread(statement))
@@ -156,8 +156,8 @@ class _Function:
             case ir.Branch():
                 self._branch(statement, label)
             case ir.Return():
-                (value,), (kind,) = self._given(statement.value)
-                result = cast(code, value, kind, self.typed.signature.return_type)
+                (value,), (type_,) = self._given(statement.value)
+                result = cast(code, value, type_, self.typed.signature.return_type)
                 self.returns.append((code.block, result))
             case ir.StaticRaise():
                 code.end("exit", detail=(code.site(), statement.exc_class, statement.exc_args or ()))
@@ -167,9 +167,9 @@ class _Function:
                 raise Unsupported(f"this kind of statement ({type(statement).__name__})")
 
     def _set_field(self, statement: Any, name: str | int) -> None:
-        (view, value), (record, kind) = self._given(statement.target, statement.value)
+        (view, value), (record, type_) = self._given(statement.target, statement.value)
         arrays.set_item(
-            self.code, view, record, NOTHING, types.literal(_field_name(record, name)), value, kind
+            self.code, view, record, NOTHING, types.literal(_field_name(record, name)), value, type_
         )
 
     def _users_name(self, variable: Any, label: int) -> str:
@@ -189,7 +189,7 @@ class _Function:
         if self.loop_exit:
             arms, self.loop_exit = [code.block, self.loop_exit], None
         else:
-            condition, arms = self.invoke(bool, *self._given(statement.cond))[0], [Block(), Block()]
+            condition, arms = self.invoke(bool, *self._given(statement.cond))[0], [BasicBlock(), BasicBlock()]
             if isinstance(condition, Constant):
                 code.end("jump", arms[not condition.value])
             else:
@@ -205,7 +205,7 @@ class _Function:
             incoming = dict(zip(phi.value.incoming_blocks, phi.value.incoming_values, strict=True)).get(label)
             if not isinstance(incoming, ir.Var) or incoming.name not in self.values:
                 continue
-            value = cast(self.code, self.values[incoming.name], self._kind(incoming), self._kind(phi.target))
+            value = cast(self.code, self.values[incoming.name], self._type(incoming), self._type(phi.target))
             if isinstance(value, Walk):
                 if self.values[phi.target.name] not in (NOTHING, value):
                     raise Unsupported("a variable that holds one iterator or another")
@@ -225,7 +225,7 @@ class _Function:
             case ir.Const() | ir.Global() | ir.FreeVar():
                 return self._named(expression.value, getattr(expression, "name", ""), wanted), wanted
             case ir.Var():
-                return self.values[expression.name], self._kind(expression)
+                return self.values[expression.name], self._type(expression)
         match expression.op:
             case "binop" | "inplace_binop":
                 return self.invoke(expression.fn, *self._given(expression.lhs, expression.rhs))
@@ -234,106 +234,106 @@ class _Function:
             case "call":
                 names, variables = [name for name, _ in expression.kws], [each for _, each in expression.kws]
                 keywords = [dict(zip(names, column, strict=True)) for column in self._given(*variables)]
-                callee = self.values[expression.func.name], self._kind(expression.func)
+                callee = self.values[expression.func.name], self._type(expression.func)
                 return self._call(*callee, *self._spread(expression), *keywords)
             case "build_tuple":
-                values, kinds = self._given(*expression.items)
-                return tuple(values), types.Tuple(kinds)
+                values, types_ = self._given(*expression.items)
+                return tuple(values), types.Tuple(types_)
             case "null" | "undef":
                 return storage(code, wanted), wanted
-        (value,), (kind,) = self._given(expression.value)
+        (value,), (type_,) = self._given(expression.value)
         match expression.op:
             case "cast":
-                return value, kind
+                return value, type_
             case "getattr":
-                found = context().resolve_getattr(kind, expression.attr)
-                return self._attribute(value, kind, expression.attr, found), found
-            case "static_getitem" if isinstance(kind, types.BaseTuple) and isinstance(
+                found = context().resolve_getattr(type_, expression.attr)
+                return self._attribute(value, type_, expression.attr, found), found
+            case "static_getitem" if isinstance(type_, types.BaseTuple) and isinstance(
                 expression.index, int | slice
             ):
-                found = kind.types[expression.index]
+                found = type_.types[expression.index]
                 return value[expression.index], types.Tuple(found) if isinstance(found, tuple) else found
-            case "static_getitem" if isinstance(kind, types.EnumClass):
-                return constant(code, kind.instance_class[expression.index], wanted), wanted
-            case "static_getitem" if isinstance(expression.index, str) or isinstance(kind, types.Record):
-                name = _field_name(kind, expression.index)
-                found = context().resolve_static_getitem(kind, name).return_type
-                return arrays.get_item(code, value, kind, NOTHING, types.literal(name), found), found
+            case "static_getitem" if isinstance(type_, types.EnumClass):
+                return constant(code, type_.instance_class[expression.index], wanted), wanted
+            case "static_getitem" if isinstance(expression.index, str) or isinstance(type_, types.Record):
+                name = _field_name(type_, expression.index)
+                found = context().resolve_static_getitem(type_, name).return_type
+                return arrays.get_item(code, value, type_, NOTHING, types.literal(name), found), found
             case "static_getitem" | "getitem":
                 index = expression.index if expression.op == "getitem" else expression.index_var
                 return self.invoke(operator.getitem, *self._given(expression.value, index))
             case "getiter":
-                return sequences.walk(code, value, kind), wanted
+                return sequences.walk(code, value, type_), wanted
             case "iternext":
                 # The rest of the block takes the item, so only threads that have one may run it.
-                body, self.loop_exit, code.block.starts_a_for_loop = Block(), Block(), True
+                body, self.loop_exit, code.block.starts_a_for_loop = BasicBlock(), BasicBlock(), True
                 code.end("branch", body, self.loop_exit, operands=(sequences.has_next(code, value),))
                 return (sequences.take_next(code, value), Constant(np.True_)), wanted
             case "pair_first" | "pair_second":
                 return (
-                    (value[0], kind.first_type)
+                    (value[0], type_.first_type)
                     if expression.op == "pair_first"
-                    else (value[1], kind.second_type)
+                    else (value[1], type_.second_type)
                 )
             case "exhaust_iter":
-                found = kind if isinstance(kind, types.BaseTuple) else wanted
-                return sequences.unpack(code, value, kind, expression.count), found
+                found = type_ if isinstance(type_, types.BaseTuple) else wanted
+                return sequences.unpack(code, value, type_, expression.count), found
         raise Unsupported(f"this kind of expression ({expression.op})")
 
     def _spread(self, call: Any) -> tuple[list[Value], list[Any]]:
         """Return a call's positional arguments, with any `*args` among them."""
-        values, kinds = self._given(*call.args)
+        values, types_ = self._given(*call.args)
         if call.vararg:
-            return [*values, *self.values[call.vararg.name]], [*kinds, *self._kind(call.vararg)]
-        return values, kinds
+            return [*values, *self.values[call.vararg.name]], [*types_, *self._type(call.vararg)]
+        return values, types_
 
-    def _named(self, value: Any, name: str, kind: Any) -> Value:
+    def _named(self, value: Any, name: str, type_: Any) -> Value:
         entry = context().entry_of(value)
         if entry and isinstance(entry.rule, types.Type):
             return entry.behaviour(self.code)
-        return constant(self.code, value, kind, name or "constant")
+        return constant(self.code, value, type_, name or "constant")
 
-    def _attribute(self, value: Value, kind: Any, name: str, found: Any) -> Value:
+    def _attribute(self, value: Value, type_: Any, name: str, found: Any) -> Value:
         code = self.code
-        if isinstance(kind, types.Optional):
-            value, kind = cast(code, value, kind, kind.type), kind.type
+        if isinstance(type_, types.Optional):
+            value, type_ = cast(code, value, type_, type_.type), type_.type
         if isinstance(found, Callee):
             return NOTHING if found.this is None else value
-        if isinstance(kind, Namespace):
-            entry = context().names.get(f"{kind.name}.{name}")
+        if isinstance(type_, Namespace):
+            entry = context().names.get(f"{type_.name}.{name}")
             return entry.behaviour(code) if entry else NOTHING
-        if isinstance(kind, types.Module | types.EnumClass):
-            owner = kind.pymod if isinstance(kind, types.Module) else kind.instance_class
+        if isinstance(type_, types.Module | types.EnumClass):
+            owner = type_.pymod if isinstance(type_, types.Module) else type_.instance_class
             return self._named(getattr(owner, name), name, found)
         if isinstance(value, View):
-            return arrays.attribute(code, value, kind, name, found)
-        if isinstance(kind, types.BaseNamedTuple):
-            return value[kind.fields.index(name)]
-        if isinstance(kind, types.RangeType):
+            return arrays.attribute(code, value, type_, name, found)
+        if isinstance(type_, types.BaseNamedTuple):
+            return value[type_.fields.index(name)]
+        if isinstance(type_, types.RangeType):
             return value[("start", "stop", "step").index(name)]
-        if isinstance(kind, NUMBERS) and name in ("real", "imag", "value"):
+        if isinstance(type_, NUMBERS) and name in ("real", "imag", "value"):
             return value if name == "value" else code.apply(operator.attrgetter(name), value)
         if isinstance(found, types.NumberClass | types.DType | types.StringLiteral):
             return NOTHING
-        raise Unsupported(f"{name} of {in_words(kind)}")
+        raise Unsupported(f"{name} of {in_words(type_)}")
 
-    def invoke(self, function: Any, values: Sequence[Value], kinds: Sequence[Any]) -> tuple[Value, Any]:
+    def invoke(self, function: Any, values: Sequence[Value], types_: Sequence[Any]) -> tuple[Value, Any]:
         """Write a call of a function or an operator, and return its value and its type."""
-        return self._call(NOTHING, context().type_of(function, function.__name__), values, kinds, {}, {})
+        return self._call(NOTHING, context().type_of(function, function.__name__), values, types_, {}, {})
 
     def _call(
-        self, owner: Value, callee: Any, values: Sequence[Value], kinds: Sequence[Any],
-        named_values: Mapping[str, Value], named_kinds: Mapping[str, Any],
+        self, owner: Value, callee: Any, values: Sequence[Value], types_: Sequence[Any],
+        named_values: Mapping[str, Value], named_types: Mapping[str, Any],
     ) -> tuple[Value, Any]:  # fmt: skip
         code = self.code
         if isinstance(callee, types.NumberClass):
-            return cast(code, values[0], kinds[0], callee.instance_type), callee.instance_type
+            return cast(code, values[0], types_[0], callee.instance_type), callee.instance_type
         if isinstance(callee, types.NamedTupleClass):
-            found = context().resolve_function_type(callee, tuple(kinds), dict(named_kinds)).return_type
+            found = context().resolve_function_type(callee, tuple(types_), dict(named_types)).return_type
             order = [name for name in found.fields if name in named_values]
             pairs = zip(
                 [*values, *map(named_values.get, order)],
-                [*kinds, *map(named_kinds.get, order)],
+                [*types_, *map(named_types.get, order)],
                 found,
                 strict=True,
             )
@@ -342,9 +342,9 @@ class _Function:
             return NOTHING, types.ExceptionInstance(callee.exc_class)
         if not isinstance(callee, Callee):
             raise Unsupported(f"a call of {in_words(callee)}")
-        resolved = context().resolve(callee, kinds, named_kinds)
+        resolved = context().resolve(callee, types_, named_types)
         if callee.this is not None:
-            values, kinds = [owner, *values], [callee.this, *kinds]
+            values, types_ = [owner, *values], [callee.this, *types_]
         entry = context().names.get(callee.name)
         parameters = resolved.function if isinstance(resolved, Typed) else entry.rule if entry else None
         if parameters:
@@ -352,22 +352,22 @@ class _Function:
             values = functions.fold(
                 "", parameters, values, named_values, lambda _: NOTHING, tuple if is_packed else None
             )
-            kinds = functions.fold(
+            types_ = functions.fold(
                 "",
                 parameters,
-                kinds,
-                named_kinds,
+                types_,
+                named_types,
                 types.Omitted,
                 types.StarArgTuple.from_types if is_packed else None,
             )
         else:
-            values, kinds = [*values, *named_values.values()], [*kinds, *named_kinds.values()]
+            values, types_ = [*values, *named_values.values()], [*types_, *named_types.values()]
         if not isinstance(resolved, Typed):
             assert entry is not None
-            return entry.behaviour(Call(code, values, kinds, resolved, self.invoke)), resolved.return_type
+            return entry.behaviour(Call(code, values, types_, resolved, self.invoke)), resolved.return_type
         arguments = [
             each[0] if each[1] == each[2] else cast(code, *each)
-            for each in zip(values, kinds, resolved.signature.args, strict=True)
+            for each in zip(values, types_, resolved.signature.args, strict=True)
         ]
         function = _Function(code, resolved, self.routines)
         result = function.recurse(arguments) if resolved.is_recursive else function.inline(arguments)
@@ -378,8 +378,8 @@ class _Function:
         code, key = self.code, (self.typed.function, self.typed.signature.args)
         if key not in self.routines:
             caller = code.block
-            code.block = entry = Block()
-            parameters = tuple(storage(code, kind) for kind in self.typed.signature.args)
+            code.block = entry = BasicBlock()
+            parameters = tuple(storage(code, type_) for type_ in self.typed.signature.args)
             self.routines[key] = entry, parameters, storage(code, self.typed.signature.return_type)
             features, code.features = code.features, set()
             value = self.inline(parameters)
@@ -392,7 +392,7 @@ class _Function:
         results = (*leaves(result), *leaves(returned))
         code.end(
             "call",
-            Block(),
+            BasicBlock(),
             entry,
             operands=tuple(leaves(tuple(arguments))),
             results=results,

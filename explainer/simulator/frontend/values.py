@@ -16,7 +16,7 @@ from numba.np import numpy_support
 
 from explainer.simulator.engine.memory import c_strides
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import Block, Code, Constant, Declared, Operand, Register, integer
+from explainer.simulator.frontend.code import BasicBlock, Code, Constant, Declared, Operand, Register, integer
 from explainer.simulator.frontend.inference import Callee
 from explainer.simulator.frontend.refusals import UNSIMULATED_TYPES, Refused, Unsupported, in_words
 
@@ -43,12 +43,12 @@ class Walk:
     position: Register
 
 
-def dtype_of(kind: Any) -> np.dtype[Any]:
+def dtype_of(type_: Any) -> np.dtype[Any]:
     """Return the NumPy type of a number or a struct."""
-    kind = types.unliteral(kind.dtype if isinstance(kind, types.EnumMember) else kind)
-    if not isinstance(kind, types.Number | types.Boolean | types.Record) or kind == types.float16:
-        raise Unsupported(f"values of type {in_words(kind)}")
-    dtype: np.dtype[Any] = numpy_support.as_dtype(kind)
+    type_ = types.unliteral(type_.dtype if isinstance(type_, types.EnumMember) else type_)
+    if not isinstance(type_, types.Number | types.Boolean | types.Record) or type_ == types.float16:
+        raise Unsupported(f"values of type {in_words(type_)}")
+    dtype: np.dtype[Any] = numpy_support.as_dtype(type_)
     return dtype
 
 
@@ -69,43 +69,43 @@ def rebuilt(value: Value, operands: Iterator[Any]) -> Value:
     return View(*parts) if isinstance(value, View) else tuple(parts)
 
 
-def storage(code: Code, kind: Any) -> Value:
+def storage(code: Code, type_: Any) -> Value:
     """Return new registers to hold a value of a type."""
-    if isinstance(kind, NUMBERS):
-        return code.register(dtype_of(kind))
-    if isinstance(kind, types.BaseTuple):
-        return tuple(storage(code, part) for part in kind)
-    if isinstance(kind, types.Array | types.Record):
-        shape, strides = (tuple(code.register() for _ in range(getattr(kind, "ndim", 0))) for _ in range(2))
+    if isinstance(type_, NUMBERS):
+        return code.register(dtype_of(type_))
+    if isinstance(type_, types.BaseTuple):
+        return tuple(storage(code, part) for part in type_)
+    if isinstance(type_, types.Array | types.Record):
+        shape, strides = (tuple(code.register() for _ in range(getattr(type_, "ndim", 0))) for _ in range(2))
         return View(code.register(), code.register(), shape, strides)
-    if isinstance(kind, types.Optional):
-        return code.register(np.bool_), storage(code, kind.type)
-    if isinstance(kind, types.RangeType | types.SliceType):
-        return tuple(storage(code, getattr(kind, "dtype", types.int64)) for _ in range(3))
-    if isinstance(kind, types.NumpyFlatType):
-        return storage(code, kind.array_type)
-    if isinstance(kind, Callee) and kind.this is not None:
-        return storage(code, kind.this)
-    if isinstance(kind, UNSIMULATED_TYPES) and not isinstance(kind, types.Literal):
-        raise Unsupported(f"values of type {in_words(kind)}")
+    if isinstance(type_, types.Optional):
+        return code.register(np.bool_), storage(code, type_.type)
+    if isinstance(type_, types.RangeType | types.SliceType):
+        return tuple(storage(code, getattr(type_, "dtype", types.int64)) for _ in range(3))
+    if isinstance(type_, types.NumpyFlatType):
+        return storage(code, type_.array_type)
+    if isinstance(type_, Callee) and type_.this is not None:
+        return storage(code, type_.this)
+    if isinstance(type_, UNSIMULATED_TYPES) and not isinstance(type_, types.Literal):
+        raise Unsupported(f"values of type {in_words(type_)}")
     return NOTHING
 
 
-def constant(code: Code, value: Any, kind: Any, name: str = "constant") -> Value:
+def constant(code: Code, value: Any, type_: Any, name: str = "constant") -> Value:
     """Return a Python value as a value of a type. An array is copied, as compiling would."""
-    if isinstance(kind, NUMBERS):
+    if isinstance(type_, NUMBERS):
         number = value.value if isinstance(value, enum.Enum) else value
-        if isinstance(kind, types.Integer):
+        if isinstance(type_, types.Integer):
             number = np.uint64(int(number) % 2**64)  # So that the cast wraps.
-        return Constant(dtype_of(kind).type(number))
-    if isinstance(kind, types.BaseTuple):
-        parts = enumerate(zip(value, kind, strict=True))
+        return Constant(dtype_of(type_).type(number))
+    if isinstance(type_, types.BaseTuple):
+        parts = enumerate(zip(value, type_, strict=True))
         return tuple(constant(code, part, inner, f"{name}[{i}]") for i, (part, inner) in parts)
-    if isinstance(kind, types.Array | types.Record):
-        array = np.array(value, order="F" if getattr(kind, "layout", "C") == "F" else "C")
+    if isinstance(type_, types.Array | types.Record):
+        array = np.array(value, order="F" if getattr(type_, "layout", "C") == "F" else "C")
         memory = code.declare(id(value), Declared(name, "constant", array.dtype, array.shape, (array, value)))
         return View(memory, integer(0), tuple(map(integer, array.shape)), tuple(map(integer, array.strides)))
-    if isinstance(kind, types.SliceType):
+    if isinstance(type_, types.SliceType):
         bounds = value.start, value.stop, value.step
         return make_slice(code, *(NOTHING if part is None else integer(part) for part in bounds))
     return NOTHING
@@ -160,7 +160,7 @@ def require(code: Code, condition: Operand, error: type[BaseException], *argumen
     """Add a test that makes the threads which fail it raise an exception."""
     if isinstance(condition, Constant) and condition.value:
         return
-    going_on, failing = Block(), Block()
+    going_on, failing = BasicBlock(), BasicBlock()
     code.end("branch", failing, going_on, operands=(code.apply(np.logical_not, condition),))
     code.end("exit", detail=(code.site(), error, arguments))
     code.block = going_on

@@ -19,7 +19,7 @@ class Call(NamedTuple):
 
     code: Code
     values: Sequence[Value]
-    kinds: Sequence[Any]
+    types_: Sequence[Any]
     signature: Any
     invoke: Callable[[Any, Sequence[Value], Sequence[Any]], tuple[Value, Any]]
     """Translates a call of any other function or operator, and returns its value and its type."""
@@ -32,13 +32,13 @@ class Call(NamedTuple):
     def arguments(self) -> list[Value]:
         """Return the arguments, converted as the signature asks."""
         return [
-            cast(self.code, *each) for each in zip(self.values, self.kinds, self.signature.args, strict=True)
+            cast(self.code, *each) for each in zip(self.values, self.types_, self.signature.args, strict=True)
         ]
 
-    def all_as(self, kind: Any) -> list[Value]:
+    def all_as(self, type_: Any) -> list[Value]:
         """Return the arguments, converted as the signature asks and then to one type."""
         pairs = zip(self.arguments(), self.signature.args, strict=True)
-        return [cast(self.code, value, source, kind) for value, source in pairs]
+        return [cast(self.code, value, source, type_) for value, source in pairs]
 
 
 def one_of(*signatures: Any) -> Callable[..., Any]:
@@ -46,9 +46,9 @@ def one_of(*signatures: Any) -> Callable[..., Any]:
     return lambda *given: best_signature(signatures, given)
 
 
-def unify(*kinds: Any) -> Any:
+def unify(*types_: Any) -> Any:
     """Return the type that a variable gets when it is assigned all of these."""
-    return plain_context().unify_types(*map(types.unliteral, kinds))
+    return plain_context().unify_types(*map(types.unliteral, types_))
 
 
 def pure(function: Callable[..., Any], *signatures: Any) -> Name:

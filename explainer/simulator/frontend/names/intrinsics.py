@@ -11,10 +11,10 @@ from numba.core.typing import npydecl
 
 from explainer.simulator.engine import atomics
 from explainer.simulator.engine.batch import Batch
-from explainer.simulator.engine.collectives import Members, Operation, ballot, match, shuffle
+from explainer.simulator.engine.collectives import Collective, Members, ballot, match, shuffle
 from explainer.simulator.engine.events import WARP, Numbers
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import Block, Code, Constant, Declared, Operand, integer
+from explainer.simulator.frontend.code import BasicBlock, Code, Constant, Declared, Operand, integer
 from explainer.simulator.frontend.inference import Name, Namespace
 from explainer.simulator.frontend.names import arrays
 from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, signature, u4, u8
@@ -41,7 +41,7 @@ def _grid(combine: Callable[..., Any], *names: str) -> Name:
         return signature(i8 if ndim.literal_value == 1 else types.UniTuple(i8, ndim.literal_value), ndim)
 
     def behaviour(call: Call) -> Value:
-        axes = range(call.kinds[0].literal_value)
+        axes = range(call.types_[0].literal_value)
         parts = tuple(
             call.code.apply(combine, *(_position(name, axis, call.code) for name in names)) for axis in axes
         )
@@ -75,7 +75,7 @@ def _array_rule(shape: Any, dtype: Any, alignment: Any = None) -> Any:
 
 
 def _array(space: str, call: Call) -> Value:
-    code, given, dtype = call.code, call.kinds[0], dtype_of(call.result.dtype)
+    code, given, dtype = call.code, call.types_[0], dtype_of(call.result.dtype)
     shape = tuple(
         length.literal_value for length in (given if isinstance(given, types.BaseTuple) else [given])
     )
@@ -128,8 +128,8 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
 
     def behaviour(call: Call) -> Value:
         code, (view, *rest) = call.code, call.arguments()
-        index, kind = (rest[0], call.signature.args[1]) if has_index else (integer(0), i8)
-        element = arrays.narrow(code, view, index, kind, "atomic")
+        index, type_ = (rest[0], call.signature.args[1]) if has_index else (integer(0), i8)
+        element = arrays.narrow(code, view, index, type_, "atomic")
         site = code.site("atomic", dtype_of(call.result), reads=name != "exch")
         operands = Constant(operation), rest[-1], rest[-count]
         return code.act(Batch.update, Constant(site), element.memory, element.offset, *operands, site=site)
@@ -142,24 +142,24 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
 
 def _meeting(rule: Any, scope: str, combine: Callable[..., Any] | None = None) -> Name:
     """A barrier orders memory. A warp's vote or shuffle does not, and its first argument is its mask."""
-    operation = Operation(scope, scope != "warp" or combine is None, combine)
+    operation = Collective(scope, scope != "warp" or combine is None, combine)
 
     def behaviour(call: Call) -> Value:
         code, operands = call.code, call.arguments()
         if scope == "warp":
             mask = cast(code, operands[0], call.signature.args[0], i8) if operands else integer(-1)
             operands[:1] = [code.apply(operator.and_, mask, integer(FULL_MASK))]
-        kinds = (
+        types_ = (
             []
             if combine is None
             else call.result
             if isinstance(call.result, types.BaseTuple)
             else [call.result]
         )
-        results = tuple(code.register(dtype_of(kind)) for kind in kinds)
+        results = tuple(code.register(dtype_of(type_)) for type_ in types_)
         code.features |= {f"{scope} barrier"} if operation.orders_memory else set()
         site = code.site("warp" if scope == "warp" else "barrier")
-        code.end("meet", Block(), operands=tuple(operands), results=results, detail=(site, operation))
+        code.end("meet", BasicBlock(), operands=tuple(operands), results=results, detail=(site, operation))
         return results[0] if len(results) == 1 else results if call.result != i4 else Constant(np.int32(0))
 
     return Name(rule, behaviour)
@@ -215,11 +215,11 @@ def _match_all(members: Members, masks: Numbers, values: Numbers) -> tuple[Numbe
 
 
 def _select_rule(test: Any, if_true: Any, if_false: Any) -> Any:
-    kind = types.unliteral(if_true)
-    is_valid = isinstance(test, types.Boolean) and kind == types.unliteral(if_false)
+    type_ = types.unliteral(if_true)
+    is_valid = isinstance(test, types.Boolean) and type_ == types.unliteral(if_false)
     return (
-        signature(kind, test, kind, kind)
-        if is_valid and kind in (*WORDS, f4, f8, types.int16, types.uint16)
+        signature(type_, test, type_, type_)
+        if is_valid and type_ in (*WORDS, f4, f8, types.int16, types.uint16)
         else None
     )
 
@@ -276,19 +276,19 @@ NAMES = {
         operator.xor, lambda mask, value, lane_mask: _shuffled(mask, value, lane_mask)
     ),
     "cuda.match_any_sync": _meeting(
-        one_of(*(signature(i4, i4, kind) for kind in SHUFFLED)),
+        one_of(*(signature(i4, i4, type_) for type_ in SHUFFLED)),
         "warp",
         lambda members, _, values: (np.int32(match(members, values)),),
     ),
     "cuda.match_all_sync": _meeting(
-        one_of(*(signature(types.Tuple([i4, types.boolean]), i4, kind) for kind in SHUFFLED)),
+        one_of(*(signature(types.Tuple([i4, types.boolean]), i4, type_) for type_ in SHUFFLED)),
         "warp",
         _match_all,
     ),
     "cuda.nanosleep": Name(one_of(signature(types.none, u4)), lambda call: NOTHING),
-    "cuda.popc": pure(arithmetic.count_ones, *(signature(kind, kind) for kind in INTEGERS)),
-    "cuda.clz": pure(arithmetic.leading_zeros, *(signature(kind, kind) for kind in INTEGERS)),
-    "cuda.ffs": pure(arithmetic.first_set, *(signature(u4, kind) for kind in INTEGERS)),
+    "cuda.popc": pure(arithmetic.count_ones, *(signature(type_, type_) for type_ in INTEGERS)),
+    "cuda.clz": pure(arithmetic.leading_zeros, *(signature(type_, type_) for type_ in INTEGERS)),
+    "cuda.ffs": pure(arithmetic.first_set, *(signature(u4, type_) for type_ in INTEGERS)),
     "cuda.brev": pure(arithmetic.reverse_bits, signature(u4, u4), signature(u8, u8)),
     "cuda.fma": pure(arithmetic.fused_multiply_add, signature(f4, f4, f4, f4), signature(f8, f8, f8, f8)),
     "cuda.cbrt": pure(np.cbrt, signature(f4, f4), signature(f8, f8)),

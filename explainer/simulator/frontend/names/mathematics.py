@@ -40,13 +40,13 @@ COMPLEX = types.complex64, types.complex128
 
 
 def _real(function: Callable[..., Any], count: int, takes_integers: bool = True) -> Name:
-    integers = [signature(f8, *[kind] * count) for kind in (i8, u8) if takes_integers]
-    rule = one_of(*integers, *(signature(kind, *[kind] * count) for kind in (f4, f8)))
+    integers = [signature(f8, *[type_] * count) for type_ in (i8, u8) if takes_integers]
+    rule = one_of(*integers, *(signature(type_, *[type_] * count) for type_ in (f4, f8)))
     return Name(rule, lambda call: call.code.apply(function, *call.all_as(call.result)))
 
 
-def _complex(function: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Name:
-    return pure(function, *(signature(result(kind), kind) for kind in COMPLEX))
+def _complex(function: Callable[..., Any], result: Callable[[Any], Any] = lambda type_: type_) -> Name:
+    return pure(function, *(signature(result(type_), type_) for type_ in COMPLEX))
 
 
 def _rect(length: Any, angle: Any) -> Any:
@@ -57,8 +57,8 @@ def _ufunc(ufunc: Any) -> Name:
     """A ufunc takes numbers, or arrays and then an array for its output."""
 
     def loop(given: Any) -> list[Any] | None:
-        elements = [getattr(kind, "dtype", kind) for kind in given[: ufunc.nin]]
-        if len(elements) < ufunc.nin or not all(isinstance(kind, NUMBERS) for kind in elements):
+        elements = [getattr(type_, "dtype", type_) for type_ in given[: ufunc.nin]]
+        if len(elements) < ufunc.nin or not all(isinstance(type_, NUMBERS) for type_ in elements):
             return None
         try:
             dtypes = ufunc.resolve_dtypes((*map(dtype_of, elements), None))
@@ -67,30 +67,30 @@ def _ufunc(ufunc: Any) -> Name:
         return [f4 if dtype == np.float16 else numpy_support.from_dtype(dtype) for dtype in dtypes]
 
     def rule(*given: Any) -> Any:
-        kinds, outputs = loop(given), given[ufunc.nin :]
-        if kinds and not outputs and any(isinstance(kind, types.Array) and kind.ndim for kind in given):
+        types_, outputs = loop(given), given[ufunc.nin :]
+        if types_ and not outputs and any(isinstance(type_, types.Array) and type_.ndim for type_ in given):
             raise Refused(
                 f"np.{ufunc.__name__} of an array needs an array for its output, since {NO_ALLOCATION}"
             )
         if (
-            kinds
+            types_
             and len(outputs) <= 1
-            and all(isinstance(kind, types.Array) and kind.mutable for kind in outputs)
+            and all(isinstance(type_, types.Array) and type_.mutable for type_ in outputs)
         ):
-            return signature(outputs[0] if outputs else kinds[-1], *given)
+            return signature(outputs[0] if outputs else types_[-1], *given)
         return None
 
     def behaviour(call: Call) -> Value:
-        code, chosen = call.code, loop(call.kinds)
+        code, chosen = call.code, loop(call.types_)
         assert chosen
         *inputs, result = chosen
 
         def compute(at: Callable[[Value], Value]) -> tuple[Value, Any]:
             operands = []
-            for value, kind, wanted in zip(call.values, call.kinds, inputs, strict=False):
-                if isinstance(kind, types.Array):
-                    value, kind = arrays.read(code, at(value), kind.dtype), kind.dtype
-                operands.append(cast(code, value, kind, wanted))
+            for value, type_, wanted in zip(call.values, call.types_, inputs, strict=False):
+                if isinstance(type_, types.Array):
+                    value, type_ = arrays.read(code, at(value), type_.dtype), type_.dtype
+                operands.append(cast(code, value, type_, wanted))
             return code.apply(ufunc, *operands), result
 
         if len(call.values) == ufunc.nin:
@@ -116,9 +116,9 @@ def _dtype_rule(description: Any) -> Any:
 def _limits(describe: Any, dtypes: str, members: str) -> dict[str, Name]:
     """np.iinfo and np.finfo give a namespace of constants."""
 
-    def rule(kind: Any) -> Any:
-        space = f"{describe.__name__}.{getattr(kind, 'dtype', None)}"
-        return signature(Namespace(space), kind) if f"{space}.max" in names else None
+    def rule(type_: Any) -> Any:
+        space = f"{describe.__name__}.{getattr(type_, 'dtype', None)}"
+        return signature(Namespace(space), type_) if f"{space}.max" in names else None
 
     names = {f"numpy.{describe.__name__}": Name(rule, lambda call: ())}
     for dtype in map(np.dtype, dtypes):
@@ -143,12 +143,12 @@ NAMES = {
         one_of(signature(f4, f4, f4), signature(f8, f8, f8), signature(f4, f4, i4), signature(f8, f8, i4)),
         lambda call: call.code.apply(np.power, *call.all_as(call.result)),
     ),
-    "math.frexp": pure(np.frexp, *(signature(types.Tuple([kind, i4]), kind) for kind in (f4, f8))),
-    "math.ldexp": pure(np.ldexp, *(signature(kind, kind, i4) for kind in (f4, f8))),
-    "math.modf": pure(np.modf, *(signature(types.UniTuple(kind, 2), kind) for kind in (f8, f4))),
+    "math.frexp": pure(np.frexp, *(signature(types.Tuple([type_, i4]), type_) for type_ in (f4, f8))),
+    "math.ldexp": pure(np.ldexp, *(signature(type_, type_, i4) for type_ in (f4, f8))),
+    "math.modf": pure(np.modf, *(signature(types.UniTuple(type_, 2), type_) for type_ in (f8, f4))),
     **{
         f"math.{name}": pure(
-            getattr(np, name), *(signature(types.boolean, kind) for kind in (i8, u8, f4, f8))
+            getattr(np, name), *(signature(types.boolean, type_) for type_ in (i8, u8, f4, f8))
         )
         for name in TESTS
     },
@@ -156,11 +156,11 @@ NAMES = {
     **{f"cmath.{name}": _complex(getattr(np, name), lambda _: types.boolean) for name in TESTS},
     "cmath.log": pure(
         lambda z, *base: np.log(z) / np.log(base[0]) if base else np.log(z),
-        *(signature(kind, *[kind] * count) for kind in COMPLEX for count in (1, 2)),
+        *(signature(type_, *[type_] * count) for type_ in COMPLEX for count in (1, 2)),
     ),
-    "cmath.phase": _complex(np.angle, lambda kind: kind.underlying_float),
+    "cmath.phase": _complex(np.angle, lambda type_: type_.underlying_float),
     "cmath.polar": _complex(
-        lambda z: (abs(z), np.angle(z)), lambda kind: types.UniTuple(kind.underlying_float, 2)
+        lambda z: (abs(z), np.angle(z)), lambda type_: types.UniTuple(type_.underlying_float, 2)
     ),
     "cmath.rect": pure(_rect, signature(types.complex128, f8, f8)),
     **{f"numpy.{name}": _ufunc(getattr(np, name)) for name in UFUNCS.split()},

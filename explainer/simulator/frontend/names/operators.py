@@ -37,10 +37,10 @@ def _unary(function: Callable[..., Any]) -> Name:
     """numba works in the operand's type and widens afterwards, so `-uint32(1)` is 4294967295."""
 
     def behaviour(call: Call) -> Value:
-        kind = call.signature.args[0]
-        if kind == types.boolean and function is operator.neg:
+        type_ = call.signature.args[0]
+        if type_ == types.boolean and function is operator.neg:
             return call.code.apply(function, *call.all_as(call.result))
-        return cast(call.code, call.code.apply(function, *call.arguments()), kind, call.result)
+        return cast(call.code, call.code.apply(function, *call.arguments()), type_, call.result)
 
     return Name(None, behaviour)
 
@@ -59,18 +59,18 @@ def _comparison(function: Callable[..., Any]) -> Name:
         return signature(types.boolean, left, right) if are_text else NotImplemented
 
     def behaviour(call: Call) -> Value:
-        if isinstance(call.kinds[0], types.StringLiteral):
-            return Constant(np.bool_(function(*(kind.literal_value for kind in call.kinds))))
-        if not isinstance(call.kinds[0], types.BaseTuple):
-            if not all(isinstance(kind, NUMBERS) for kind in call.signature.args):
+        if isinstance(call.types_[0], types.StringLiteral):
+            return Constant(np.bool_(function(*(type_.literal_value for type_ in call.types_))))
+        if not isinstance(call.types_[0], types.BaseTuple):
+            if not all(isinstance(type_, NUMBERS) for type_ in call.signature.args):
                 return _identity(function is operator.eq).behaviour(call)
             return call.code.apply(function, *call.arguments())
         # The first pair that differs decides, and else the lengths do.
-        outcome: Operand = Constant(np.bool_(function(*map(len, call.kinds))))
-        for values, kinds in reversed(
-            list(zip(zip(*call.values, strict=False), zip(*call.kinds, strict=False), strict=True))
+        outcome: Operand = Constant(np.bool_(function(*map(len, call.types_))))
+        for values, types_ in reversed(
+            list(zip(zip(*call.values, strict=False), zip(*call.types_, strict=False), strict=True))
         ):
-            differs, decided = (call.invoke(each, values, kinds)[0] for each in (operator.ne, function))
+            differs, decided = (call.invoke(each, values, types_)[0] for each in (operator.ne, function))
             outcome = call.code.apply(choose, differs, decided, outcome)
         return outcome
 
@@ -79,10 +79,14 @@ def _comparison(function: Callable[..., Any]) -> Name:
 
 def _identity(if_same: bool) -> Name:
     def behaviour(call: Call) -> Value:
-        code, (left, right), kinds = call.code, call.values, [types.unliteral(kind) for kind in call.kinds]
-        if types.none in kinds and any(isinstance(kind, types.Optional) for kind in kinds):
+        code, (left, right), types_ = (
+            call.code,
+            call.values,
+            [types.unliteral(type_) for type_ in call.types_],
+        )
+        if types.none in types_ and any(isinstance(type_, types.Optional) for type_ in types_):
             same = code.apply(np.logical_not, (left or right)[0])
-        elif kinds[0] != kinds[1]:
+        elif types_[0] != types_[1]:
             same = FALSE
         else:
             equal = [code.apply(operator.eq, *pair) for pair in zip(leaves(left), leaves(right), strict=True)]
@@ -93,9 +97,10 @@ def _identity(if_same: bool) -> Name:
 
 
 def _in_a_tuple(call: Call) -> Value:
-    options = zip(call.values[0], call.kinds[0], strict=True)
+    options = zip(call.values[0], call.types_[0], strict=True)
     equal = [
-        call.invoke(operator.eq, (value, call.values[1]), (kind, call.kinds[1]))[0] for value, kind in options
+        call.invoke(operator.eq, (value, call.values[1]), (type_, call.types_[1]))[0]
+        for value, type_ in options
     ]
     return reduce(lambda a, b: call.code.apply(operator.or_, a, b), equal, FALSE)
 
@@ -106,12 +111,12 @@ def _truth_rule(value: Any) -> Any:
 
 
 def _truth(call: Call) -> Value:
-    (value,), (kind,) = call.values, call.kinds
-    if isinstance(kind, types.Optional):
-        return call.code.apply(operator.and_, value[0], call.invoke(bool, [value[1]], [kind.type])[0])
+    (value,), (type_,) = call.values, call.types_
+    if isinstance(type_, types.Optional):
+        return call.code.apply(operator.and_, value[0], call.invoke(bool, [value[1]], [type_.type])[0])
     return (
-        cast(call.code, value, kind, types.boolean)
-        if isinstance(kind, NUMBERS)
+        cast(call.code, value, type_, types.boolean)
+        if isinstance(type_, NUMBERS)
         else Constant(np.bool_(len(value)))
     )
 
@@ -141,11 +146,11 @@ def _extreme(function: Callable[..., Any], of_an_array: Callable[..., Any]) -> N
         return None
 
     def behaviour(call: Call) -> Value:
-        values, kinds = (
-            (call.values[0], call.kinds[0]) if len(call.values) == 1 else (call.values, call.kinds)
+        values, types_ = (
+            (call.values[0], call.types_[0]) if len(call.values) == 1 else (call.values, call.types_)
         )
         operands = [
-            cast(call.code, value, kind, call.result) for value, kind in zip(values, kinds, strict=True)
+            cast(call.code, value, type_, call.result) for value, type_ in zip(values, types_, strict=True)
         ]
         return reduce(lambda a, b: call.code.apply(function, a, b), operands)
 
@@ -174,23 +179,23 @@ def _divmod(call: Call) -> Value:
 def _print(call: Call) -> Value:
     operands: list[Operand] = []
 
-    def form(value: Value, kind: Any) -> str:
-        if isinstance(kind, types.StringLiteral):
-            return str(kind.literal_value).replace("{", "{{").replace("}", "}}")
-        if isinstance(kind, Namespace) and kind.name.endswith(("Idx", "Dim")):
+    def form(value: Value, type_: Any) -> str:
+        if isinstance(type_, types.StringLiteral):
+            return str(type_.literal_value).replace("{", "{{").replace("}", "}}")
+        if isinstance(type_, Namespace) and type_.name.endswith(("Idx", "Dim")):
             value = [
-                call.code.at_launch(Batch.position, kind.name.removeprefix("cuda."), axis)
+                call.code.at_launch(Batch.position, type_.name.removeprefix("cuda."), axis)
                 for axis in range(3)
             ]
-            kind = types.UniTuple(types.int32, 3)
-        if isinstance(kind, types.BaseTuple):
-            return f"({', '.join(form(*each) for each in zip(value, kind, strict=True))}{',' * (len(kind) == 1)})"
-        if not isinstance(kind, types.Integer | types.Float | types.Boolean):
-            raise Refused(f"print in a kernel takes numbers and constant text, not {in_words(kind)}")
+            type_ = types.UniTuple(types.int32, 3)
+        if isinstance(type_, types.BaseTuple):
+            return f"({', '.join(form(*each) for each in zip(value, type_, strict=True))}{',' * (len(type_) == 1)})"
+        if not isinstance(type_, types.Integer | types.Float | types.Boolean):
+            raise Refused(f"print in a kernel takes numbers and constant text, not {in_words(type_)}")
         operands.append(value)
-        return "{:f}" if isinstance(kind, types.Float) else "{}"
+        return "{:f}" if isinstance(type_, types.Float) else "{}"
 
-    template = " ".join(form(*each) for each in zip(call.values, call.kinds, strict=True))
+    template = " ".join(form(*each) for each in zip(call.values, call.types_, strict=True))
     call.code.act(Batch.print_, Constant(template), *operands)
     return NOTHING
 

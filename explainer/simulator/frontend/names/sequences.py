@@ -28,39 +28,39 @@ from explainer.simulator.frontend.values import (
 )
 
 
-def length_of(code: Code, value: Value, kind: Any) -> Operand:
+def length_of(code: Code, value: Value, type_: Any) -> Operand:
     """Return `len(value)`."""
-    if isinstance(kind, types.RangeType):
-        if _is(value[0], 0) and _is(value[2], 1) and kind.dtype == i8:
+    if isinstance(type_, types.RangeType):
+        if _is(value[0], 0) and _is(value[2], 1) and type_.dtype == i8:
             return code.apply(np.maximum, value[1], ZERO)
         return code.apply(arithmetic.range_length, *value)
-    if isinstance(kind, types.NumpyFlatType):
+    if isinstance(type_, types.NumpyFlatType):
         return arrays.size(code, value)
-    if not isinstance(kind, types.Array | types.BaseTuple):
-        raise Unsupported(f"looping over {in_words(kind)}, or taking its length")
-    return value.shape[0] if isinstance(kind, types.Array) else integer(len(kind))
+    if not isinstance(type_, types.Array | types.BaseTuple):
+        raise Unsupported(f"looping over {in_words(type_)}, or taking its length")
+    return value.shape[0] if isinstance(type_, types.Array) else integer(len(type_))
 
 
-def walk(code: Code, value: Value, kind: Any) -> Walk:
+def walk(code: Code, value: Value, type_: Any) -> Walk:
     """Return `iter(value)`."""
     if isinstance(value, Walk):
         return value
-    if isinstance(kind, types.BaseTuple):
-        alike = types.UniTuple(unify(*kind), len(kind))
-        value, kind = cast(code, value, kind, alike), alike
-    length = length_of(code, value, kind)
-    element = (kind if isinstance(kind, types.NumpyFlatType) else kind.iterator_type).yield_type
+    if isinstance(type_, types.BaseTuple):
+        alike = types.UniTuple(unify(*type_), len(type_))
+        value, type_ = cast(code, value, type_, alike), alike
+    length = length_of(code, value, type_)
+    element = (type_ if isinstance(type_, types.NumpyFlatType) else type_.iterator_type).yield_type
 
     def item(position: Operand) -> Value:
-        if isinstance(kind, types.RangeType):
-            start, _, step = (cast(code, part, kind.dtype, i8) for part in value)
+        if isinstance(type_, types.RangeType):
+            start, _, step = (cast(code, part, type_.dtype, i8) for part in value)
             position = position if _is(step, 1) else code.apply(operator.mul, position, step)
             return cast(
                 code, position if _is(start, 0) else code.apply(operator.add, start, position), i8, element
             )
-        if isinstance(kind, types.BaseTuple):
+        if isinstance(type_, types.BaseTuple):
             return _pick(code, value, position)
-        if isinstance(kind, types.NumpyFlatType):
+        if isinstance(type_, types.NumpyFlatType):
             return arrays.read(code, arrays.flat_element(code, value, position), element)
         offset = code.apply(operator.add, value.offset, code.apply(operator.mul, position, value.strides[0]))
         return arrays.read(code, View(value.memory, offset, value.shape[1:], value.strides[1:]), element)
@@ -81,11 +81,11 @@ def take_next(code: Code, iterator: Walk) -> Value:
     return iterator.item(position)
 
 
-def unpack(code: Code, value: Value, kind: Any, count: int) -> Value:
+def unpack(code: Code, value: Value, type_: Any, count: int) -> Value:
     """Return the items that `a, b = value` assigns."""
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(type_, types.BaseTuple):
         return value
-    iterator = walk(code, value, kind)
+    iterator = walk(code, value, type_)
     fits = code.apply(operator.eq, iterator.length, integer(count))
     require(code, fits, ValueError, f"there are not exactly {count} values to unpack")
     return tuple(iterator.item(integer(position)) for position in range(count))
@@ -109,28 +109,28 @@ def _pick(code: Code, options: Value, position: Operand) -> Value:
 
 
 def _get_item(call: Call) -> Value:
-    code, (value, index), (kind, index_kind) = call.code, call.values, call.kinds
-    if isinstance(kind, types.Optional):
-        value, kind = cast(code, value, kind, kind.type), kind.type
+    code, (value, index), (type_, index_type) = call.code, call.values, call.types_
+    if isinstance(type_, types.Optional):
+        value, type_ = cast(code, value, type_, type_.type), type_.type
     if isinstance(value, View):
-        return arrays.get_item(code, value, kind, index, index_kind, call.result)
-    if not isinstance(kind, types.BaseTuple):
-        raise Unsupported(f"indexing {in_words(kind)}")
-    position = cast(code, index, index_kind, i8)
-    is_inside = code.apply(lambda at: (at >= -len(kind)) & (at < len(kind)), position)
+        return arrays.get_item(code, value, type_, index, index_type, call.result)
+    if not isinstance(type_, types.BaseTuple):
+        raise Unsupported(f"indexing {in_words(type_)}")
+    position = cast(code, index, index_type, i8)
+    is_inside = code.apply(lambda at: (at >= -len(type_)) & (at < len(type_)), position)
     require(code, is_inside, IndexError, "tuple index out of range")
     return _pick(
-        code, tuple(cast(code, *each, call.result) for each in zip(value, kind, strict=True)), position
+        code, tuple(cast(code, *each, call.result) for each in zip(value, type_, strict=True)), position
     )
 
 
 def _set_item(call: Call) -> Value:
-    (view, index, value), (kind, index_kind, value_kind) = call.values, call.kinds
-    if isinstance(kind, types.Optional):
-        view, kind = cast(call.code, view, kind, kind.type), kind.type
-    if isinstance(value_kind, types.Optional):
-        value, value_kind = cast(call.code, value, value_kind, value_kind.type), value_kind.type
-    arrays.set_item(call.code, view, kind, index, index_kind, value, value_kind)
+    (view, index, value), (type_, index_type, value_type) = call.values, call.types_
+    if isinstance(type_, types.Optional):
+        view, type_ = cast(call.code, view, type_, type_.type), type_.type
+    if isinstance(value_type, types.Optional):
+        value, value_type = cast(call.code, value, value_type, value_type.type), value_type.type
+    arrays.set_item(call.code, view, type_, index, index_type, value, value_type)
     return NOTHING
 
 
@@ -143,8 +143,8 @@ def _range(call: Call) -> Value:
 
 
 def _slice(call: Call) -> Value:
-    pairs = zip(call.values, call.kinds, strict=True)
-    given = [NOTHING if kind == types.none else cast(call.code, value, kind, i8) for value, kind in pairs]
+    pairs = zip(call.values, call.types_, strict=True)
+    given = [NOTHING if type_ == types.none else cast(call.code, value, type_, i8) for value, type_ in pairs]
     return make_slice(
         call.code,
         *([NOTHING, *given, NOTHING] if len(given) == 1 else [*given, NOTHING, NOTHING, NOTHING])[:3],
@@ -152,13 +152,13 @@ def _slice(call: Call) -> Value:
 
 
 def _enumerate(call: Call) -> Value:
-    code, inner = call.code, walk(call.code, call.values[0], call.kinds[0])
-    start = cast(code, call.values[1], call.kinds[1], i8) if len(call.values) > 1 else ZERO
+    code, inner = call.code, walk(call.code, call.values[0], call.types_[0])
+    start = cast(code, call.values[1], call.types_[1], i8) if len(call.values) > 1 else ZERO
     return _new_walk(code, inner.length, lambda at: (code.apply(operator.add, start, at), inner.item(at)))
 
 
 def _zip(call: Call) -> Value:
-    parts = [walk(call.code, *each) for each in zip(call.values, call.kinds, strict=True)]
+    parts = [walk(call.code, *each) for each in zip(call.values, call.types_, strict=True)]
     length = reduce(lambda a, b: call.code.apply(np.minimum, a, b), [part.length for part in parts] or [ZERO])
     return _new_walk(call.code, length, lambda at: tuple(part.item(at) for part in parts))
 
@@ -177,13 +177,13 @@ NAMES = {
             if isinstance(value, types.RangeType | types.NumpyFlatType)
             else NotImplemented
         ),
-        lambda call: length_of(call.code, call.values[0], call.kinds[0]),
+        lambda call: length_of(call.code, call.values[0], call.types_[0]),
     ),
     "builtins.range": Name(None, _range),
     "builtins.slice": Name(None, _slice),
     "builtins.enumerate": Name(None, _enumerate),
     "builtins.zip": Name(None, _zip),
-    "builtins.iter": Name(None, lambda call: walk(call.code, call.values[0], call.kinds[0])),
+    "builtins.iter": Name(None, lambda call: walk(call.code, call.values[0], call.types_[0])),
     "builtins.next": Name(None, _next),
     "builtins.tuple": Name(None, lambda call: call.values[0] if call.values else ()),
 }
