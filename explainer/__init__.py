@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from explainer.backends.run import PlanRun
+from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import BackendError, CheckFailed, ExplainerError, Finding, InputError, Report
 from explainer.data.graph import Graph
 from explainer.data.relation import Relation
@@ -59,12 +60,15 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     if name in ("datasets", "exercises", "gpu", "layouts", "viz"):
+        if name in ("exercises", "gpu"):
+            require_cuda_target()
         return import_module(f"explainer.{name}")
     raise AttributeError(f"module 'explainer' has no attribute {name!r}")
 
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext explainer` runs the notebook's numba.cuda code on the simulator."""
+    require_cuda_target()
     from explainer.simulator.host.notebook import Extension
 
     shell.explainer_extension = Extension(shell)

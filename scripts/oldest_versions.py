@@ -5,4 +5,4 @@ from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
 for requirement in (*project["dependencies"], *project["optional-dependencies"]["c"]):
-    print(requirement.replace(">=", "=="))
+    print(requirement.partition(",")[0].replace(">=", "=="))

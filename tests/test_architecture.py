@@ -5,6 +5,8 @@ from graphlib import TopologicalSorter
 
 from cases import ROOT
 
+from explainer.simulator.checks.findings import KINDS
+
 LAYERS = "cli exercises viz pictures verify join gpu backends kernels plan datasets files data simulator layouts base"
 KNOW_NOTHING_OF_JOINS = {"simulator": {"simulator", "base"}, "layouts": {"layouts", "base"}}
 TREES = {
@@ -67,3 +69,28 @@ def test_no_module_reaches_into_anothers_private_names():
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "super()")
         }
         assert not reached & anyones - private[module], module
+
+
+def test_each_part_of_the_simulator_is_unaware_of_those_after_it():
+    order = ["buffers", "frontend", "engine", "checks", "host"]
+    inside = {module: order.index(module.split(".")[2]) for module in TREES if ".simulator." in module}
+    for module, place in inside.items():
+        assert all(inside.get(imported, 0) <= place for imported, _ in imports(TREES[module])), module
+
+
+def test_one_file_has_numbas_private_names():
+    def is_private(node):
+        text = ast.unparse(node)
+        return text.startswith(("from numba.core", "import numba.core", "from numba.cuda."))
+
+    found = {
+        module for module, tree in TREES.items() if ".simulator" in module and any(map(is_private, tree.body))
+    }
+    assert found == {"explainer.simulator.frontend.internals"}
+
+
+def test_the_engine_knows_no_kind_of_finding():
+    for module in (each for each in TREES if ".engine" in each):
+        assert not {
+            getattr(node, "value", None) for node in ast.walk(TREES[module]) if isinstance(node, ast.Constant)
+        } & {*KINDS}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import log2
 from typing import Any, NamedTuple, TypeVar
 
+from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import BackendError, DeviceFull, InputError, unknown_name, whole_number
 from explainer.kernels import MAX_THREADS
 from explainer.plan import WorkPlan
@@ -136,6 +137,8 @@ def _check_plan(plan: object) -> None:
 
 
 def _choose(options: Options) -> Choice:
+    if options.backend != "cpu":
+        require_cuda_target()
     if options.backend in ("simulator", "cpu"):
         return Choice(options.backend, "asked for")
     from explainer.backends import device  # It imports numba.cuda.

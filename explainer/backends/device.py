@@ -15,9 +15,9 @@ from explainer.backends.machine import Machine
 from explainer.base.report import DeviceFull
 from explainer.kernels import MAX_THREADS, Array, Kernel
 from explainer.simulator import device_array
-from explainer.simulator.host.sessions import SESSIONS
 
 REGISTERS_PER_BLOCK = 65_536
+USERS_OPTIONS = ("fastmath", "debug", "opt", "lineinfo", "launch_bounds", "max_registers")
 # The rest is left for the driver, which rounds each allocation up and has kernels still to load.
 SHARE_OF_FREE_MEMORY = 0.8
 OUT_OF_MEMORY = 2  # The driver's code for it.
@@ -64,12 +64,12 @@ class Availability(NamedTuple):
 
 def uses_numba_simulator() -> bool:
     """Return whether numba.cuda is numba's own simulator. It settles that once, when it is imported."""
-    return hasattr(cuda, "simulator_init") and not SESSIONS
+    return hasattr(cuda, "simulator_init") and not hasattr(cuda, "IS_STAND_IN")
 
 
 def find_gpu() -> Availability:
     """Return whether there is a GPU that works. Only a real launch shows that: a driver alone does not."""
-    if SESSIONS:
+    if hasattr(cuda, "IS_STAND_IN"):
         return Availability(False, "the simulator is standing in for numba.cuda, which hides any GPU")
     if uses_numba_simulator():
         return Availability(False, "NUMBA_ENABLE_CUDASIM=1 hides any GPU")
@@ -150,4 +150,7 @@ def _for_any_thread_count(kernel: Any) -> Any:
     """Return the kernel held to so few registers that a block of 1024 threads can still launch."""
     if uses_numba_simulator():
         return kernel
-    return cuda.jit(max_registers=REGISTERS_PER_BLOCK // MAX_THREADS)(getattr(kernel, "py_func", kernel))
+    given = getattr(kernel, "targetoptions", {})
+    options = {name: given[name] for name in USERS_OPTIONS if given.get(name) is not None}
+    options.setdefault("max_registers", REGISTERS_PER_BLOCK // MAX_THREADS)
+    return cuda.jit(**options)(getattr(kernel, "py_func", kernel))

@@ -124,7 +124,7 @@ def _faults(duty: Duty, before: dict[str, Any], after: dict[str, Any]) -> Iterat
         if len(wrong := np.argwhere(expected != after[name])):
             at, found = tuple(wrong[0].tolist()), after[name][tuple(wrong[0])]
             element = f"{name}[{', '.join(map(str, at))}]"
-            more = f" (the first of {len(wrong):,} wrong entries)" * (len(wrong) > 1)
+            more = f" (the first of {len(wrong):,} wrong entries)" if len(wrong) > 1 else ""
             if name not in duty:
                 yield Finding("changed-input", f"{element} is not this stage's to write{more}")
             elif found == device_array(1, found.dtype).values[0]:

@@ -71,7 +71,9 @@ class Waves:
             given.xy, given.yz, given.xz, prefix, yz_start, yz_end, xz_start, xz_end, given.block_work_unit
         )
         idle = [each.__name__ for each in machine.stages if each.__name__ not in machine.stages_run]
-        unused = f"; this plan did not need your {' or '.join(idle)}" * bool(machine.checks_stages and idle)
+        unused = (
+            f"; this plan did not need your {' or '.join(idle)}" if machine.checks_stages and idle else ""
+        )
         launches = tuple(replace(launch, labels=given.labels) for launch in machine.launches)
         where = choice.backend, choice.reason + unused, machine.threads, launches
         return PlanRun(own, triangles, np.diff(offsets), offsets[:-1], *where)

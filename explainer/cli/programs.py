@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import InputError
 from explainer.cli.console import command, note
 from explainer.simulator import Launch
@@ -28,6 +29,7 @@ def add_commands(commands: Any) -> None:
 
 def run(options: Namespace) -> int:
     """Run a numba.cuda program on the simulator, and exit 1 if it has findings."""
+    require_cuda_target()
     from explainer.simulator.host.switch import standing_in
 
     settings, tally = settings_of(options), Tally()

@@ -111,7 +111,7 @@ def hint(name: str | Exercise, number: int = 1) -> str:
     if number < len(exercise.hints):
         return _Text(f"{text}\nNext: exercises.hint({exercise.name!r}, {number + 1})")
     return _Text(
-        text + f"\nAs a last resort: exercises.solution({exercise.name!r})" * bool(exercise.solution)
+        text + (f"\nAs a last resort: exercises.solution({exercise.name!r})" if exercise.solution else "")
     )
 
 

@@ -93,7 +93,9 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
     faults = [
         Finding(
             each.kind,
-            each.message.partition("If this loop does end")[0] + ENDLESS * (each.kind == "step-limit"),
+            f"{each.message.partition(' If this loop does end')[0]} {ENDLESS}"
+            if each.kind == "step-limit"
+            else each.message,
         )
         for each in report.findings[:3]
     ]
@@ -160,5 +162,7 @@ def _exception_in_words(error: BaseException) -> str:
         for frame in frames
         if frame.filename != __file__ and not frame.filename.startswith(LIBRARY_FOLDERS)
     ]
-    place = "".join(f" at line {f.lineno} of {f.name}" + f" (`{f.line}`)" * bool(f.line) for f in own[-1:])
+    place = "".join(
+        f" at line {f.lineno} of {f.name}" + (f" (`{f.line}`)" if f.line else "") for f in own[-1:]
+    )
     return f"it raised {type(error).__name__}{place}: {str(error)[:200]}"

@@ -70,7 +70,7 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
         return ExerciseReport(title, checked=(counted(len(cases), "case") + how,))
     causes = [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
     if not causes and (advice := NEXT_STEPS.get(failures[0][0].kind)):
-        causes = [Finding("next", advice + f"; {hint}" * bool(exercise.hints))]
+        causes = [Finding("next", advice + (f"; {hint}" if exercise.hints else ""))]
     return ExerciseReport(title, (*failures[0], *causes))
 
 
@@ -125,12 +125,14 @@ def _fault(
             if len(attempt.outputs) == 1
             else (attempt.outputs[index[0]], index[1:])
         )
-        element = name + f"[{', '.join(map(str, index))}]" * bool(index)
+        element = name + (f"[{', '.join(map(str, index))}]" if index else "")
         return f"{element} should be {brief(right)}, and " + (
             "was never written" if wrong is UNWRITTEN else f"is {brief(wrong)}"
         )
-    place = f"; at {list(index)}, {brief(wrong)} should be {brief(right)}" * (
-        bool(index) and size(expected)[0] > 4
+    place = (
+        f"; at {list(index)}, {brief(wrong)} should be {brief(right)}"
+        if bool(index) and size(expected)[0] > 4
+        else ""
     )
     return f"expected {brief(expected)}, found {brief(found)}{place}" + _if_none(found)
 

@@ -40,12 +40,12 @@ def _binding(name: str, value: Any) -> str:
     if getattr(numba, name, None) is value:
         return f"from numba import {name}"
     if isinstance(value, ModuleType):
-        return f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
+        return f"import {value.__name__}" + (f" as {name}" if name != value.__name__ else "")
     if isinstance(value, int | float | str | tuple | list | dict):
         return f"{name} = {value!r}"
     module, own = getattr(value, "__module__", "__main__"), getattr(value, "__name__", None)
     return (
-        f"from {module.lstrip('_')} import {own}" + f" as {name}" * (name != own)
+        f"from {module.lstrip('_')} import {own}" + (f" as {name}" if name != own else "")
         if own and module != "__main__"
         else ""
     )

@@ -52,7 +52,7 @@ def read_metis(text: str, name: str, _options: Options) -> Pairs:
     if len(second) != 2 * edges or not is_mutual:
         raise InputError(
             f"{name} is truncated, or is not METIS: that lists each of its {edges:,} edges at both ends, and "
-            f"this has {len(second):,} ends{' that do not pair up' * (not is_mutual)}. {advice}"
+            f"this has {len(second):,} ends{' that do not pair up' if not is_mutual else ''}. {advice}"
         )
     return Pairs(first[first <= second], second[first <= second])
 

@@ -179,7 +179,7 @@ class _Comparison:
                 self.values.add(str(constant))
                 self.compared |= {constant.owner, constant.name}
                 if not is_same(theirs, own):
-                    spelling = f", where it is {name}," * (name != constant.name)
+                    spelling = f", where it is {name}," if name != constant.name else ""
                     message = f"it is {theirs[0]} in C{spelling} and {own[0]} in {_language(binding)}"
                     key = constant.owner * (not constant.is_free), Fault("value", constant.name, message)
                     self.faults.setdefault(key, []).append(target)
@@ -205,7 +205,7 @@ class _Comparison:
         for name in (*self.names, *self.names.values(), *self.only):
             if not any(_matches(known, name) for known in self.seen):
                 raise InputError(
-                    f"neither side has a struct or value {name!r}" + f": {reasons}" * bool(self.gaps)
+                    f"neither side has a struct or value {name!r}" + (f": {reasons}" if self.gaps else "")
                 )
         unmet = [name for name in self.only if not any(_matches(known, name) for known in self.compared)]
         if not self.compared or unmet:
@@ -225,8 +225,8 @@ class _Comparison:
         on = targets[0] if len(targets) == 1 else f"{len(targets)} targets"
         values = counted(len(self.values), "value")
         counts = f"{counted(len(self.checked), 'struct')} and {values} checked"
-        counts += f", {len(self.gaps):,} could not be" * bool(self.gaps)
-        counts += f", {len(self.not_checked):,} on one side only" * bool(self.not_checked)
+        counts += f", {len(self.gaps):,} could not be" if self.gaps else ""
+        counts += f", {len(self.not_checked):,} on one side only" if self.not_checked else ""
         title = f"{_language(self.sides[0])} against {_language(self.sides[1])} on {on}, {counts}"
         return Verdict(
             title, tuple(findings), (*self.checked, *[values] * bool(self.values)), tuple(not_checked)

@@ -137,8 +137,10 @@ class Differ:
         elif one.size != other.size or not _is_same_shape(lengths, other_lengths):
             cause = "the same bytes, cut into other elements"
         elif isinstance(one, Scalar) and isinstance(other, Scalar):
-            cause = "the same width, but only one is a float" * (
-                (one.kind == "float") != (other.kind == "float")
+            cause = (
+                "the same width, but only one is a float"
+                if (one.kind == "float") != (other.kind == "float")
+                else ""
             )
         else:
             yield from self._nested(first, one, other)

@@ -6,7 +6,7 @@ import numpy as np
 
 from explainer.plan import Numbers, WorkPlan
 from explainer.simulator import device_array, simulate
-from explainer.simulator.engine.events import WARP
+from explainer.simulator.frontend.ir import WARP
 
 
 def busiest_to_mean(plan: WorkPlan) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Run any numba.cuda kernel without a GPU, as numba would compile it, and check every access that it makes.
 
-There are four parts, each unaware of those after it: `typed`, `interpreter`, `checks` and `host`. Most of their
+There are four parts, each unaware of those after it: `frontend`, `engine`, `checks` and `host`. Most of their
 files need numba, so those are imported when they are first used.
 """
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import whole_number
 from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import ArrayCost, Cost
@@ -46,7 +47,7 @@ def simulate(
     """Return the report of running `kernel[blocks, threads](*args)`. Arrays change in place.
 
     `shared_bytes` sizes dynamic shared memory, `seed` shuffles the order of blocks and threads, and `ignore`
-    waives kinds of finding. `step_limit` bounds the turns of a block's loops, all its threads together.
+    waives kinds of finding. `step_limit` bounds a loop that shows no sign of ending.
 
     >>> import numpy as np
     >>> def count(total):
@@ -54,10 +55,12 @@ def simulate(
     >>> [finding.kind for finding in simulate(count, 1, 4, np.zeros(1, np.int64)).findings]
     ['race']
     """
-    from explainer.simulator.host.launch import Shape, launch
+    require_cuda_target()
+    from explainer.simulator.host.launch import launch
+    from explainer.simulator.host.resources import Shape
 
     shape = Shape(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
-    return launch(kernel, shape, args, Settings.of(ignore, seed, step_limit, trace_limit))
+    return launch(Session(Settings.of(ignore, seed, step_limit, trace_limit)), kernel, shape, args)
 
 
 @contextmanager
@@ -77,6 +80,7 @@ def enabled(
     >>> values.copy_to_host(), launches[0].findings[0].kind
     (array([0, 2, 4]), 'out-of-bounds')
     """
+    require_cuda_target()
     from explainer.simulator.host.switch import standing_in
 
     launches: list[Launch] = []

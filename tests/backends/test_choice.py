@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cases import run_python
+from numba import cuda
 
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends import choice, device
 from explainer.cli import main
+from explainer.kernels import plain
 
 KARATE = datasets.karate_club()
 PLAN = ex.build_plan(*KARATE.relations(), 4)
@@ -205,3 +207,19 @@ numba.config.reload_config()
 from cases import check_reference
 check_reference("clique", threads_per_block=2)
 """)
+
+
+def test_a_users_kernel_is_not_left_for_the_cpu_when_the_gpu_fills(card):
+    card.fail_at = "plan_rows", 1
+    with pytest.raises(ex.BackendError, match="out of memory"):
+        ex.run_plan(PLAN, kernels={"plan_rows": plain.plan_rows})
+
+
+def test_a_users_outputs_hold_rubbish_on_a_device_until_they_are_written(card):
+    with pytest.raises(ex.CheckFailed, match="never written"):
+        ex.run_plan(PLAN, "cuda", {"plan_rows": cuda.jit(lambda plan, work: None)})
+
+
+def test_a_users_options_survive_the_limit_on_registers():
+    options = device._for_any_thread_count(cuda.jit(fastmath=True)(lambda: None)).targetoptions
+    assert options["fastmath"] and options["max_registers"] == 64

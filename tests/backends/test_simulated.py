@@ -13,3 +13,11 @@ def test_an_early_kernel_leaves_later_ones_their_trace(monkeypatch):
     assert kept == dict.fromkeys(
         ["plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles"], 50
     )
+
+
+def test_the_seed_reaches_the_launches():
+    plan = ex.build_plan(*ex.datasets.karate_club().relations(), 16)
+    firsts = [
+        ex.run_plan(plan, "simulator", "plain", 4, seed=seed).launches[0].trace[0] for seed in (1, 1, 2)
+    ]
+    assert firsts[0] == firsts[1] != firsts[2]

@@ -11,6 +11,7 @@ def zeros(*sizes):
 def under_a_lock(lock, total, has_fence):
     while cuda.atomic.compare_and_swap(lock, 0, 1) != 0:
         pass
+    cuda.threadfence()
     total[0] += 1
     if has_fence:
         cuda.threadfence()
@@ -25,6 +26,7 @@ def last_block_sums(parts, done, total, has_fence):
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
         is_last[0] = cuda.atomic.add(done, 0, 1) == cuda.gridDim.x - 1
+        cuda.threadfence()
     cuda.syncthreads()
     if is_last[0]:
         for index in range(cuda.threadIdx.x, len(parts), cuda.blockDim.x):
@@ -38,6 +40,7 @@ def relay(values, ready, out, fence):
     if block + 1 < cuda.gridDim.x:
         while cuda.atomic.add(ready, block + 1, 0) == 0:
             pass
+        cuda.threadfence()
         carried = values[block + 1] + values[len(values) - 1]
     values[block] = carried + 1
     if fence == 1:

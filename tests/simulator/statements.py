@@ -223,7 +223,7 @@ REFUSED = {
 # numba compiles these, and the simulator says that it cannot run them.
 LACKING = [
     "o[0] = a.argmax()",
-    "o[0] = cuda.libdevice.fast_sinf(float32(a[0]))",
+    "o[0] = cuda.libdevice.fadd_rz(float32(a[0]), float32(a[1]))",
     "o[0] = cuda.fp16.hadd(numba.types.float16(a[0]), numba.types.float16(a[2]))",
     "o[0] = cuda.float32x2(a[0], a[1]).y",
     "o[i] = 1",

@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 
     def line_of(self, node: Node) -> str:
         """Return a node's place, in words."""
-        return f"line {self.first_line + node.start_point[0]}" + f" of {self.file}" * bool(self.file)
+        return f"line {self.first_line + node.start_point[0]}" + (f" of {self.file}" if self.file else "")
 
 
 def parse(text: str) -> Node:

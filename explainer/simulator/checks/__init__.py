@@ -1,1 +1,1 @@
-"""Part 3 of the simulator: what listens to the interpreter, one check to a file."""
+"""Part 3 of the simulator: what listens to the engine, one check to a file."""

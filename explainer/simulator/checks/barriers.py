@@ -1,15 +1,29 @@
 """Threads that wait for others that never come."""
 
+import linecache
+
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Listener, Wait
+from explainer.simulator.engine.events import Indices, Listener, Wait
+from explainer.simulator.frontend.ir import WARP, Site
+
+KIND = "divergent-barrier"
+RETURNED = "Cards release a barrier from threads that have returned, but CUDA does not promise to"
+TWICE = (
+    "Python compiles a while condition twice, and `continue` goes to the other copy, so this is two barriers. "
+    "Write `while True:` with the test, and a `break`, inside it"
+)
 
 
 class Barriers(Listener):
-    """Words what the interpreter has caught."""
+    """Finds barriers and warp operations that some of their threads miss."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
+
+    def outside_mask(self, site: Site, active: Indices, mask: int) -> None:
+        lane = self._findings.numbers[active[0]] % WARP
+        self._findings.add_at(KIND, site, active, f"its own lane, {lane}, is not in the mask {mask:#010x}")
 
     def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
         findings = self._findings
@@ -20,14 +34,20 @@ class Barriers(Listener):
             if waiting.mask is not None:
                 whom = f"the lanes in mask {waiting.mask:#010x}"
             if elsewhere:
-                return (
-                    event,
-                    f"the first waits for {whom}, and the second is waiting elsewhere",
-                    findings.at(elsewhere.site, absent),
-                )
+                cause = f". {TWICE}" if _is_one_while_condition(waiting.site, elsewhere.site) else ""
+                detail = f"the first waits for {whom}, and the second is waiting elsewhere{cause}"
+                return event, detail, findings.at(elsewhere.site, absent)
             who = f"thread {missing.thread}" if missing.block == event.block else missing.who
-            return event, f"it waits for {whom}, but {who} has returned", None
+            cause = f". {RETURNED}" if whom == "its whole block" else ""
+            return (
+                event,
+                f"it waits for {whom}, but {who} has left the kernel without coming here{cause}",
+                None,
+            )
 
-        findings.add(
-            "divergent-barrier", None, [each.site for each in (waiting, elsewhere) if each], count, describe
-        )
+        findings.add(KIND, None, [each.site for each in (waiting, elsewhere) if each], count, describe)
+
+
+def _is_one_while_condition(one: Site, other: Site) -> bool:
+    lines = (linecache.getline(where.file, where.line).lstrip() for where in one.where.stack())
+    return one.where == other.where and any(line.startswith("while") for line in lines)

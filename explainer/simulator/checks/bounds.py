@@ -6,7 +6,7 @@ from explainer.simulator.engine.events import Listener, Stray
 
 
 class Bounds(Listener):
-    """Words what the interpreter has caught, in terms of the array that the user named."""
+    """Words a stray index in terms of the array that the user named."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -29,7 +29,7 @@ class Bounds(Listener):
         elif fixed > 0 and (stray.shape, stray.strides) == (memory.shape[fixed:], memory.strides[fixed:]):
             index, whose = (*start[:fixed], *index), f"its shape is {memory.shape}"  # As in a[1][3].
         else:
-            lengths = f"length{'s' * (len(stray.shape) != 1)} {', '.join(map(str, stray.shape))}"
+            lengths = f"length{'s' if len(stray.shape) != 1 else ''} {', '.join(map(str, stray.shape))}"
             whose = f"the part of it that is indexed here has the {lengths}"
         detail = (
             whose

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, field
 
 from explainer.base.tables import ShownAsTable, Table
-from explainer.simulator.engine.events import WARP
+from explainer.simulator.frontend.ir import WARP
 
 SECTOR_BYTES = 32
 

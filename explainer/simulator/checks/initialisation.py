@@ -1,13 +1,13 @@
-"""Reads of memory that nothing has written."""
+"""Reads of memory that nothing has written, and uses of values that are undefined."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from explainer.base.threads import compiled
 from explainer.simulator.checks.findings import Findings
-from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Access, Indices, Listener
+from explainer.simulator.engine.events import Access, Indices, Listener, Place
 from explainer.simulator.engine.memory import Memory
+from explainer.simulator.frontend.ir import Program, Site
 
 UNWRITTEN = "nothing has written it, and on a GPU it holds whatever was there before"
 
@@ -15,8 +15,15 @@ UNWRITTEN = "nothing has written it, and on a GPU it holds whatever was there be
 class Initialisation(Listener):
     """Keeps an allocation's `written` bytes up to date, and looks at them on each read."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, findings: Findings, program: Program) -> None:
+        self._findings, self._origins = findings, program.origins
+
+    def undefined(self, site: Site, active: Indices, origin: int) -> None:
+        detail = f"it depends on a value that is undefined, since {self._origins[origin]}"
+        self._findings.add_at("uninitialized-read", site, active, detail)
+
+    def hears(self, place: Place) -> bool:
+        return place.memory.allocation.written is not None
 
     def declare(self, memory: Memory, active: Indices) -> None:
         if memory.allocation.written is not None:
@@ -25,14 +32,12 @@ class Initialisation(Listener):
     def access(self, access: Access) -> None:
         place = access.place
         site, written = place.site, place.memory.allocation.written
-        if written is None:
-            return
         count, first = _visit(written, access.addresses, site.dtype.itemsize, site.kind != "read")
         if count and site.reads:
-            findings, thread, address = self._findings, access.active[first], access.addresses[first]
-            value = np.broadcast_to(access.values, len(access.active))[first]
-            event = Event.of(findings.grid, place, findings.numbers[thread], address, value)
-            findings.add("uninitialized-read", place.name, [site], count, lambda: (event, UNWRITTEN, None))
+            event = self._findings.of(access, first)
+            self._findings.add(
+                "uninitialized-read", place.name, [site], count, lambda: (event, UNWRITTEN, None)
+            )
 
 
 @compiled

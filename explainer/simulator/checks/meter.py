@@ -4,8 +4,9 @@ import numpy as np
 
 from explainer.base.threads import compiled
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
-from explainer.simulator.engine.events import WARP, Access, Indices, Listener, Place, Site, Threads
+from explainer.simulator.engine.events import Access, Indices, Listener, Place, Threads
 from explainer.simulator.engine.memory import Memory
+from explainer.simulator.frontend.ir import WARP, Site
 
 BANKS = 32
 BANK_BYTES = 4
@@ -43,26 +44,21 @@ class Meter(Listener):
         self._numbers = threads.numbers
         self._by_thread = np.zeros((len(KINDS), len(threads.numbers)), np.int64)
 
-    def access(self, access: Access) -> None:
-        place, active, addresses, _ = access
-        known = self._places.get(place)
-        if known is None:
-            memory, site = place.memory, place.site
-            if memory.space not in ("global", "shared"):
-                return
+    def hears(self, place: Place) -> bool:
+        memory, site = place.memory, place.site
+        if memory.space in ("global", "shared"):
             shift = (SECTOR_BYTES if memory.space == "global" else BANK_BYTES).bit_length() - 1
             # A device allocation starts on a sector, wherever the host's copy happens to lie.
-            base = memory.start + sum(
+            backwards = (
                 (n - 1) * stride for n, stride in zip(memory.shape, memory.strides, strict=True) if stride < 0
             )
-            known = self._places[place] = (
-                np.zeros(4, np.int64),
-                KINDS.index(site.kind),
-                base,
-                site.dtype.itemsize,
-                shift,
-            )
-        _charge(active, addresses, self._numbers, self._by_thread, self._banks, *known)
+            base, tally = memory.base + sum(backwards) if memory.base else 0, np.zeros(4, np.int64)
+            self._places[place] = tally, KINDS.index(site.kind), base, site.dtype.itemsize, shift
+        return place in self._places
+
+    def access(self, access: Access) -> None:
+        place, active, addresses, _ = access
+        _charge(active, addresses, self._numbers, self._by_thread, self._banks, *self._places[place])
 
     def arrive(self, site: Site, active: Indices) -> None:
         if site.kind == "barrier":

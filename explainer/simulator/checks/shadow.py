@@ -3,7 +3,7 @@
 A cell has a linked list of *witnesses* for reads, one for writes and one for atomics. A new access drops those of
 its own kind that are ordered before it, since whatever races with them races with it too. And it is left out if two
 witnesses are as far apart as it is from them: no later thread can be in two blocks, or be two threads. Fences can
-order even those, so with fences a list may grow to `crowd` witnesses before any are left out.
+order even those, so with fences a list may grow to a *crowd* of witnesses before any are left out.
 """
 
 from typing import Any
@@ -15,12 +15,18 @@ from explainer.base.memory import allocate
 from explainer.base.threads import compiled, inlined
 from explainer.simulator.engine.events import Indices
 
-READ, WRITE, ATOMIC = range(3)
+Table = NDArray[np.int32]
+
+READ, WRITE, ATOMIC, WAS_CROWDED = range(4)
 # The columns of a witness. Row 0 is no witness: its NEXT starts the list of free rows, and its TIME counts used rows.
 THREAD, TIME, PLACE, NEXT, VALUE_LOW, VALUE_HIGH = range(6)
 # The columns of a clash, which are followed by those of its witness.
 POSITION, ADDRESS, IS_SAME_VALUE, WITNESS = range(4)
 CLASH_COLUMNS = WITNESS + 6
+# The *facts* of an instruction on an array. A cell has 2 ** CELL_SHIFT bytes, and an access covers CELLS of them.
+KIND, OWN_PLACE, CELL_SHIFT, CELLS, BLOCK_SHIFT, CROWD, NOW, GRID_TIME = range(8)
+# The columns of a thread's clock: its number, its last barrier, and its last syncwarp with each lane.
+NUMBER, BARRIER, SYNCWARPS = range(3)
 
 
 class Shadow:
@@ -39,9 +45,8 @@ class Shadow:
             used = int(self.witnesses[0, TIME])
             self._promised = used + count
             if 3 * self._promised >= 2 * len(self.witnesses):
-                grown = allocate(
-                    (2 * self._promised + 1, 6), np.int32, "checking races", "Simulate smaller arrays."
-                )
+                rows = 2 * self._promised + 1
+                grown = allocate((rows, 6), np.int32, "checking races", "Simulate smaller arrays.")
                 grown[: used + 1] = self.witnesses[: used + 1]
                 self.witnesses = grown
 
@@ -53,103 +58,140 @@ def _distance(one: int, other: int, shift: int, near: int) -> int:
 
 
 @inlined
-def _is_ordered(
-    other: int, time: int, thread: int, lane: int, clocks: Any, shift: int, grid_time: int
-) -> bool:
-    """`clocks[thread]` has the time of the thread's last barrier, and then of its last syncwarp with each thread."""
-    if other == thread or time < grid_time:
+def _is_ordered(other: int, time: int, clocks: Table, thread: Any, shift: int, grid_time: int) -> bool:
+    """Return whether barriers put a witness before what a thread of the batch does now."""
+    apart = other ^ clocks[thread, NUMBER]
+    if not apart or time < grid_time:
         return True
-    if (other ^ thread) >> shift:
+    if apart >> shift:
         return False
-    if time < clocks[lane, 0]:
+    if time < clocks[thread, BARRIER]:
         return True
-    return clocks.shape[1] > 1 and not (other ^ thread) >> 5 and time < clocks[lane, 1 + (other & 31)]
+    return clocks.shape[1] > SYNCWARPS and not apart >> 5 and time < clocks[thread, SYNCWARPS + (other & 31)]
+
+
+@inlined
+def _is_listed(key: int, keys: Indices) -> bool:
+    low, high = 0, len(keys)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if keys[middle] > key else (middle, high)
+    return bool(keys[low] == key)
+
+
+@inlined
+def _drop(heads: Table, witnesses: Table, cell: Any, listed: int, previous: Any, row: Any) -> None:
+    if previous:
+        witnesses[previous, NEXT] = witnesses[row, NEXT]
+    else:
+        heads[cell, listed] = witnesses[row, NEXT]
+    witnesses[row, NEXT], witnesses[0, NEXT] = witnesses[0, NEXT], row
+
+
+@inlined
+def _push(heads: Table, witnesses: Table, cell: Any, listed: int) -> Any:
+    """Return a new row at the head of a list."""
+    row = np.uint32(witnesses[0, NEXT])
+    if row:
+        witnesses[0, NEXT] = witnesses[row, NEXT]
+    else:
+        witnesses[0, TIME] += 1
+        row = np.uint32(witnesses[0, TIME])
+    witnesses[row, NEXT], heads[cell, listed] = heads[cell, listed], row
+    return row
+
+
+@inlined
+def _note(
+    clashes: Indices, count: int, position: int, address: Any, is_same: bool, witnesses: Table, row: Any
+) -> int:
+    if count == len(clashes):
+        return count
+    clashes[count, POSITION], clashes[count, ADDRESS], clashes[count, IS_SAME_VALUE] = (
+        position,
+        address,
+        is_same,
+    )
+    for column in range(6):
+        clashes[count, WITNESS + column] = witnesses[row, column]
+    return count + 1
+
+
+@compiled
+def suspects(
+    heads: Table,
+    witnesses: Table,
+    clocks: Table,
+    facts: Indices,
+    active: Indices,
+    addresses: Indices,
+    chosen: Indices,
+) -> list[tuple[int, int, int]]:
+    """Return the position, the list and the row of each conflict of the chosen accesses that no barrier orders."""
+    found = []
+    for position in chosen:
+        first = addresses[position] >> facts[CELL_SHIFT]
+        for cell in range(first, first + facts[CELLS]):
+            for listed in range(3):
+                row = heads[cell, listed] if listed != facts[KIND] or listed == WRITE else 0
+                while row:
+                    other, time = witnesses[row, THREAD], witnesses[row, TIME]
+                    if not _is_ordered(
+                        other, time, clocks, active[position], facts[BLOCK_SHIFT], facts[GRID_TIME]
+                    ):
+                        found.append((position, listed, row))
+                    row = witnesses[row, NEXT]
+    return found
 
 
 @compiled
 def record(
-    heads: NDArray[np.int32], witnesses: NDArray[np.int32], clashes: Indices, clocks: NDArray[np.int32], excused: Indices,
-    active: Indices, addresses: Indices, bits: NDArray[np.uint64], numbers: Indices,
-    kind: int, place: int, cell_shift: int, cells: int, shift: int, now: int, grid_time: int, crowd: int,
+    heads: Table, witnesses: Table, clocks: Table, facts: Indices, active: Indices, addresses: Indices,
+    bits: NDArray[np.uint64], excused: Indices, clashes: Indices,
 ) -> tuple[int, bool]:  # fmt: skip
     """Check and record accesses. Return the number of clashes, and whether a race may have been lost in a crowd.
 
     `excused` has, sorted, `position << 32 | witness` for each pair that a fence orders.
     """
-    near = 5 if clocks.shape[1] > 1 else 0
-    count, is_unsure = 0, False
+    kind, place, cell_shift, cells, shift, crowd, now, grid_time = facts
+    near, count, is_unsure = 5 if clocks.shape[1] > SYNCWARPS else 0, 0, False
     for position in range(len(active)):
-        lane = np.uint64(active[position])
-        thread, value = numbers[lane], bits[position if len(bits) > 1 else 0]
-        low, high = np.int32(value), np.int32(value >> np.uint64(32))
-        agreed = False
-        for cell in range(
-            np.uint64(addresses[position] >> cell_shift),
-            np.uint64((addresses[position] >> cell_shift) + cells),
-        ):
+        thread, value = np.uint64(active[position]), bits[position if len(bits) > 1 else 0]
+        number, low, high = clocks[thread, NUMBER], np.int32(value), np.int32(value >> np.uint64(32))
+        start, agreed = np.uint64(addresses[position] >> cell_shift), False
+        for cell in range(start, start + np.uint64(cells)):
             first, spread, length, has_other_value = -1, 0, 0, False
             for listed in range(3):
                 previous, row, is_new_clash = np.uint32(0), np.uint32(heads[cell, listed]), True
                 while row:
-                    other, time, following = (
-                        witnesses[row, THREAD],
-                        witnesses[row, TIME],
-                        np.uint32(witnesses[row, NEXT]),
-                    )
-                    is_ordered, is_excused = (
-                        _is_ordered(other, time, thread, lane, clocks, shift, grid_time),
-                        False,
-                    )
+                    other, time = witnesses[row, THREAD], witnesses[row, TIME]
+                    following, is_excused = np.uint32(witnesses[row, NEXT]), False
+                    is_ordered = _is_ordered(other, time, clocks, thread, shift, grid_time)
                     if not is_ordered and len(excused) and time < now:
-                        key = position << 32 | np.int64(row)
-                        is_ordered = is_excused = (
-                            excused[min(int(np.searchsorted(excused, key)), len(excused) - 1)] == key
-                        )
-                        is_unsure |= is_excused and heads[cell, 3] != 0
+                        is_ordered = is_excused = _is_listed(position << 32 | np.int64(row), excused)
+                        is_unsure |= is_excused and heads[cell, WAS_CROWDED] != 0
                     is_same = witnesses[row, VALUE_LOW] == low and witnesses[row, VALUE_HIGH] == high
                     if not is_ordered and (listed != kind or kind == WRITE):
                         is_benign = listed == kind and is_same
-                        if (not agreed if is_benign else is_new_clash) and count < len(clashes):
-                            clashes[count, POSITION], clashes[count, ADDRESS] = (
-                                position,
-                                cell << np.uint64(cell_shift),
-                            )
-                            clashes[count, IS_SAME_VALUE] = is_benign
-                            for column in range(6):
-                                clashes[count, WITNESS + column] = witnesses[row, column]
-                            count += 1
+                        if not agreed if is_benign else is_new_clash:
+                            address = cell << np.uint64(cell_shift)
+                            count = _note(clashes, count, position, address, is_benign, witnesses, row)
                         agreed, is_new_clash = agreed or is_benign, is_new_clash and is_benign
                     is_dropped = is_ordered and (listed == kind or (is_excused and kind == WRITE))
-                    if (
-                        is_dropped
-                        and listed == WRITE
-                        and not is_same
-                        and not has_other_value
-                        and not is_excused
-                    ):
+                    if is_dropped and listed == WRITE and not (is_same or has_other_value or is_excused):
                         is_dropped, has_other_value = False, True  # Proof that not all writes here agree.
                     if is_dropped:
-                        if previous:
-                            witnesses[previous, NEXT] = following
-                        else:
-                            heads[cell, listed] = following
-                        witnesses[row, NEXT], witnesses[0, NEXT] = witnesses[0, NEXT], row
+                        _drop(heads, witnesses, cell, listed, previous, row)
                     else:
                         previous = row
                         if listed == kind and not is_ordered:
                             first = other if first < 0 else first
                             spread, length = max(spread, _distance(first, other, shift, near)), length + 1
                     row = following
-            if spread and spread >= _distance(first, thread, shift, near) and length >= crowd:
-                heads[cell, 3] = 1
+            if spread and spread >= _distance(first, number, shift, near) and length >= crowd:
+                heads[cell, WAS_CROWDED] = 1
                 continue
-            row = np.uint32(witnesses[0, NEXT])
-            if row:
-                witnesses[0, NEXT] = witnesses[row, NEXT]
-            else:
-                witnesses[0, TIME] += 1
-                row = np.uint32(witnesses[0, TIME])
-            witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, PLACE] = thread, now, place
+            row = _push(heads, witnesses, cell, kind)
+            witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, PLACE] = number, now, place
             witnesses[row, VALUE_LOW], witnesses[row, VALUE_HIGH] = low, high
-            witnesses[row, NEXT], heads[cell, kind] = heads[cell, kind], row
     return count, is_unsure

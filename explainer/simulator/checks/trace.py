@@ -8,17 +8,8 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from explainer.base.tables import ShownAsTable, Table, counted
-from explainer.simulator.engine.events import (
-    Access,
-    Grid,
-    Index,
-    Indices,
-    Listener,
-    Numbers,
-    Place,
-    Site,
-    Threads,
-)
+from explainer.simulator.engine.events import Access, Grid, Index, Indices, Listener, Place, Threads
+from explainer.simulator.frontend.ir import Numbers, Site
 
 SHOWN_EVENTS = 12
 
@@ -40,7 +31,7 @@ class Event(NamedTuple):
     @classmethod
     def at(cls, grid: Grid, site: Site, thread: int) -> "Event":
         """Return the event of a thread, by its number, at a site that touches no array."""
-        file, function, line = site.where
+        file, function, line, _ = site.where
         return cls(site.kind, *grid.who(thread), line, None, None, None, None, function, file)
 
     @classmethod
@@ -192,7 +183,7 @@ class Tracer(Listener):
 
     def start(self, threads: Threads) -> None:
         self._batch, self._kept = threads, 0
-        self._pending: list[Record] = []  # They have threads in place of thread numbers.
+        self._pending: list[Record] = []  # They have positions in the batch in place of threads' numbers.
         self._end = len(threads.numbers) if self._room else 0
 
     def access(self, access: Access) -> None:

@@ -1,1 +1,1 @@
-"""Part 2 of the simulator: run typed IR for many threads at once, and announce what they do."""
+"""Part 2 of the simulator: runs a program for many threads at once, and announces what happens. It judges nothing."""

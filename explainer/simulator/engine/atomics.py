@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from explainer.base.threads import compiled
 from explainer.simulator.engine.events import Indices
+from explainer.simulator.frontend.ir import ATOMICS
 
-NAMES = ("add", "sub", "max", "min", "nanmax", "nanmin", "and_", "or_", "xor", "exch", "inc", "dec", "cas")
-ADD, SUB, MAX, MIN, NANMAX, NANMIN, AND, OR, XOR, EXCH, INC, DEC, CAS = range(len(NAMES))
+ADD, SUB, MAX, MIN, NANMAX, NANMIN, AND, OR, XOR, EXCH, INC, DEC, CAS = range(len(ATOMICS))
 
 
 def update(

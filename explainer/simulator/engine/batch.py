@@ -1,7 +1,7 @@
 """Some whole blocks that run together, and what their instructions do to memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -9,19 +9,10 @@ import numpy as np
 
 from explainer.simulator.buffers import device_array
 from explainer.simulator.engine import atomics
-from explainer.simulator.engine.events import (
-    WARP,
-    Access,
-    Grid,
-    Indices,
-    Listener,
-    Numbers,
-    Place,
-    Site,
-    Stray,
-    Threads,
-)
-from explainer.simulator.engine.memory import Memory
+from explainer.simulator.engine.events import Access, Grid, Indices, Listener, Place, Stray, Threads
+from explainer.simulator.engine.memory import Allocation, Memory
+from explainer.simulator.engine.progress import Limit
+from explainer.simulator.frontend.ir import ATOMICS, WARP, Indexing, Numbers, Site, Where
 
 # The offset of whatever a bad index leads to. Any offset past half of it is nowhere too.
 NOWHERE = -(2**62)
@@ -36,19 +27,22 @@ class Run:
     memories: list[Memory]
     scalars: list[Numbers]
     listeners: Sequence[Listener]
-    step_limit: int
+    limit: Limit
     random: np.random.Generator | None
-    places: list[Place] = field(default_factory=list)
+    places: dict[tuple[Site, int], tuple[Place, list[Any]]] = field(default_factory=dict)
+    """Each place so far, with the listeners' methods that hear of it."""
+    own_locals: dict[tuple[int, int], int] = field(default_factory=dict)
+    """For a local memory of a recursive function and a depth of calls, the memory that is used there."""
     printed: list[str] = field(default_factory=list)
     unprinted: int = 0
-    steps: int = 0
+    cost: int = 0
     raised: BaseException | None = None
 
 
 class Batch:
-    """A method that takes `threads` first is an instruction, done by those threads."""
+    """A method that takes `active` first is the operation of that name in the IR, done by those threads."""
 
-    def __init__(self, run: Run, blocks: Indices, places: dict[tuple[Site, int], Place]) -> None:
+    def __init__(self, run: Run, blocks: Indices) -> None:
         size = run.grid.block_size
         self.run, self.block_count, self.everyone = run, len(blocks), np.arange(len(blocks) * size)
         positions, threads = np.divmod(self.everyone, size)
@@ -56,8 +50,14 @@ class Batch:
         self.threads = Threads(blocks[positions] << run.grid.shift | threads, positions, ranks)
         self.changes = 0
         """Rises whenever memory may have changed."""
-        self._places, self._has_strayed = places, False
-        self._hearers = [each.access for each in run.listeners if type(each).access is not Listener.access]
+        self.callers: list[Where | None] = []
+        """The calls of recursive functions that are under way."""
+        self._has_strayed, renewed = False, set()
+        for memory in (memory for memory in run.memories if memory.pitch):
+            memory.give_to(
+                self.everyone if memory.space == "local" else positions, memory.allocation not in renewed
+            )
+            renewed.add(memory.allocation)
 
     def announce(self, event: str, *details: Any) -> None:
         """Call a method of every listener."""
@@ -70,9 +70,9 @@ class Batch:
     def dynamic_length(self, _: Indices, memory: int) -> Numbers:
         return np.int64(self.run.memories[memory].shape[0])
 
-    def position(self, _: Indices, name: str, axis: int) -> Numbers:
+    def position(self, _: Indices, which: tuple[str, int]) -> Numbers:
         """Return one coordinate of threadIdx, blockIdx, blockDim or gridDim, or the laneid, for everyone."""
-        grid, numbers = self.run.grid, self.threads.numbers
+        (name, axis), grid, numbers = which, self.run.grid, self.threads.numbers
         shape = (*(grid.threads if name in ("threadIdx", "blockDim") else grid.blocks), 1, 1)
         if name.endswith("Dim"):
             return np.int32(shape[axis])
@@ -86,18 +86,13 @@ class Batch:
         is_shared = len(values) == 1 or (name == "blockIdx" and self.block_count == 1)
         return np.int32(values[0] if is_shared else values)
 
-    def active_mask(self, active: Indices) -> Numbers:
+    def active_mask(self, active: Indices, _: None) -> Numbers:
         numbers = self.threads.numbers[active]
         warps = np.unique(numbers // WARP, return_inverse=True)[1]
         return np.bincount(warps, 1 << numbers % WARP).astype(np.uint32)[warps]
 
-    def locate(
-        self,
-        active: Indices,
-        form: tuple[Site, tuple[Any, ...]],
-        memory: Numbers,
-        offset: Numbers,
-        *axes: Numbers,
+    def index(
+        self, active: Indices, form: Indexing, memory: Numbers, offset: Numbers, *axes: Numbers
     ) -> Numbers:
         """Return the offset that an index leads to. `axes` has the index, length and stride for each in turn."""
         moved = offset
@@ -123,19 +118,33 @@ class Batch:
         else:
             self._store(active, site, memory, offset, values)
 
-    def update(
+    def atomic(
         self, active: Indices, site: Site, memory: Numbers, offset: Numbers, *operands: Numbers
     ) -> Numbers:
-        """Do an atomic, given its operation, its value and what it expects. Return what was there."""
+        """Do an atomic, given its value and what it expects. Return what was there."""
         return self._in_parts(self._update, active, site, memory, offset, *operands)
 
-    def declare(self, active: Indices, memory: int) -> None:
-        self.announce("declare", self.run.memories[memory], active)
+    def declare(self, active: Indices, _: None, number: int) -> Numbers:
+        """Make a local array anew, and return its memory. Each depth of recursion has its own."""
+        memories, key = self.run.memories, (number, len(self.callers))
+        if self.callers and key not in self.run.own_locals:
+            self.run.own_locals[key] = len(memories)
+            allocation = Allocation(np.empty(0, np.uint8), cell=memories[number].allocation.cell)
+            memories.append(replace(memories[number], allocation=allocation))
+            memories[-1].give_to(self.everyone, is_new=True)
+        number = self.run.own_locals.get(key, number)
+        self.announce("declare", memories[number], active)
+        return np.int64(number)
+
+    def use(self, active: Indices, site: Site, origins: Numbers) -> None:
+        if origins.any() if origins.ndim else origins:
+            origins = np.broadcast_to(origins, len(active))
+            self.announce("undefined", site, active[origins != 0], int(origins[origins != 0][0]))
 
     def fence(self, active: Indices, scope: str) -> None:
         self.announce("fence", scope, active)
 
-    def print_(self, active: Indices, template: str, *values: Numbers) -> None:
+    def print(self, active: Indices, template: str, *values: Numbers) -> None:
         room = MAX_PRINTED_LINES - len(self.run.printed)
         columns = [np.broadcast_to(each, len(active))[:room].tolist() for each in (active, *values)]
         self.run.printed += [template.format(*row[1:]) for row in zip(*columns, strict=True)]
@@ -143,8 +152,8 @@ class Batch:
 
     def _find(
         self, active: Indices, site: Site, number: int, offset: Numbers
-    ) -> tuple[Place, Any, Numbers, Indices]:
-        """Return an access's place, the cells to index, and its address: as it comes, and one for each thread."""
+    ) -> tuple[Place, list[Any], Any, Numbers, Indices]:
+        """Return an access's place and hearers, the cells to index, and its address as it comes and by thread."""
         memory = self.run.memories[number]
         if memory.starts is None:
             address = offset + memory.start if memory.start else offset
@@ -157,44 +166,42 @@ class Batch:
         else:
             addresses = np.empty(len(active), np.int64)
             addresses.fill(address)
-        place = self._places.get((site, number))
-        if place is None:
-            name, shape, _ = memory.element(int(addresses[0]))
-            place = self._places[site, number] = Place(site, memory, name, shape, len(self.run.places))
-            self.run.places.append(place)
-        return place, memory.allocation.at_each_byte(site.dtype), address, addresses
-
-    def _tell(self, access: Access) -> None:
-        for hear in self._hearers:
-            hear(access)
+        known = self.run.places.get((site, number))
+        if known is None:
+            place = Place(site, memory, *memory.element(int(addresses[0]))[:2])
+            hearers = [listener.access for listener in self.run.listeners if listener.hears(place)]
+            known = self.run.places[site, number] = place, hearers
+        if memory.allocation.before_writing and site.kind != "read":
+            memory.allocation.before_writing(addresses)
+        return known[0], known[1], memory.allocation.at_each_byte(site.dtype), address, addresses
 
     def _load(self, active: Indices, site: Site, memory: int, offset: Numbers) -> Numbers:
-        place, cells, address, addresses = self._find(active, site, memory, offset)
+        place, hearers, cells, address, addresses = self._find(active, site, memory, offset)
         values = cells[address]
-        self._tell(Access(place, active, addresses, values))
+        _tell(hearers, Access(place, active, addresses, values))
         return values
 
     def _store(self, active: Indices, site: Site, memory: int, offset: Numbers, values: Numbers) -> Numbers:
-        place, cells, _, addresses = self._find(active, site, memory, offset)
+        place, hearers, cells, _, addresses = self._find(active, site, memory, offset)
         if self.threads.ranks is not None and values.ndim:  # Where threads collide, the last one wins.
             order = self.threads.ranks[active].argsort()
             cells[addresses[order]] = values[order]
         else:
             cells[addresses] = values
         self.changes += 1
-        self._tell(Access(place, active, addresses, values))
+        _tell(hearers, Access(place, active, addresses, values))
         return values
 
     def _update(
-        self, active: Indices, site: Site, memory: int, offset: Numbers, operation: int, *operands: Numbers
+        self, active: Indices, site: Site, memory: int, offset: Numbers, *operands: Numbers
     ) -> Numbers:
-        place, cells, _, addresses = self._find(active, site, memory, offset)
+        place, hearers, cells, _, addresses = self._find(active, site, memory, offset)
         ranks = self.threads.ranks
         order = np.arange(len(active)) if ranks is None else ranks[active].argsort()
         values, expected = (np.full(len(active), each) for each in operands)
-        old, new = atomics.update(operation, cells, addresses, order, values, expected)
+        old, new = atomics.update(ATOMICS.index(site.operation), cells, addresses, order, values, expected)
         self.changes += old.tobytes() != new.tobytes()
-        self._tell(Access(place, active, addresses, new))
+        _tell(hearers, Access(place, active, addresses, new))
         return old
 
     def _in_parts(
@@ -218,14 +225,8 @@ class Batch:
         return results
 
     def _locate_strays(
-        self,
-        active: Indices,
-        form: tuple[Site, tuple[Any, ...]],
-        memory: Numbers,
-        offset: Numbers,
-        axes: Sequence[Numbers],
+        self, active: Indices, form: Indexing, memory: Numbers, offset: Numbers, axes: Sequence[Numbers]
     ) -> Numbers:
-        """`form` says of each axis of the view whether its index is signed, or is None where it has none."""
         site, signs = form
         indices, lengths, strides = (
             np.array([np.broadcast_to(each, len(active)) for each in axes[i::3]]) for i in range(3)
@@ -251,6 +252,11 @@ class Batch:
                 self.announce("stray", Stray(site, source, active[part], outside, index, *view))
         self._has_strayed |= bool(is_outside.any())
         return np.where(is_outside | ~is_somewhere, NOWHERE, offset + (wrapped * strides).sum(axis=0))
+
+
+def _tell(hearers: list[Any], access: Access) -> None:
+    for hear in hearers:
+        hear(access)
 
 
 def _parts(

@@ -1,35 +1,15 @@
 """Barriers and warp operations: threads wait until their whole group has come, and then exchange values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from explainer.simulator.engine.batch import Batch
-from explainer.simulator.engine.events import WARP, Indices, Numbers, Site, Wait
-from explainer.simulator.frontend.arithmetic import bits_of
-
-
-class Members(NamedTuple):
-    """The threads that have met: each one's group, and its place in its warp."""
-
-    groups: Indices
-    lane_ids: Indices
-    complain: Callable[[NDArray[np.bool_], str], None]
-    """Reports that some of them got a value that is undefined."""
-
-    def total(self, values: Numbers) -> Indices:
-        """Return the sum of the values over each thread's group."""
-        return np.bincount(self.groups, values).astype(np.int64)[self.groups]
-
-
-class Collective(NamedTuple):
-    """What meets: a `warp`, whose first operand is its mask, a `block` or the `grid`. It may order memory."""
-
-    scope: str
-    orders_memory: bool
-    combine: Callable[..., tuple[Numbers, ...]] | None = None
+from explainer.simulator.engine.events import Indices, Wait
+from explainer.simulator.engine.exchanges import EXCHANGES, Members
+from explainer.simulator.frontend.ir import WARP, Collective, Numbers, Site
 
 
 class Arrival(NamedTuple):
@@ -65,50 +45,51 @@ class Collectives:
         self._lane_ids = threads % WARP
         self._warps = batch.threads.blocks * -(-size // WARP) + threads // WARP
         self._is_running = np.ones(len(batch.everyone), bool)
+        self.exited = 0
         self._running_lanes: Indices | None = None
 
     def exit(self, active: Indices) -> None:
         """Note that threads have left the kernel."""
         self._is_running[active], self._running_lanes = False, None
+        self.exited += len(active)
 
-    def arrive(self, operation: Collective, arrival: Arrival) -> Leaving:
+    def arrive(self, collective: Collective, arrival: Arrival) -> Leaving:
         """Add threads, and yield those that can now go on, with their results."""
         self._batch.announce("arrive", arrival.site, arrival.active)
         arrival = arrival._replace(
             operands=tuple(np.broadcast_to(each, len(arrival.active)) for each in arrival.operands)
         )
         key: Any = arrival.site
-        if operation.scope == "warp":
-            key = operation, tuple(each.dtype for each in arrival.operands)
+        if collective.scope == "warp":
+            key = collective, tuple(each.dtype for each in arrival.operands)
             left_out = arrival.operands[0] >> self._lane_ids[arrival.active] & 1 == 0
             if left_out.any():
                 active, mask = arrival.active[left_out], arrival.operands[0][left_out][0]
-                detail = f"its own lane, {self._lane_ids[active[0]]}, is not in the mask {mask:#010x}"
-                self._batch.announce("fault", "divergent-barrier", arrival.site, active, detail)
-        self.waiting.setdefault(key, (operation, []))[1].append(arrival)
+                self._batch.announce("outside_mask", arrival.site, active, int(mask))
+        self.waiting.setdefault(key, (collective, []))[1].append(arrival)
         return self._leave(key)
 
     def retry(self) -> Leaving:
         """Yield the threads whose warp operation no longer waits for anyone, since others have exited."""
-        for key, (operation, _) in list(self.waiting.items()):
-            if operation.scope == "warp":
+        for key, (collective, _) in list(self.waiting.items()):
+            if collective.scope == "warp":
                 yield from self._leave(key)
 
     def give_up(self) -> Leaving:
         """Report threads that wait in vain, and yield them all the same."""
         # A stuck warp operation holds up the block's barrier too, so it is the cause.
         key = min(self.waiting, key=lambda key: self.waiting[key][0].scope != "warp")
-        operation, arrivals = self.waiting[key]
+        collective, arrivals = self.waiting[key]
         active, operands = _together(arrivals)
-        groups, _ = self._groups(operation, active, operands)
-        first, mask = int(active[0]), int(operands[0][0]) if operation.scope == "warp" else None
+        groups, _ = self._groups(collective, active, operands)
+        first, mask = int(active[0]), int(operands[0][0]) if collective.scope == "warp" else None
         if mask is not None:
             awaited = (
                 (self._warps == self._warps[first]) & (mask >> self._lane_ids & 1 == 1) & self._is_running
             )
         else:
             blocks = self._batch.threads.blocks
-            awaited = (blocks == blocks[first]) | (operation.scope == "grid")
+            awaited = (blocks == blocks[first]) | (collective.scope == "grid")
         awaited[active[groups == groups[0]]] = False
         absent = int(awaited.argmax())
         others = [
@@ -122,12 +103,14 @@ class Collectives:
         for other in [key] if mask is not None else list(self.waiting):
             yield from self._leave(other, is_forced=True)
 
-    def _groups(self, operation: Collective, active: Indices, operands: list[Numbers]) -> tuple[Indices, Any]:
+    def _groups(
+        self, collective: Collective, active: Indices, operands: list[Numbers]
+    ) -> tuple[Indices, Any]:
         """Return each thread's group, and whether the whole of it is here."""
         batch = self._batch
-        if operation.scope == "grid":
+        if collective.scope == "grid":
             return np.zeros(len(active), np.int64), np.bool_(len(active) == len(batch.everyone))
-        if operation.scope == "block":
+        if collective.scope == "block":
             if len(active) == len(batch.everyone):
                 return batch.threads.blocks[active], np.True_
             groups = batch.threads.blocks[active]
@@ -142,9 +125,9 @@ class Collectives:
         return groups, masks & self._running_lanes[warps] & ~present == 0
 
     def _leave(self, key: Any, is_forced: bool = False) -> Leaving:
-        operation, arrivals = self.waiting[key]
+        collective, arrivals = self.waiting[key]
         active, operands = _together(arrivals)
-        groups, is_complete = self._groups(operation, active, operands)
+        groups, is_complete = self._groups(collective, active, operands)
         if is_forced or is_complete.all():
             del self.waiting[key]
         elif is_complete.any():
@@ -153,7 +136,7 @@ class Collectives:
             )
             pairs = list(zip(arrivals, chosen, strict=True))
             self.waiting[key] = (
-                operation,
+                collective,
                 [arrival.part(~flags) for arrival, flags in pairs if not flags.all()],
             )
             arrivals = [arrival.part(flags) for arrival, flags in pairs if flags.any()]
@@ -161,14 +144,9 @@ class Collectives:
         else:
             return
 
-        def complain(chosen: NDArray[np.bool_], detail: str) -> None:
-            self._batch.announce("fault", "uninitialized-read", arrivals[0].site, active[chosen], detail)
-
-        if operation.orders_memory:
-            self._batch.announce("synchronise", operation.scope, active, groups)
-        results: tuple[Numbers, ...] = ()
-        if operation.combine:
-            results = operation.combine(Members(groups, self._lane_ids[active], complain), *operands)
+        if collective.orders_memory:
+            self._batch.announce("synchronise", collective.scope, active, groups)
+        results = EXCHANGES[collective.name](Members(groups, self._lane_ids[active]), *operands)
         start = 0
         for arrival in arrivals:
             yield arrival, tuple(result[start : start + len(arrival.active)] for result in results)
@@ -182,29 +160,3 @@ def _together(arrivals: list[Arrival]) -> tuple[Indices, list[Numbers]]:
     return np.concatenate([arrival.active for arrival in arrivals]), [
         np.concatenate(column) for column in columns
     ]
-
-
-def ballot(members: Members, votes: Numbers) -> Indices:
-    """Return the bits of the threads in each one's group that vote yes."""
-    return members.total(votes << members.lane_ids)
-
-
-def shuffle(members: Members, values: Numbers, sources: Indices) -> Numbers:
-    """Return each thread's source's value. A source past the warp's end gives a thread its own."""
-    own = np.arange(len(values))
-    positions = np.full((members.groups.max() + 1, WARP), -1)
-    positions[members.groups, members.lane_ids] = own
-    found = np.where((sources >= 0) & (sources < WARP), positions[members.groups, sources % WARP], own)
-    if (is_absent := found < 0).any():
-        detail = (
-            f"it shuffles from lane {sources[is_absent][0]}, which takes no part, so the value is undefined"
-        )
-        members.complain(is_absent, detail)
-    return values[np.where(is_absent, own, found)]
-
-
-def match(members: Members, values: Numbers) -> Indices:
-    """Return the bits of the threads in each one's group that have its value."""
-    kinds = np.unique(bits_of(values), return_inverse=True)[1]
-    alike = np.unique(members.groups * len(values) + kinds, return_inverse=True)[1]
-    return ballot(members._replace(groups=alike), np.True_)

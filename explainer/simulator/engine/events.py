@@ -1,6 +1,7 @@
-"""What the interpreter announces, and how it names threads.
+"""What the engine announces, and how it names threads.
 
-Threads run in *batches* of whole blocks, and a *thread* is a thread's position in its batch. Threads are always sorted.
+Threads run in *batches* of whole blocks. Within a batch a thread goes by its position there, and the *active* threads
+of an instruction are a sorted array of those. Across the launch it goes by its *number*.
 """
 
 from dataclasses import dataclass
@@ -12,25 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.simulator.engine.memory import Memory
-from explainer.simulator.frontend import Where
-
-WARP = 32
+from explainer.simulator.frontend.ir import WARP, Numbers, Site
 
 Indices: TypeAlias = NDArray[np.int64]
-Numbers: TypeAlias = Any
-"""A value for each of some threads: a NumPy array, or one NumPy scalar where it is the same for all."""
 Index: TypeAlias = int | tuple[int, ...]
 """A position in an array, a block or a grid: a number in one dimension, and a tuple in more."""
-
-
-@dataclass(frozen=True, eq=False)
-class Site:
-    """One instruction of a kernel: a `read`, `write`, `atomic`, `barrier`, `warp` or any other `step`."""
-
-    kind: str
-    where: Where
-    dtype: Any = None
-    reads: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +28,6 @@ class Place:
     memory: Memory
     name: str
     shape: tuple[int, ...]
-    number: int
 
 
 @dataclass(frozen=True)
@@ -106,6 +92,13 @@ class Wait(NamedTuple):
 class Listener:
     """Hears a launch. A check overrides what it cares about."""
 
+    wants_marks = False
+    """Whether it needs to hear of lines and variables, which makes the launch slower."""
+
+    def hears(self, place: Place) -> bool:
+        """Return whether to be told of the accesses at a place. It is asked once for each."""
+        return type(self).access is not Listener.access
+
     def start(self, threads: Threads) -> None:
         """A batch begins, with fresh shared and local memory."""
 
@@ -130,8 +123,17 @@ class Listener:
     def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
         """A thread waits for one that will never come, because it has returned or is waiting `elsewhere`."""
 
-    def fault(self, kind: str, site: Site, active: Indices, detail: str) -> None:
-        """Threads have done something else that is wrong."""
+    def outside_mask(self, site: Site, active: Indices, mask: int) -> None:
+        """Threads have come to a warp operation whose mask leaves them out."""
+
+    def undefined(self, site: Site, active: Indices, origin: int) -> None:
+        """Threads have stored a value that is undefined, or indexed or branched by it. `origin` is the first's."""
+
+    def raised(self, site: Site, active: Indices, error: BaseException) -> None:
+        """Threads have raised an exception."""
+
+    def stopped(self, site: Site, active: Indices, turns: int, reason: str) -> None:
+        """The launch ends here, in a loop that "repeats" itself, "waits" in vain, or is over its "limit"."""
 
     def finish(self) -> None:
         """The batch is over."""

@@ -1,7 +1,7 @@
 """The bytes behind a kernel's arrays. Arguments that overlap share one allocation, and so race as they would."""
 
 import ctypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import gcd
 from typing import Any
@@ -10,9 +10,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from explainer.simulator.buffers import Buffer
+from explainer.base.memory import allocate
+from explainer.simulator.buffers import Buffer, poison
+from explainer.simulator.frontend.ir import c_strides
 
 WIDEST_CELL = 8
+PAGE_SHIFT, WIDEST_ACCESS = 16, 16
 
 
 @dataclass(eq=False)
@@ -23,6 +26,7 @@ class Allocation:
     written: NDArray[np.uint8] | None = None
     cell: int = WIDEST_CELL
     may_change: bool = False
+    before_writing: Callable[[NDArray[np.int64]], None] | None = None
     _views: dict[Any, NDArray[Any]] = field(default_factory=dict)
 
     def renew(self, data: NDArray[np.uint8]) -> None:
@@ -37,12 +41,39 @@ class Allocation:
         return self._views[dtype]
 
 
+class Snapshot:
+    """An allocation as it was before a launch. A large one is copied a page at a time, as each is first written."""
+
+    def __init__(self, allocation: Allocation) -> None:
+        self._arrays = [each for each in (allocation.data, allocation.written) if each is not None]
+        self._is_saved = np.zeros((len(allocation.data) >> PAGE_SHIFT) + 1, bool)
+        self._pages: list[tuple[int, list[NDArray[np.uint8]]]] = []
+        if len(self._is_saved) == 1:
+            self._save(np.zeros(1, np.int64))
+        else:
+            allocation.before_writing = self._save
+
+    def restore(self, arrays: list[NDArray[np.uint8]] | None = None) -> None:
+        """Undo the launch, in the allocation or in copies of its `data` and `written`."""
+        for start, copies in reversed(self._pages):  # Pages overlap a little, and the oldest copy is right.
+            for array, copy in zip(arrays or self._arrays, copies, strict=True):
+                array[start : start + len(copy)] = copy
+
+    def _save(self, addresses: NDArray[np.int64]) -> None:
+        pages = addresses >> PAGE_SHIFT
+        if not (is_saved := self._is_saved[pages]).all():
+            for start in (np.unique(pages[~is_saved]) << PAGE_SHIFT).tolist():
+                end = start + (1 << PAGE_SHIFT) + WIDEST_ACCESS
+                self._pages.append((start, [each[start:end].copy() for each in self._arrays]))
+            self._is_saved[pages] = True
+
+
 @dataclass(eq=False)
 class Memory:
     """An array as it was given or declared, in `global`, `shared`, `local` or `constant` space.
 
     Its first element is at byte `start`. Each block has its own copy of a shared array, and each thread of a local
-    one, `pitch` bytes apart; `starts` then has each thread's.
+    one, `pitch` bytes apart; `starts` then has each thread's. On a card, byte `base` would be well aligned.
     """
 
     name: str
@@ -54,6 +85,21 @@ class Memory:
     start: int = 0
     pitch: int = 0
     starts: NDArray[np.int64] | None = None
+    base: int = 0
+
+    def give_to(self, owners: NDArray[np.int64], is_new: bool) -> None:
+        """Give each thread the copy of a shared or local array that `owners` says, in new bytes if `is_new`."""
+        self.starts = owners * self.pitch
+        if is_new:
+            size, what = int(self.starts[-1]) + self.pitch, f"the {self.space} array {self.name}"
+            data = allocate((size,), np.uint8, what, "Use smaller blocks.")
+            poison(data.view(self.dtype) if self.dtype.fields is None else data)
+            self.allocation.renew(data)
+
+    def forget(self) -> None:
+        """Let go of the bytes. A trace keeps its memories, for their names and shapes."""
+        self.allocation.renew(np.empty(0, np.uint8))
+        self.starts = self.allocation.before_writing = None
 
     def element(self, address: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
         """Return the name, the shape and the index of what is at an address. A struct's field has its own name."""
@@ -72,19 +118,6 @@ class Memory:
             )
             name, shape, index, dtype = f"{name}.{key}", shape + dtype.shape, index + inner, dtype.base
         return name, shape, index
-
-
-def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """Return the strides of a contiguous array.
-
-    >>> c_strides((2, 3), 4)
-    (12, 4)
-    """
-    strides = []
-    for length in reversed(shape):
-        strides.append(itemsize)
-        itemsize *= length
-    return tuple(reversed(strides))
 
 
 def cell_of(dtype: np.dtype[Any]) -> int:
@@ -110,7 +143,10 @@ def global_memories(arrays: Mapping[str, NDArray[Any] | Buffer], space: str = "g
             array = values[name]
             start = array.__array_interface__["data"][0] - low if array.size else 0
             allocation.cell = gcd(allocation.cell, cell_of(array.dtype), start, *array.strides)
-            memories[name] = Memory(name, space, array.dtype, array.shape, array.strides, allocation, start)
+            base = 0 if buffers else start  # A host array would be copied to an allocation of its own.
+            memories[name] = Memory(
+                name, space, array.dtype, array.shape, array.strides, allocation, start, base=base
+            )
     return [memories[name] for name in arrays]
 
 

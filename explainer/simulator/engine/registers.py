@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from explainer.simulator.engine.events import Indices, Numbers
+from explainer.simulator.engine.events import Indices
+from explainer.simulator.frontend.ir import Numbers
 
 
 class Registers:

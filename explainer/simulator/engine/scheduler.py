@@ -1,99 +1,112 @@
-"""Run a batch: which threads go next, and when a loop has gone on too long."""
+"""Run a batch: which threads go next."""
 
 from collections import deque
-from typing import Any, TypeAlias
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from explainer.base.report import InputError
+from explainer.simulator.engine import progress
 from explainer.simulator.engine.batch import Batch
 from explainer.simulator.engine.collectives import Arrival, Collectives, Leaving
-from explainer.simulator.engine.events import WARP, Indices, Numbers
+from explainer.simulator.engine.events import Indices
+from explainer.simulator.engine.progress import LONG_LOOP, Effort, Sight, Watch
 from explainer.simulator.engine.registers import Registers
-from explainer.simulator.frontend.program import Loop, Program, Step
+from explainer.simulator.engine.steps import Step
+from explainer.simulator.frontend.ir import WARP, Loop, Numbers, Program, Register
 
-Pool: TypeAlias = dict[int, Indices]
-"""Threads that run in lockstep, by the step that they are at."""
-
-# After this many turns, a while loop is under suspicion. It lets other threads go first, in case it waits for them.
-# And each further turn counts as a whole warp's at least, since one thread's takes as long to simulate.
-LONG_LOOP = 512
 # One turn to try an atomic, and one more to see that it was in vain.
 SPINS_BEFORE_YIELDING = 2
 MAX_CALL_DEPTH = 200
 
 
 class Stop(Exception):
-    """Ends the launch early, after a finding."""
+    """Ends the launch early, after announcing why."""
+
+
+@dataclass
+class Cohort:
+    """Threads that run in lockstep. `pool` has them by the step that they are at, and the earliest go first."""
+
+    pool: dict[int, Indices]
+    watches: dict[Loop, Watch] = field(default_factory=dict)
+    turns: int = 0
+    cost: int = 0
+    changes: int = 0
+
+    def part(self, number: int, active: Indices) -> "Cohort":
+        """Return a cohort of some of these threads, with the same past."""
+        watches = {loop: copy(watch) for loop, watch in self.watches.items()}
+        return Cohort({number: active}, watches, self.turns, self.cost, self.changes)
 
 
 class Scheduler:
-    """Runs all threads in lockstep. With `cohorts`, one cohort at a time runs until it must wait for others."""
+    """Runs all threads as one cohort. Given each thread's `cohorts`, one at a time runs until it must wait."""
 
-    def __init__(self, program: Program, batch: Batch, cohorts: Indices | None = None) -> None:
-        self._program, self._batch, self._cohorts = program, batch, cohorts
-        self._registers = Registers(program.zeros, batch.everyone)
-        self._collectives = Collectives(batch)
-        self._later: deque[Pool] = deque()
-        self._turns = [0] * len(program.steps)
-        self._last_spin: dict[int, tuple[int, int]] = {}
-        self._idle, self._scout_at, self._depth = 0, LONG_LOOP, 0
-        # Turns are charged to blocks only when so many have passed that one block might be over the limit.
-        self._charged = np.zeros(batch.block_count, np.int64)
-        self._uncharged: list[list[Any]] = []
-        self._headroom = min(batch.run.step_limit, 1 << 21)
-        self._bounds = np.arange(batch.block_count + 1) * batch.run.grid.block_size
+    def __init__(self, program: Program, steps: list[Step], batch: Batch, cohorts: Indices | None) -> None:
+        self._program, self._steps, self._batch, self._cohorts = program, steps, batch, cohorts
+        self._registers, self._collectives = Registers(program.zeros, batch.everyone), Collectives(batch)
+        self._later: deque[Cohort] = deque()
+        self._tests: dict[Any, tuple[Numbers, ...]] = {}
+        self._changes_before, self._scouts_left = 0, 2
+        self._idle_since, self._idle_rounds, self._idle_turns = (0, 0), 0, 0
 
     def run(self) -> None:
         """Run every thread to its end."""
-        prologue, everyone = self._program.steps[0], self._batch.everyone
+        prologue, everyone, cohort = self._steps[0], self._batch.everyone, Cohort({})
         prologue.run(self._batch, everyone, self._registers)
-        pool: Pool = {}
-        self._start(pool, prologue.successors[0], everyone)
-        while pool or self._later or self._collectives.waiting:
-            self._drain(pool)
-            self._resume(pool, self._collectives.retry())
-            if not pool and self._later:
-                pool = self._later.popleft()
-            elif not pool and self._collectives.waiting:
-                self._resume(pool, self._collectives.give_up())
+        self._start(cohort, prologue.successors[0], everyone)
+        while cohort.pool or self._later or self._collectives.waiting:
+            cost = cohort.cost
+            self._drain(cohort)
+            self._batch.run.cost += cohort.cost - cost
+            self._resume(cohort, self._collectives.retry())
+            if not cohort.pool and self._later:
+                cohort, self._changes_before = self._later.popleft(), self._batch.changes
+            elif not cohort.pool and self._collectives.waiting:
+                self._resume(cohort, self._collectives.give_up())
 
-    def _drain(self, pool: Pool) -> None:
-        steps, batch, registers = self._program.steps, self._batch, self._registers
-        count = 0
+    def _drain(self, cohort: Cohort) -> None:
+        steps, batch, registers, pool = self._steps, self._batch, self._registers, cohort.pool
         while pool:
             number = min(pool)
             active, step = pool.pop(number), steps[number]
-            end, count = step.end, count + 1
+            run, end, successors, cost, block = step
+            cohort.cost += cost
             if end == "turn":
-                self._turn(pool, number, step, active)
+                self._turn(cohort, block.detail, successors[0], active)
                 continue
-            operands = step.run(batch, active, registers)
+            operands = run(batch, active, registers)
+            if end == "test":
+                self._tests[block], end = operands, "branch"
             if end == "branch":
-                (condition,) = operands
+                condition = operands[0]
                 yes = np.count_nonzero(condition) if condition.ndim else len(active) if condition else 0
                 if yes and yes < len(active):
-                    self._add(pool, step.successors[0], active[condition])
-                    self._add(pool, step.successors[1], active[~condition])
+                    self._add(pool, successors[0], active[condition])
+                    self._add(pool, successors[1], active[~condition])
                 else:
-                    self._add(pool, step.successors[not yes], active)
+                    self._add(pool, successors[not yes], active)
             elif end == "jump":
-                self._add(pool, step.successors[0], active)
+                self._add(pool, successors[0], active)
             elif end == "enter":
-                self._turns[step.detail] = 0
-                self._add(pool, step.successors[0], active)
-            elif end == "meet":
-                site, operation = step.detail
-                self._resume(pool, self._collectives.arrive(operation, Arrival(step, site, active, operands)))
+                self._watch(cohort, block.detail.detail)
+                self._add(pool, successors[0], active)
+            elif end == "collective":
+                site, collective = block.detail
+                self._resume(
+                    cohort, self._collectives.arrive(collective, Arrival(step, site, active, operands))
+                )
             elif end == "call":
-                self._call(pool, step, active, operands)
+                self._call(cohort, step, active, operands)
             elif end == "return":
-                self._assign(step.results, active, operands)
+                self._assign(block.results, active, operands)
             else:
                 self._exit(step, active)
-        batch.run.steps += count
 
-    def _add(self, pool: Pool, number: int, active: Indices) -> None:
+    def _add(self, pool: dict[int, Indices], number: int, active: Indices) -> None:
         if number in pool:
             everyone = self._batch.everyone
             if len(pool[number]) + len(active) == len(everyone):
@@ -103,121 +116,120 @@ class Scheduler:
                 active.sort(kind="stable")
         pool[number] = active
 
-    def _start(self, pool: Pool, number: int, active: Indices) -> None:
-        if self._cohorts is None:
-            self._add(pool, number, active)
+    def _start(self, cohort: Cohort, number: int, active: Indices) -> None:
+        if self._cohorts is None or self._batch.callers:
+            self._add(cohort.pool, number, active)
             return
         cohorts = self._cohorts[active]
-        self._later += ({number: active[cohorts == cohort]} for cohort in np.unique(cohorts))
+        self._later += (cohort.part(number, active[cohorts == each]) for each in np.unique(cohorts))
 
-    def _resume(self, pool: Pool, leaving: Leaving) -> None:
-        arrived: Pool = {}
+    def _resume(self, cohort: Cohort, leaving: Leaving) -> None:
+        arrived: dict[int, Indices] = {}
         for arrival, results in leaving:
-            self._assign(arrival.step.results, arrival.active, results)
+            self._assign(arrival.step.block.results, arrival.active, results)
             self._add(arrived, arrival.step.successors[0], arrival.active)
         for number, active in arrived.items():
-            self._start(pool, number, active)
+            self._start(cohort, number, active)
 
-    def _assign(self, registers: Any, active: Indices, values: tuple[Numbers, ...]) -> None:
+    def _assign(self, registers: tuple[Register, ...], active: Indices, values: tuple[Numbers, ...]) -> None:
         for register, value in zip(registers, values, strict=True):
-            self._registers.write(register, active, value)
+            self._registers.write(register.number, active, value)
 
     def _exit(self, step: Step, active: Indices) -> None:
         self._collectives.exit(active)
-        if step.detail:
-            site, kind, arguments = step.detail
-            error = kind(*arguments)
+        if step.block.detail:
+            site, error_type, arguments = step.block.detail
+            error = error_type(*arguments)
             self._batch.run.raised = self._batch.run.raised or error
-            self._batch.announce("fault", "kernel-error", site, active, f"{kind.__name__}: {error}")
-            if self._depth:
+            self._batch.announce("raised", site, active, error)
+            if self._batch.callers:
                 raise Stop
 
-    def _call(self, pool: Pool, step: Step, active: Indices, arguments: tuple[Numbers, ...]) -> None:
+    def _call(self, cohort: Cohort, step: Step, active: Indices, arguments: tuple[Numbers, ...]) -> None:
         """Run a recursive function to its end, with registers of its own. Any other is part of its caller."""
-        if self._depth == MAX_CALL_DEPTH:
+        batch, block = self._batch, step.block
+        if len(batch.callers) == MAX_CALL_DEPTH:
             raise InputError(
                 f"a function calls itself over {MAX_CALL_DEPTH} deep, which is the simulator's limit"
             )
-        outer, self._registers = self._registers, Registers(self._program.zeros, self._batch.everyone)
-        for register in self._program.launch_registers:
+        outer, self._registers = self._registers, Registers(self._program.zeros, batch.everyone)
+        for register in (one.number for each in self._program.blocks[0].instructions for one in each.targets):
             self._registers.write(register, active, outer.read(register, active))
-        self._assign([parameter.number for parameter in step.detail], active, arguments)
-        self._depth += 1
-        self._drain({step.successors[1]: active})
-        self._depth -= 1
-        results = tuple(
-            self._registers.read(register, active) for register in step.results[len(step.results) // 2 :]
-        )
+        self._assign(block.detail, active, arguments)
+        batch.callers.append(block.where)
+        self._drain(inner := Cohort({step.successors[1]: active}))
+        batch.callers.pop()
+        cohort.cost, cohort.turns = cohort.cost + inner.cost, cohort.turns + inner.turns
+        own = len(block.results) // 2
+        results = tuple(self._registers.read(register.number, active) for register in block.results[own:])
         self._registers = outer
-        self._assign(step.results[: len(results)], active, results)
-        self._add(pool, step.successors[0], active)
+        self._assign(block.results[:own], active, results)
+        self._add(cohort.pool, step.successors[0], active)
 
-    def _turn(self, pool: Pool, number: int, step: Step, active: Indices) -> None:
-        loop, header = step.detail, step.successors[0]
-        turns = self._turns[number] = self._turns[number] + 1
-        if loop.may_spin and not self._depth:
-            if turns % SPINS_BEFORE_YIELDING == 0:
-                self._charge_a_spin(number, loop, active)
-                self._later.append({header: active})
-                return
-        elif loop.must_end or turns < LONG_LOOP:
-            self._charge(loop, active, 1)
+    # Loops.
+
+    def _effort(self, cohort: Cohort) -> Effort:
+        cohort.changes += self._batch.changes - self._changes_before
+        self._changes_before = self._batch.changes
+        return Effort(cohort.turns, cohort.cost, cohort.changes)
+
+    def _watch(self, cohort: Cohort, loop: Loop) -> Watch:
+        first = progress.next_review(progress.FIRST_REVIEW, self._batch.run.limit)
+        cohort.watches[loop] = watch = Watch(self._effort(cohort), first)
+        return watch
+
+    def _turn(self, cohort: Cohort, loop: Loop, header: int, active: Indices) -> None:
+        watch = cohort.watches.get(loop) or self._watch(cohort, loop)
+        turns = watch.turns = watch.turns + 1
+        cohort.turns += 1
+        if turns >= watch.next_review:
+            active = self._review(cohort, loop, header, active)
+        if loop.may_spin:
+            gives_way = turns % SPINS_BEFORE_YIELDING == 0
+        else:  # It may be waiting on a plain load.
+            is_long = turns % LONG_LOOP == 1 and turns > 1 and loop.reads_memory and not watch.is_on_course
+            gives_way = is_long and bool(cohort.pool or self._cohorts is not None)
+        if gives_way and not self._batch.callers:
+            self._note_idling(loop, watch, active)
+            self._effort(cohort)
+            self._later.append(cohort.part(header, active))
         else:
-            self._charge(loop, active, -(-WARP // len(active)))
-            if turns >= self._scout_at and not self._depth:
-                # If the loop is endless, one block shows it as well as all of them, and sooner.
-                self._scout_at *= 8
-                scouts = active.searchsorted(self._bounds[self._batch.threads.blocks[active[0]] + 1])
-                if scouts < len(active):
-                    self._later.append({header: active[scouts:]})
-                    active = active[:scouts]
-            elif (
-                turns % LONG_LOOP == 1
-                and loop.reads_memory
-                and (pool or self._cohorts is not None)
-                and not self._depth
-            ):
-                self._later.append({header: active})
-                return
-        self._add(pool, header, active)
+            self._add(cohort.pool, header, active)
 
-    def _charge_a_spin(self, number: int, loop: Loop, active: Indices) -> None:
-        """Waiting is free while threads get through, and counts against the whole launch while nothing changes."""
-        before, self._last_spin[number] = self._last_spin.get(number), (len(active), self._batch.changes)
-        self._idle = (
-            self._idle + SPINS_BEFORE_YIELDING * max(len(active), WARP)
-            if before == self._last_spin[number]
-            else 0
+    def _review(self, cohort: Cohort, loop: Loop, header: int, active: Indices) -> Indices:
+        """Stop the launch if a loop seems endless, and else return the threads that go on now."""
+        batch, watch, size = self._batch, cohort.watches[loop], self._batch.run.grid.block_size
+        held = (self._registers.read(each.number, active) for each in loop.state)
+        state = (
+            b"".join(np.broadcast_to(each, len(active)).tobytes() for each in held)
+            if watch.turns > LONG_LOOP
+            else b""
         )
-        if self._idle > self._batch.run.step_limit:
-            self._stop(loop, active)
-        if before is None or before[0] <= len(active):
-            self._charge(
-                loop,
-                active,
-                SPINS_BEFORE_YIELDING * (-(-WARP // len(active)) if self._turns[number] > LONG_LOOP else 1),
-            )
+        gaps = {each: progress.gap(self._tests.get(each)) for each in loop.exits}
+        sight = Sight(watch.turns, self._effort(cohort), len(active), batch.changes, state, gaps)
+        if reason := watch.review(loop, sight, batch.run.limit, size):
+            self._stop(loop, watch, active, reason)
+        is_long = watch.turns >= LONG_LOOP or 16 * (cohort.cost - watch.effort.cost) > batch.run.limit.turns
+        is_suspect = is_long and len(watch.sights) == 3 and not (watch.is_on_course or loop.may_spin)
+        scouts = active.searchsorted((active[0] // size + 1) * size)
+        if not (is_suspect and self._scouts_left and scouts < len(active)) or batch.callers:
+            return active
+        # If the loop is endless, one block shows it as well as all of them, and sooner.
+        self._scouts_left -= 1
+        self._later.append(cohort.part(header, active[scouts:]))
+        return active[:scouts]
 
-    def _charge(self, loop: Loop, active: Indices, turns: int) -> None:
-        if self._uncharged and self._uncharged[-1][0] is active:
-            self._uncharged[-1][1] += turns
-        else:
-            self._uncharged.append([active, turns])
-        self._headroom -= turns * len(active)
-        if self._headroom >= 0:
-            return
-        for each, repeats in self._uncharged:
-            ends = each.searchsorted(self._bounds)
-            self._charged += (ends[1:] - ends[:-1]) * repeats
-        self._uncharged.clear()
-        self._headroom = min(self._batch.run.step_limit - int(self._charged.max()), 1 << 21)
-        if self._headroom < 0:
-            self._stop(loop, active[self._charged[self._batch.threads.blocks[active]].argmax() :])
+    def _note_idling(self, loop: Loop, watch: Watch, active: Indices) -> None:
+        """Stop a launch in which all that happens is that threads wait for each other."""
+        now = self._batch.changes, self._collectives.exited
+        if now != self._idle_since or watch.is_on_course or not loop.may_spin:
+            self._idle_since, self._idle_rounds, self._idle_turns = now, 0, 0
+        self._idle_rounds += 1
+        self._idle_turns += SPINS_BEFORE_YIELDING * max(len(active), WARP)
+        is_long = self._idle_rounds > progress.FEWEST_TURNS * (1 + len(self._later))
+        if is_long and self._idle_turns > self._batch.run.limit.turns:
+            self._stop(loop, watch, active, "waits")
 
-    def _stop(self, loop: Loop, active: Indices) -> None:
-        limit = self._batch.run.step_limit
-        detail = (
-            f"its block has used up its {limit:,} turns of loops. If this loop does end, raise step_limit="
-        )
-        self._batch.announce("fault", "step-limit", loop.site, active[:1], detail)
+    def _stop(self, loop: Loop, watch: Watch, active: Indices, reason: str) -> None:
+        self._batch.announce("stopped", loop.site, active, watch.turns, reason)
         raise Stop

@@ -1,11 +1,4 @@
-"""Part 1 of the simulator: from a function and its arguments' types to numba's typed IR, or to a refusal."""
+"""Part 1 of the simulator: from a function and its arguments' types to a program in our own IR, or to a refusal.
 
-from typing import NamedTuple
-
-
-class Where(NamedTuple):
-    """A line of a function."""
-
-    file: str
-    function: str
-    line: int
+numba's type inference types the function, and `translate.py` turns that into what `ir.py` describes.
+"""

@@ -7,12 +7,15 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import errors, types
+from numba import types
 from numpy.typing import NDArray
 
 from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer
-from explainer.simulator.engine.events import Numbers
+from explainer.simulator.frontend.internals import (
+    errors,
+)
+from explainer.simulator.frontend.ir import Numbers
 from explainer.simulator.frontend.refusals import Unsupported
 from explainer.simulator.frontend.values import dtype_of
 
@@ -35,10 +38,7 @@ def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
 
 
 def type_of(name: str, value: Any) -> Any:
-    """Return the type that numba gives an argument."""
-    if isinstance(value, tuple):
-        types_ = [type_of(*part) for part in _parts(name, value)]
-        return types.BaseTuple.from_types(types_, type(value) if hasattr(value, "_fields") else None)
+    """Return the type that numba gives an argument that is no tuple."""
     value = value.values if isinstance(value, Buffer) else value
     if not (value is None or isinstance(value, np.ndarray | np.generic | int | float | complex | enum.Enum)):
         raise InputError(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
@@ -51,6 +51,11 @@ def type_of(name: str, value: Any) -> Any:
         raise InputError(f"a kernel cannot take {what}") from None
 
 
+def tuple_type(members: Sequence[Any], named: type | None) -> Any:
+    """Return the type of a tuple, or of a named one."""
+    return types.BaseTuple.from_types(members, named)
+
+
 def bind(
     named: dict[str, Any], types_: Sequence[Any]
 ) -> tuple[dict[str, NDArray[Any] | Buffer], list[Numbers]]:
@@ -60,7 +65,7 @@ def bind(
 
     def add(name: str, value: Any, type_: Any) -> None:
         if isinstance(type_, types.BaseTuple):
-            for part, inner in zip(_parts(name, value), type_, strict=True):
+            for part, inner in zip(parts(name, value), type_, strict=True):
                 add(*part, inner)
         elif isinstance(type_, types.Array | types.Record):
             arrays[name] = np.ndarray((), value.dtype, value.data) if isinstance(value, np.void) else value
@@ -76,6 +81,7 @@ def bind(
     return arrays, scalars
 
 
-def _parts(name: str, value: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+def parts(name: str, value: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the value of each member of a tuple."""
     fields = getattr(value, "_fields", None)
     return ((f"{name}.{fields[i]}" if fields else f"{name}[{i}]", part) for i, part in enumerate(value))

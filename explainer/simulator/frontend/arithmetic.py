@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explainer.simulator.engine.events import Numbers
+from explainer.simulator.frontend.ir import Numbers
 
 SPLITTER = 2.0**27 + 1
 
@@ -30,7 +30,8 @@ def conversion(source: np.dtype[Any], target: np.dtype[Any]) -> Callable[[Number
         return target.type
     wide = np.dtype(f"{target.kind}{max(target.itemsize, 2)}")  # A GPU has no narrower conversion.
     low, high = (wide.type(limit) for limit in (np.iinfo(wide).min, np.iinfo(wide).max))
-    of_nan = wide.type(np.int64(-(2**63)))
+    # PTX makes a NaN 0, unless either side has 64 bits. Then only the top bit is set.
+    of_nan = wide.type(np.uint64(1 << 8 * wide.itemsize - 1 if 8 in (source.itemsize, wide.itemsize) else 0))
 
     def saturate(value: Numbers) -> Numbers:
         value = np.float64(value)

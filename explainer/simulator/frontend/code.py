@@ -1,72 +1,20 @@
-"""What a kernel is translated into: basic blocks of calls on registers.
-
-A register holds one number for each thread. Anything larger, such as a tuple or an array's shape and strides, is
-taken apart into registers as it is translated.
-"""
+"""A program, as it is being written."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from explainer.simulator.engine.events import Site
-from explainer.simulator.frontend import Where
-
-
-@dataclass(frozen=True, eq=False)
-class Register:
-    """A uniform one is the same for all threads, and is worked out once, before the kernel starts."""
-
-    number: int
-    is_uniform: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Constant:
-    """A value that is known now. One that `is_memory` is the number of an array in the launch's list."""
-
-    value: Any
-    is_memory: bool = False
-
-
-Operand: TypeAlias = Register | Constant
-
-
-class Instruction(NamedTuple):
-    """`targets = function(*operands)`. One that `uses_batch` gets the batch and the lanes first."""
-
-    targets: tuple[Register, ...]
-    function: Callable[..., Any]
-    operands: tuple[Operand, ...]
-    uses_batch: bool = False
-    has_effect: bool = False
-    site: Site | None = None
-    """For an access, whose operands are then its site, its memory, its offset and any values."""
-
-
-@dataclass(eq=False)
-class BasicBlock:
-    """Lines, and then an `end`: `jump`, `branch`, `meet`, `call`, `return`, `exit`, or a loop's `turn`."""
-
-    lines: list[Instruction] = field(default_factory=list)
-    end: str = "exit"
-    successors: list["BasicBlock"] = field(default_factory=list)
-    operands: tuple[Operand, ...] = ()
-    results: tuple[Register, ...] = ()
-    detail: Any = None
-    where: Where | None = None
-    starts_a_for_loop: bool = False
-
-
-class Declared(NamedTuple):
-    """A shared, local or constant array of the kernel's own. Only a constant one has `values`."""
-
-    name: str
-    space: str
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    values: Any = None
+from explainer.simulator.frontend.ir import (
+    BasicBlock,
+    Constant,
+    Declared,
+    Instruction,
+    Operand,
+    Register,
+    Site,
+    Where,
+)
 
 
 def integer(value: int) -> Constant:
@@ -74,19 +22,16 @@ def integer(value: int) -> Constant:
     return Constant(np.int64(value))
 
 
-def same(*values: Any) -> Any:
-    """Return what is given: the function of a line that copies."""
-    return values[0] if len(values) == 1 else values
-
-
 class Code:
-    """A kernel's translation, as it is being written."""
+    """Instructions go at the end of `block`, and belong to the line `where`."""
 
     def __init__(self, where: Where) -> None:
         self.where = where
         self.variable = ""
         """What the statement in hand assigns to, which names an array that it declares."""
         self.statement: Any = None
+        self.is_debugged = self.is_recursive = False
+        """Of the function in hand. Under debug=True, a division by zero raises."""
         self.prologue, self.block = BasicBlock(), BasicBlock()
         self.prologue.end, self.prologue.successors = "jump", [self.block]
         self.zeros: list[Any] = []
@@ -95,6 +40,9 @@ class Code:
         """How many arrays the kernel is given. Those that it declares are numbered after them."""
         self.declared: dict[Any, Declared] = {}
         self.features: set[str] = set()
+        self.counted_loops: set[BasicBlock] = set()
+        """The headers of the `for` loops."""
+        self.origins = [""]
         self.finest_view = 8
         self._known: dict[Any, Operand] = {}
 
@@ -103,9 +51,15 @@ class Code:
         self.zeros.append(np.dtype(dtype).type(0))
         return Register(len(self.zeros) - 1, is_uniform)
 
-    def site(self, type_: str = "step", dtype: Any = None, reads: bool = False) -> Site:
+    def site(self, kind: str = "step", dtype: Any = None, operation: str = "") -> Site:
         """Return a new site on the line in hand."""
-        return Site(type_, self.where, dtype, reads)
+        return Site(kind, self.where, dtype, operation)
+
+    def origin(self, cause: str) -> int:
+        """Return the number of a cause of undefined values."""
+        if cause not in self.origins:
+            self.origins.append(cause)
+        return self.origins.index(cause)
 
     def apply(self, function: Callable[..., Any], *operands: Operand) -> Operand:
         """Return the result of a pure function, which is worked out as early as its operands allow."""
@@ -119,26 +73,31 @@ class Code:
             return tuple(map(Constant, [values] if count == 1 else values))
         is_uniform = all(isinstance(each, Constant) or each.is_uniform for each in operands)
         targets = tuple(self.register(is_uniform=is_uniform) for _ in range(count))
-        (self.prologue if is_uniform else self.block).lines.append(Instruction(targets, function, operands))
+        block = self.prologue if is_uniform else self.block
+        block.instructions.append(Instruction("compute", targets, operands, function))
         return targets
 
-    def at_launch(self, function: Callable[..., Any], *facts: Any, is_uniform: bool = False) -> Operand:
-        """Return a register that `function(batch, lanes, *facts)` fills once, before the kernel starts."""
-        if (function, facts) not in self._known:
-            self._known[function, facts] = target = self.register(is_uniform=is_uniform)
-            self.prologue.lines.append(Instruction((target,), function, tuple(map(Constant, facts)), True))
-        return self._known[function, facts]
+    def at_launch(self, operation: str, detail: Any, is_uniform: bool = False) -> Operand:
+        """Return a register that is filled once, before the kernel starts."""
+        if (operation, detail) not in self._known:
+            self._known[operation, detail] = target = self.register(is_uniform=is_uniform)
+            self.prologue.instructions.append(Instruction(operation, (target,), (), detail))
+        return self._known[operation, detail]
 
-    def act(self, function: Callable[..., Any], *operands: Operand, site: Site | None = None) -> Register:
-        """Add `function(batch, lanes, *operands)`, which runs here whether or not its result is used."""
+    def act(self, operation: str, detail: Any, *operands: Operand) -> Register:
+        """Add an operation that has an effect, and return its result."""
         target = self.register()
-        self.block.lines.append(Instruction((target,), function, operands, True, True, site))
+        self.block.instructions.append(Instruction(operation, (target,), operands, detail))
         return target
+
+    def mark(self, operation: str, detail: Any, *operands: Operand) -> None:
+        """Add a mark of the source."""
+        self.block.instructions.append(Instruction(operation, (), operands, detail))
 
     def move(self, targets: Sequence[Register], sources: Sequence[Operand]) -> None:
         """Assign registers, all at once."""
         if targets:
-            self.block.lines.append(Instruction(tuple(targets), same, tuple(sources)))
+            self.block.instructions.append(Instruction("copy", tuple(targets), tuple(sources)))
 
     def end(self, how: str, *successors: BasicBlock, **fields: Any) -> None:
         """End the block in hand, and go on in its first successor."""

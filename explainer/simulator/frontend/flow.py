@@ -1,77 +1,76 @@
 """Which values reach which instructions, whatever the data."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
-from explainer.simulator.engine.batch import Batch
-from explainer.simulator.engine.events import Site
-from explainer.simulator.frontend.code import BasicBlock, Constant, Operand, same
+from explainer.simulator.frontend.ir import ACCESSES, EFFECTS, BasicBlock, Constant, Operand, Site
 
 
-def drop_unused(blocks: list[BasicBlock]) -> set[Any]:
-    """Remove the pure lines whose results nothing needs, and return the operands that are needed."""
-    needed = [operand for block in blocks for operand in block.operands]
-    needed += [
-        operand for block in blocks for line in block.lines if line.has_effect for operand in line.operands
-    ]
-    used = _closure(needed, _sources(blocks))
+class Reach(NamedTuple):
+    """The memories that may be read and changed, and an atomic whose result may steer a thread."""
+
+    read: set[int]
+    changed: set[int]
+    steering: Site | None
+
+
+def needed(blocks: list[BasicBlock], operations: Collection[str] = EFFECTS) -> set[Any]:
+    """Return the operands that these operations and the blocks' ends depend on."""
+    start = [operand for block in blocks for operand in block.operands]
     for block in blocks:
-        block.lines = [line for line in block.lines if line.has_effect or used.intersection(line.targets)]
-    return used
+        start += [one for each in block.instructions if each.operation in operations for one in each.operands]
+    return closure(start, sources_of(blocks))
 
 
-def follow(blocks: list[BasicBlock]) -> tuple[set[int], Site | None]:
-    """Return the memories that may be written, and an atomic whose result may steer a thread, if there is one."""
-    sources = _sources(blocks)
-    lines = [line for block in blocks for line in block.lines]
+def follow(blocks: list[BasicBlock]) -> Reach:
+    """Return where a program's accesses may go, and what may come of its atomics."""
+    sources = sources_of(blocks)
+    instructions = [each for block in blocks for each in block.instructions]
+    read: set[int] = set()
     changed: set[int] = set()
     through_memory: dict[Any, list[Any]] = defaultdict(list)
-    for line in lines:
-        if line.site is None:
-            continue
-        reached = _closure([line.operands[1]], sources)
+    for access in (each for each in instructions if each.operation in ACCESSES):
+        reached = closure(access.operands[:1], sources)
         memories = {each.value for each in reached if isinstance(each, Constant) and each.is_memory}
-        if line.site.kind == "read":
-            through_memory[line.targets[0]] += memories
+        if access.operation == "load":
+            through_memory[access.targets[0]] += memories
+            read |= memories
             continue
         changed |= memories
         for memory in memories:
-            through_memory[memory] += line.operands[3:]
+            through_memory[memory] += access.operands[2:]
     for holder, origins in through_memory.items():
         sources[holder] += origins
     deciding = [block.operands[0] for block in blocks if block.end == "branch"]
-    deciding += [operand for line in lines if line.function is Batch.locate for operand in line.operands]
-    steering = _closure(deciding, sources)
-    atomics = [
-        line.site
-        for line in lines
-        if line.site and line.site.kind == "atomic" and line.targets[0] in steering
-    ]
-    return changed, next(iter(atomics), None)
+    deciding += [operand for each in instructions if each.operation == "index" for operand in each.operands]
+    steering = closure(deciding, sources)
+    atomics = (
+        each.detail for each in instructions if each.operation == "atomic" and each.targets[0] in steering
+    )
+    return Reach(read, changed, next(atomics, None))
 
 
-def _sources(blocks: list[BasicBlock]) -> dict[Any, list[Any]]:
+def sources_of(blocks: list[BasicBlock]) -> dict[Any, list[Any]]:
     """Return what each register is computed from. What an access gives does not depend on where it looks."""
     sources: dict[Any, list[Any]] = defaultdict(list)
-    returned: list[Operand] = [
-        operand for block in blocks if block.end == "return" for operand in block.operands
-    ]
+    returned: list[Operand] = [one for block in blocks if block.end == "return" for one in block.operands]
     for block in blocks:
-        for line in block.lines:
-            for position, target in enumerate(line.targets if line.site is None else ()):
-                sources[target] += [line.operands[position]] if line.function is same else line.operands
+        for each in block.instructions:
+            for position, target in enumerate(() if each.operation in ACCESSES else each.targets):
+                sources[target] += [each.operands[position]] if each.operation == "copy" else each.operands
         for result in block.results:
-            sources[result] += [*block.operands, *returned]
+            sources[result] += [*block.operands, *(() if block.end == "collective" else returned)]
         for parameter in block.detail if block.end == "call" else ():
             sources[parameter] += block.operands
     return sources
 
 
-def _closure(start: Iterable[Any], sources: Mapping[Any, list[Any]]) -> set[Any]:
+def closure(start: Iterable[Any], links: Mapping[Any, Iterable[Any]]) -> set[Any]:
+    """Return all that can be reached from `start`."""
     found, waiting = set(), list(start)
     while waiting:
         if (each := waiting.pop()) not in found:
             found.add(each)
-            waiting += sources.get(each, ())
+            waiting += links.get(each, ())
     return found

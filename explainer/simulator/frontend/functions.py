@@ -10,10 +10,10 @@ from types import CellType, CodeType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import types, typing
-from numba.core.registry import CPUDispatcher
-from numba.core.typing import templates
+from numba import types
 
+from explainer.simulator.frontend import internals
+from explainer.simulator.frontend.internals import CPUDispatcher, signature
 from explainer.simulator.frontend.refusals import NotRunnable, Refused, Unsupported, in_words
 
 MODULES = {
@@ -55,17 +55,22 @@ def python_function(kernel: Any) -> Any:
     return function if inspect.isfunction(function) else None
 
 
+def options_of(kernel: Any) -> Mapping[str, Any]:
+    """Return what was given to cuda.jit, such as `debug` and `launch_bounds`."""
+    return getattr(kernel, "given_options", None) or getattr(kernel, "targetoptions", {})
+
+
 def is_device_function(value: Any) -> bool:
     """Return whether a kernel can call it: it is under cuda.jit or njit, or a user has given it an @overload."""
     if inspect.isfunction(value):
-        return is_ours(value.__code__.co_filename) or bool(_overloads(value))
+        return is_ours(value.__code__.co_filename) or bool(internals.overloads_of(value))
     return not isinstance(value, ModuleType) and python_function(value) is not None
 
 
 def implementation(value: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> tuple[Any, list[Any]]:
     """Return the Python function that a call of a device function runs, and the signatures declared for it."""
     if inspect.isfunction(value) and not is_ours(value.__code__.co_filename):
-        for choose in _overloads(value):
+        for choose in internals.overloads_of(value):
             if inspect.isfunction(chosen := choose(*args, **kws)):
                 return chosen, []
         raise Refused(f"no overload of {value.__name__} takes {' and '.join(map(in_words, args))}")
@@ -76,10 +81,10 @@ def implementation(value: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> t
 
 def declared_signatures(value: Any) -> list[Any]:
     """Return the signatures that a function was given when it was decorated. With none, it takes any types."""
-    if getattr(value, "_can_compile", True):
+    if internals.takes_new_types(value):
         return list(getattr(value, "declared_signatures", ()))
     compiled = [each.signature for each in value.overloads.values()]
-    return [typing.signature(each.return_type, *each.args) for each in compiled]
+    return [signature(each.return_type, *each.args) for each in compiled]
 
 
 def best_signature(signatures: Sequence[Any], given: Sequence[Any]) -> Any:
@@ -99,7 +104,7 @@ def declared_for(kernel: Any, given: tuple[Any, ...]) -> tuple[Any, ...]:
 @cache
 def plain_context() -> Any:
     """Return a typing context that knows only how types convert."""
-    return typing.BaseContext()
+    return internals.PlainContext()
 
 
 def why_unusable(value: Any, name: str) -> NotRunnable:
@@ -131,13 +136,13 @@ def fold(
     pack: Callable[[Any], Any] | None = None,
 ) -> tuple[Any, ...]:
     """Return a call's arguments in the order of the parameters. `*args` becomes one if there is a `pack`."""
-    signature = inspect.signature(function)
+    declared = inspect.signature(function)
     try:
-        bound = signature.bind(*args, **kws).arguments
+        bound = declared.bind(*args, **kws).arguments
     except TypeError as error:
         raise Refused(f"the arguments do not fit {name.removeprefix('builtins.')}: {error}") from None
     folded: list[Any] = []
-    for parameter in signature.parameters.values():
+    for parameter in declared.parameters.values():
         if parameter.kind is parameter.VAR_POSITIONAL:
             rest = bound.get(parameter.name, ())
             folded += [pack(rest)] if pack else rest
@@ -194,18 +199,3 @@ def _hashable(value: Any) -> Hashable:
 def _names_used(code: CodeType) -> list[str]:
     inner = [name for each in code.co_consts if isinstance(each, CodeType) for name in _names_used(each)]
     return [*code.co_names, *inner]
-
-
-def _overloads(function: Any) -> list[Callable[..., Any]]:
-    """Return what users have registered for a function with @overload or @register_jitable."""
-    if (function.__module__ or "").partition(".")[0] in ("numba", "numpy"):
-        return []
-    registries = [templates, sys.modules.get("numba.cuda.typing.templates", templates)]
-    return [
-        template._overload_func
-        for module in dict.fromkeys(registries)
-        for value, type_ in module.builtin_registry.globals
-        if value is function
-        for template in type_.templates
-        if hasattr(template, "_overload_func") and template.metadata.get("target") != "cpu"
-    ]

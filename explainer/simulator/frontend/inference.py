@@ -11,18 +11,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, NamedTuple
 
-import numba.core.inline_closurecall  # noqa: F401  (A pass needs it to have been imported.)
-from numba.core import bytecode, compiler, errors, ir, typed_passes, types, typing, untyped_passes
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import PassManager
-from numba.core.cpu import ParallelOptions
-from numba.core.target_extension import CPU, target_override
-from numba.core.typing import cmathdecl, enumdecl, npydecl, templates
+from numba import types
 
-from explainer.simulator.frontend import Where, functions
+from explainer.simulator.frontend import functions, internals
+from explainer.simulator.frontend.internals import errors, ir, signature
+from explainer.simulator.frontend.ir import Where
 from explainer.simulator.frontend.refusals import (
     NO_ALLOCATION,
     NotRunnable,
@@ -34,17 +30,6 @@ from explainer.simulator.frontend.refusals import (
     nearest,
 )
 
-PASSES = (
-    untyped_passes.TranslateByteCode,
-    untyped_passes.FixupArgs,
-    untyped_passes.IRProcessing,
-    untyped_passes.InlineClosureLikes,
-    untyped_passes.RewriteSemanticConstants,
-    untyped_passes.DeadBranchPrune,
-    untyped_passes.GenericRewrites,
-    untyped_passes.MakeFunctionToJitFunction,
-    untyped_passes.ReconstructSSA,
-)
 METHOD_OWNERS = {"array": types.Array, "number": types.Number, "tuple": types.BaseTuple}
 # A recursive function's result is first guessed, and then typed again until the guess holds.
 MAX_GUESSES = 8
@@ -55,7 +40,7 @@ class Name(NamedTuple):
     """What a function's name means in a kernel.
 
     From the arguments' types, `rule` gives a signature, or a Python function that does the job, or None. With no
-    rule, or where it gives NotImplemented, numba's own applies. `behaviour` is for the interpreter. A `rule` that
+    rule, or where it gives NotImplemented, numba's own applies. `behaviour` is for the translation. A `rule` that
     is a type makes the name a value of that type, and not a function.
     """
 
@@ -92,16 +77,16 @@ class Callee(types.Callable, types.Dummy):  # type: ignore[misc]
     def get_call_type(self, context: "Context", args: Any, kws: Any) -> Any:
         with context.remembering():
             resolved = context.resolve(self, args, dict(kws))
-        return typing.signature(getattr(resolved, "signature", resolved).return_type, *args)
+        return signature(getattr(resolved, "signature", resolved).return_type, *args)
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [], True
 
-    def get_impl_key(self, signature: Any) -> Any:
+    def get_impl_key(self, _: Any) -> Any:
         return self.target
 
 
-class Context(typing.BaseContext):  # type: ignore[misc]
+class Context(internals.ContextWithoutOverloads):
     """Types kernels against one table of names."""
 
     def __init__(self, names: Mapping[str, Name], lacking: Callable[[str], NotRunnable | None]) -> None:
@@ -118,7 +103,7 @@ class Context(typing.BaseContext):  # type: ignore[misc]
     @contextmanager
     def session(self) -> Iterator[None]:
         """Type one kernel. Nothing is kept for the next, whose globals may have changed."""
-        with global_compiler_lock, target_override("cpu"):
+        with internals.compiling():
             try:
                 yield
             finally:
@@ -129,7 +114,7 @@ class Context(typing.BaseContext):  # type: ignore[misc]
         key = function, arguments
         if key in self._guesses:
             self._guessed.add(key)
-            return Typed(function, {}, {}, typing.signature(self._guesses[key], *arguments), True)
+            return Typed(function, {}, {}, signature(self._guesses[key], *arguments), True)
         guess = types.boolean if result is None else result
         for _ in range(MAX_GUESSES * (key not in self._typed)):
             self._guesses[key], known = guess, dict(self._typed)
@@ -138,9 +123,9 @@ class Context(typing.BaseContext):  # type: ignore[misc]
             finally:
                 del self._guesses[key]
             if key not in self._guessed or guess == types.unliteral(state.return_type):
-                signature = typing.signature(guess if key in self._guessed else state.return_type, *arguments)
+                settled = signature(guess if key in self._guessed else state.return_type, *arguments)
                 self._typed[key] = Typed(
-                    function, state.func_ir.blocks, state.typemap, signature, key in self._guessed
+                    function, state.func_ir.blocks, state.typemap, settled, key in self._guessed
                 )
                 break
             guess, self._typed = types.unliteral(state.return_type), known
@@ -212,26 +197,6 @@ class Context(typing.BaseContext):  # type: ignore[misc]
 
     # The rest is what numba calls.
 
-    def load_additional_registries(self) -> None:
-        numbers = templates.Registry()
-        npydecl.register_number_classes(numbers.register_global)
-        for registry in (cmathdecl.registry, enumdecl.registry, numbers):
-            self.install_registry(registry)
-
-    def insert_function(self, template: Any) -> None:
-        if not _is_overload(type(template)):
-            super().insert_function(template)
-
-    def insert_attributes(self, template: Any) -> None:
-        if not _is_overload(type(template)):
-            super().insert_attributes(template)
-
-    def _insert_global(self, value: Any, type_: Any) -> None:
-        if not isinstance(type_, types.Function):
-            super()._insert_global(value, type_)
-        elif kept := tuple(template for template in type_.templates if not _is_overload(template)):
-            super()._insert_global(value, types.Function(kept))
-
     def resolve_value_type(self, value: Any) -> Any:
         with self.remembering():
             return self.type_of(value, getattr(value, "__name__", "this value"))
@@ -244,12 +209,12 @@ class Context(typing.BaseContext):  # type: ignore[misc]
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
         try:
-            signature = super().resolve_function_type(function, args, kws)
+            found = super().resolve_function_type(function, args, kws)
         except errors.TypingError as error:
             if isinstance(function, str | Callee) or FAILURE.search(str(error)):
                 raise
-            signature = None
-        if signature is None and not str(function).startswith("static_"):
+            found = None
+        if found is None and not str(function).startswith("static_"):
             with self.remembering():
                 if isinstance(function, types.NumberClass):
                     raise failed_call(None, str(function.instance_type), args)
@@ -258,14 +223,14 @@ class Context(typing.BaseContext):  # type: ignore[misc]
                 if not isinstance(function, types.Type):
                     raise failed_call(function, function.__name__, args)
                 raise Refused(f"{in_words(function)} cannot be called with {in_words(types.Tuple(args))}")
-        return signature
+        return found
 
     def _type_of_name(self, name: str, value: Any) -> Any:
         if name not in self.names:
             return Namespace(name)
         if isinstance(self.names[name].rule, types.Type):
             return self.names[name].rule
-        return Callee(name, value, numbas=self._lookup_global(value) if value is not None else None)
+        return Callee(name, value, numbas=self.rule_for(value) if value is not None else None)
 
     def _member(self, type_: Any, attribute: str) -> Any:
         if isinstance(type_, Namespace):
@@ -298,8 +263,8 @@ class Context(typing.BaseContext):  # type: ignore[misc]
         if f"{owner}.{attribute}" in self.names:
             return Callee(f"{owner}.{attribute}", None, type_, found)
         known = [*getattr(type_, "fields", ()), *getattr(getattr(type_, "dtype", None), "fields", ())]
-        known += ["shape", "size", "ndim", "dtype", "strides"] * isinstance(type_, types.Array)
-        listed = f"; it has {', '.join(known[:12])}" * hasattr(type_, "fields")
+        known += ["shape", "size", "ndim", "dtype", "strides"] if isinstance(type_, types.Array) else []
+        listed = f"; it has {', '.join(known[:12])}" if hasattr(type_, "fields") else ""
         if found is not None and owner != "array":
             raise Unsupported(f"the method {attribute} of {in_words(type_)}")
         raise self._lacking(f"{owner}.{attribute}") or Refused(
@@ -316,10 +281,10 @@ class Context(typing.BaseContext):  # type: ignore[misc]
         code = function.__code__
         where = Where(code.co_filename, code.co_name, code.co_firstlineno)
         try:
-            state = _new_state(function, arguments, result, self)
-            _run(PASSES, state)
+            state = internals.new_state(function, arguments, result, self)
+            internals.run_passes(internals.UNTYPED_PASSES, state)
             self._check_names(function, state.func_ir)
-            _run([typed_passes.NopythonTypeInference], state)
+            internals.run_passes(internals.TYPED_PASSES, state)
         except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
             marked = FAILURE.search(str(error))
             failure = self._failures[int(marked[1])] if marked else from_numba(error)
@@ -350,27 +315,3 @@ class Context(typing.BaseContext):  # type: ignore[misc]
                         function.__code__.co_filename, function.__name__, statement.loc.line
                     )
                     raise
-
-
-def _is_overload(template: type) -> bool:
-    return issubclass(template, templates._OverloadFunctionTemplate | templates._OverloadAttributeTemplate)
-
-
-def _new_state(function: Any, arguments: tuple[Any, ...], result: Any, context: Context) -> Any:
-    flags = compiler.Flags()
-    flags.auto_parallel, flags.enable_ssa = ParallelOptions(False), True
-    identity = bytecode.FunctionIdentity.from_function(function)
-    return compiler.StateDict(
-        func_id=identity, bc=bytecode.ByteCode(identity), args=arguments, return_type=result, flags=flags,
-        typingctx=context, targetctx=SimpleNamespace(target=CPU, enable_nrt=False),
-        status=compiler._CompileStatus(False), parfor_diagnostics=SimpleNamespace(replaced_fns={}),
-        func_ir=None, typemap=None, calltypes=None, pipeline=None, lifted_from=None, lifted=(), locals={}, metadata={},
-    )  # fmt: skip
-
-
-def _run(passes: Sequence[Any], state: Any) -> None:
-    manager = PassManager("simulator")
-    for each in passes:
-        manager.add_pass(each)
-    manager.finalize()
-    manager.run(state)

@@ -1,97 +1,93 @@
-"""A translated kernel made ready to run: its blocks in order, each compiled to a Python function.
+"""Finish a translation: find its loops, and put its blocks in the order in which they should run.
 
-Lanes that are at the earliest block go first. With every loop's body before its exits, and both arms of a branch
-before what follows, lanes that have parted wait for each other and go on together, as a warp's do.
+Threads that are at the earliest block go first. With every loop's body before its exits, and both arms of a branch
+before what follows, threads that have parted wait for each other and go on together, as a warp's do.
 """
 
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from graphlib import TopologicalSorter
-from typing import Any, NamedTuple
+from typing import Any
 
-from explainer.simulator.engine.events import Site
-from explainer.simulator.frontend import flow
-from explainer.simulator.frontend.code import (
+import numpy as np
+
+from explainer.simulator.frontend import flow, undefined
+from explainer.simulator.frontend.code import Code, integer
+from explainer.simulator.frontend.ir import (
+    ACCESSES,
     BasicBlock,
-    Code,
-    Constant,
-    Declared,
     Instruction,
+    Loop,
     Operand,
+    Program,
     Register,
-    same,
+    Site,
 )
 
-
-class Loop(NamedTuple):
-    """What the scheduler must know of a loop."""
-
-    site: Site
-    must_end: bool
-    may_spin: bool
-    """Whether it uses an atomic's result, and so may be waiting for another thread."""
-    reads_memory: bool
-
-
-class Step(NamedTuple):
-    """A block. `run(batch, lanes, registers)` returns the operands of its end."""
-
-    run: Callable[..., Any]
-    end: str
-    successors: tuple[int, ...]
-    results: tuple[int, ...]
-    detail: Any
-
-
-@dataclass(frozen=True)
-class Program:
-    """A kernel for one set of argument types. Memories are numbered: the arguments' first, and then `declared`."""
-
-    steps: list[Step]
-    zeros: list[Any]
-    launch_registers: list[int]
-    declared: list[Declared]
-    changed_memories: set[int]
-    finest_view: int
-    features: frozenset[str]
-    steering: Site | None
-    """An atomic whose result decides a branch or an index."""
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
 
 def finish(code: Code) -> Program:
     """Return the program of a whole translation."""
     _join_straight_runs(code.prologue)
+    used = flow.needed(_reachable(code.prologue))
+    undefined.track(code, _reachable(code.prologue))
     loops = _add_turns(code.prologue)
     blocks = _in_order(code.prologue, loops)
-    used = flow.drop_unused(blocks)
+    computed = {}
+    for each in (each for block in blocks for each in block.instructions):
+        if each.operation == "atomic":
+            each.detail.is_used = each.targets[0] in used
+        elif each.operation == "compute":
+            computed[each.targets[0]] = each
     for turn, body in loops.items():
-        accesses = [line for block in body for line in block.lines if line.site]
-        may_spin = any(
-            line.site and line.site.kind == "atomic" and line.targets[0] in used for line in accesses
-        )
-        must_end, header = turn.successors[0].starts_a_for_loop, turn.successors[0]
-        site = Site("step", turn.where or header.where or code.where)
-        turn.detail = Loop(site, must_end, may_spin and not must_end, bool(accesses))
+        turn.detail = _loop(code, turn, [block for block in blocks if block in body], computed, used)
         code.features |= {"spin"} if turn.detail.may_spin else set()
-    numbers = {block: number for number, block in enumerate(blocks)}
-    carried = {register for block in blocks for register in _inputs(block)}
-    steps = [
-        Step(
-            _compile(block, carried),
-            block.end,
-            tuple(numbers[successor] for successor in block.successors),
-            tuple(register.number for register in block.results),
-            numbers[block.detail] if block.end == "enter" else block.detail,
-        )
-        for block in blocks
-    ]
-    at_launch = [target.number for line in code.prologue.lines for target in line.targets]
-    changed, steering = flow.follow(blocks)
-    declared = list(code.declared.values())
+    declared, reach = dict(enumerate(code.declared.values(), code.arguments)), flow.follow(blocks)
     return Program(
-        steps, code.zeros, at_launch, declared, changed, code.finest_view, frozenset(code.features), steering
+        blocks, code.zeros, declared, reach.read, reach.changed, code.finest_view, frozenset(code.features),
+        code.origins, reach.steering,
+    )  # fmt: skip
+
+
+def _loop(
+    code: Code,
+    turn: BasicBlock,
+    body: list[BasicBlock],
+    computed: dict[Register, Instruction],
+    used: set[Any],
+) -> Loop:
+    header, instructions = turn.successors[0], [each for block in body for each in block.instructions]
+    sites = [each.detail for each in instructions if each.operation in ACCESSES]
+    may_spin = header not in code.counted_loops and any(
+        site.kind == "atomic" and site.is_used for site in sites
     )
+    exits = [block for block in body if block.end == "branch" and not set(block.successors) <= set(body)]
+    for block in exits:
+        block.operands = (block.operands[0], *_compared(block.operands[0], computed))
+    state = [
+        target
+        for each in instructions
+        if each.operation == "copy"
+        for target in each.targets
+        if target in used
+    ]
+    site = Site(
+        "step", header.where if header in code.counted_loops and header.where else turn.where or code.where
+    )
+    reads_memory = any(site.reads for site in sites) or any(block.end == "call" for block in body)
+    return Loop(site, may_spin, reads_memory, tuple(exits), tuple(dict.fromkeys(state)))
+
+
+def _compared(condition: Any, computed: dict[Register, Instruction]) -> tuple[Operand, ...]:
+    """Return the two numbers whose comparison a condition is, if it is one."""
+    if condition not in computed:
+        return ()
+    _, _, operands, function = computed[condition]
+    if function is np.logical_not:
+        return _compared(operands[0], computed)
+    return (operands[0], integer(0)) if function is np.bool_ else operands if function in COMPARISONS else ()
 
 
 def _reachable(entry: BasicBlock) -> list[BasicBlock]:
@@ -114,8 +110,9 @@ def _join_straight_runs(entry: BasicBlock) -> None:
         while (
             block not in absorbed and block.end == "jump" and arrivals[following := block.successors[0]] == 1
         ):
-            kept = {"lines": block.lines + following.lines, "starts_a_for_loop": block.starts_a_for_loop}
-            vars(block).update(vars(following) | kept)
+            vars(block).update(
+                vars(following) | {"instructions": block.instructions + following.instructions}
+            )
             absorbed.add(following)
 
 
@@ -185,47 +182,3 @@ def _in_order(entry: BasicBlock, loops: dict[BasicBlock, set[BasicBlock]]) -> li
                 if block in body and successor not in body:
                     order.add(successor, turn)
     return list(order.static_order())
-
-
-def _inputs(block: BasicBlock) -> Iterator[Register]:
-    """Yield the registers that a block reads before it has assigned them."""
-    assigned: set[Register] = set()
-    for line in (*block.lines, Instruction((), same, block.operands)):
-        for operand in dict.fromkeys(line.operands):
-            if isinstance(operand, Register) and operand not in assigned:
-                assigned.add(operand)
-                yield operand
-        assigned.update(line.targets)
-
-
-def _compile(block: BasicBlock, carried: set[Register]) -> Callable[..., Any]:
-    """Return a block as a function. Of its registers, only those that some block reads as an input are kept."""
-    names: dict[str, Any] = {}
-
-    def name(operand: Operand) -> str:
-        if isinstance(operand, Register):
-            return f"r{operand.number}"
-        names[f"k{len(names)}"] = operand.value
-        return f"k{len(names) - 1}"
-
-    source = ["held = registers.held"]
-    for register in _inputs(block):
-        source.append(f"owners, {name(register)} = held[{register.number}]")
-        if not register.is_uniform:
-            source.append(
-                f"if owners is not lanes: {name(register)} = registers.read({register.number}, lanes)"
-            )
-    for line in block.lines:
-        arguments = ", ".join([*["batch", "lanes"] * line.uses_batch, *map(name, line.operands)])
-        value = arguments if line.function is same else f"{name(Constant(line.function))}({arguments})"
-        source.append(f"{', '.join(map(name, line.targets))} = {value}")
-    for register in dict.fromkeys(
-        target for line in block.lines for target in line.targets if target in carried
-    ):
-        source.append(
-            f"if held[{register.number}][0] is lanes: held[{register.number}] = lanes, {name(register)}"
-        )
-        source.append(f"else: registers.write({register.number}, lanes, {name(register)})")
-    source.append(f"return ({''.join(f'{name(operand)}, ' for operand in block.operands)})")
-    exec("def run(batch, lanes, registers):\n    " + "\n    ".join(source), names)
-    return names["run"]  # type: ignore[no-any-return]

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from numba.core import types
-from numba.core.utils import OPERATORS_TO_BUILTINS
+from numba import types
 
 from explainer.base.report import InputError
-from explainer.simulator.frontend import Where
+from explainer.simulator.frontend.internals import (
+    OPERATORS_TO_BUILTINS,
+)
+from explainer.simulator.frontend.ir import Where
 
 NO_ALLOCATION = "a kernel cannot allocate memory; use a tuple, cuda.local.array, or an array that it is given"
 # The simulator has no arithmetic for these, so a call that fails on one may well compile.

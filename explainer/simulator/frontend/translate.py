@@ -1,4 +1,4 @@
-"""From typed IR to blocks of calls on registers. A device function becomes part of its caller."""
+"""From numba's typed IR to our own. A device function becomes part of its caller."""
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,17 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numba.core import ir, types
-from numba.core.analysis import compute_cfg_from_blocks
+from numba import types
 
-from explainer.simulator.engine.batch import Batch
-from explainer.simulator.frontend import Where, functions
-from explainer.simulator.frontend.code import BasicBlock, Code, Constant, integer
+from explainer.simulator.frontend import functions
+from explainer.simulator.frontend.code import Code, integer
 from explainer.simulator.frontend.inference import Callee, Namespace, Typed
+from explainer.simulator.frontend.internals import (
+    compute_cfg_from_blocks,
+    ir,
+)
+from explainer.simulator.frontend.ir import BasicBlock, Constant, Program, Variable, Where
 from explainer.simulator.frontend.names import arrays, sequences
 from explainer.simulator.frontend.names.calls import Call
 from explainer.simulator.frontend.names.table import context
-from explainer.simulator.frontend.program import Program, finish
+from explainer.simulator.frontend.program import finish
 from explainer.simulator.frontend.refusals import NotRunnable, Refused, Unsupported, in_words
 from explainer.simulator.frontend.values import (
     NOTHING,
@@ -26,16 +29,18 @@ from explainer.simulator.frontend.values import (
     Walk,
     cast,
     constant,
+    described,
     dtype_of,
     leaves,
     storage,
 )
 
 
-def translate(function: Any, types_: tuple[Any, ...]) -> Program:
+def translate(function: Any, types_: tuple[Any, ...], is_debugged: bool = False) -> Program:
     """Return the program of a kernel for these argument types, or raise NotRunnable."""
     source = function.__code__
     code = Code(Where(source.co_filename, source.co_name, source.co_firstlineno))
+    code.is_debugged = is_debugged
     with context().session():
         try:
             typed = context().typed(function, types_)
@@ -43,7 +48,7 @@ def translate(function: Any, types_: tuple[Any, ...]) -> Program:
                 code.where = code.where._replace(line=_line_of_a_result(typed))
                 raise Refused("a kernel cannot return a value; it writes its results to an array")
             positions = iter(range(1 << 30))
-            _Function(code, typed, {}).inline([_parameter(code, type_, positions) for type_ in types_])
+            _Function(code, typed, {}).inline([_parameter(code, type_, positions) for type_ in types_], None)
         except NotRunnable as failure:
             failure.where = failure.where or code.where
             raise
@@ -53,6 +58,16 @@ def translate(function: Any, types_: tuple[Any, ...]) -> Program:
 def _line_of_a_result(typed: Typed) -> int:
     ends = [block.terminator for block in typed.blocks.values() if isinstance(block.terminator, ir.Return)]
     return int(min(ends, key=lambda end: typed.types[end.value.name] == types.none).loc.line)
+
+
+def _is_work(statement: Any) -> bool:
+    """Return whether a statement is the doing of its line. The rest carry the number of some line nearby."""
+    match statement:
+        case ir.Jump() | ir.Del() | ir.Assign(value=ir.Arg() | ir.Expr(op="phi")):
+            return False
+        case ir.Assign(value=ir.Var(), target=target):
+            return not target.name.startswith("$phi")
+    return True
 
 
 def _field_name(record: Any, key: str | int) -> str:
@@ -74,7 +89,7 @@ def _parameter(code: Code, type_: Any, positions: Iterator[int]) -> Value:
     if type_ == types.none:
         return NOTHING
     dtype_of(type_)
-    return code.at_launch(Batch.argument, next(positions), is_uniform=True)
+    return code.at_launch("argument", next(positions), is_uniform=True)
 
 
 @dataclass
@@ -90,21 +105,29 @@ class _Function:
     returns: list[tuple[BasicBlock, Value]] = field(default_factory=list)
     arguments: Sequence[Value] = ()
     loop_exit: BasicBlock | None = None
+    variables: set[str] = field(default_factory=set)
+    """The names that the user gave. The simulator's own functions have none."""
 
-    def inline(self, arguments: Sequence[Value]) -> Value:
+    def inline(self, arguments: Sequence[Value], caller: Where | None) -> Value:
         """Write the function where the code has got to, and return its result."""
-        code, caller = self.code, self.code.where
+        code, before = self.code, self.code.where
         self.arguments, source = arguments, self.typed.function.__code__
         graph = compute_cfg_from_blocks(self.typed.blocks)
         self.blocks = {label: BasicBlock() for label in graph.topo_order()}
         for label in self.blocks:
             for phi in self._phis(label):
                 self.values[phi.target.name] = storage(code, self._type(phi.target))
+        if is_users := not functions.is_ours(source.co_filename):
+            self.variables = {*source.co_varnames, *source.co_cellvars}
+            code.mark("frame", Where(source.co_filename, source.co_name, source.co_firstlineno, caller))
         code.end("jump", self.blocks[min(self.blocks)])
         for label, code.block in self.blocks.items():
+            marked = None
             for statement in self.typed.blocks[label].body:
-                if not functions.is_ours(source.co_filename):
-                    code.where = Where(source.co_filename, source.co_name, statement.loc.line)
+                if is_users:
+                    code.where = Where(source.co_filename, source.co_name, statement.loc.line, caller)
+                    if code.where != marked and _is_work(statement):
+                        code.mark("line", marked := code.where)
                 self._statement(statement, label)
         after = BasicBlock()
         result = (
@@ -114,7 +137,7 @@ class _Function:
             if value is not result:
                 code.move(list(leaves(result)), list(leaves(value)))
             code.end("jump", after)
-        code.block, code.where = after, caller
+        code.block, code.where = after, before
         return result
 
     def _type(self, variable: Any) -> Any:
@@ -135,7 +158,10 @@ class _Function:
             case ir.Assign(target=target):
                 code.statement, code.variable = id(statement), self._users_name(target, label)
                 value, type_ = self._expression(statement.value, self._type(target))
-                self.values[target.name] = cast(code, value, type_, self._type(target))
+                self.values[target.name] = value = cast(code, value, type_, self._type(target))
+                name = target.name.split(".")[0]
+                if name in self.variables and (shown := described(value, self._type(target))):
+                    code.mark("variable", Variable(name, code.where, shown[0]), *shown[1])
             case ir.SetItem(index=index) | ir.StaticSetItem(index_var=index):
                 if isinstance(self._type(statement.target), types.Record) and isinstance(
                     statement, ir.StaticSetItem
@@ -204,6 +230,13 @@ class _Function:
         for phi in self._phis(target):
             incoming = dict(zip(phi.value.incoming_blocks, phi.value.incoming_values, strict=True)).get(label)
             if not isinstance(incoming, ir.Var) or incoming.name not in self.values:
+                name, held = phi.target.name.split(".")[0], self.values[phi.target.name]
+                if name in self.variables and not isinstance(held, Walk):  # Compiled code gives it zeros.
+                    origin = self.code.origin(f"the thread never assigned {name}")
+                    targets += leaves(held)
+                    sources += [
+                        Constant(self.code.zeros[each.number], origin=origin) for each in leaves(held)
+                    ]
                 continue
             value = cast(self.code, self.values[incoming.name], self._type(incoming), self._type(phi.target))
             if isinstance(value, Walk):
@@ -266,7 +299,8 @@ class _Function:
                 return sequences.walk(code, value, type_), wanted
             case "iternext":
                 # The rest of the block takes the item, so only threads that have one may run it.
-                body, self.loop_exit, code.block.starts_a_for_loop = BasicBlock(), BasicBlock(), True
+                body, self.loop_exit = BasicBlock(), BasicBlock()
+                code.counted_loops.add(code.block)
                 code.end("branch", body, self.loop_exit, operands=(sequences.has_next(code, value),))
                 return (sequences.take_next(code, value), Constant(np.True_)), wanted
             case "pair_first" | "pair_second":
@@ -370,7 +404,13 @@ class _Function:
             for each in zip(values, types_, resolved.signature.args, strict=True)
         ]
         function = _Function(code, resolved, self.routines)
-        result = function.recurse(arguments) if resolved.is_recursive else function.inline(arguments)
+        was_debugged = code.is_debugged
+        if entry is None:
+            code.is_debugged = bool(functions.options_of(callee.target).get("debug"))
+        result = (
+            function.recurse(arguments) if resolved.is_recursive else function.inline(arguments, code.where)
+        )
+        code.is_debugged = was_debugged
         return result, resolved.signature.return_type
 
     def recurse(self, arguments: Sequence[Value]) -> Value:
@@ -381,8 +421,13 @@ class _Function:
             code.block = entry = BasicBlock()
             parameters = tuple(storage(code, type_) for type_ in self.typed.signature.args)
             self.routines[key] = entry, parameters, storage(code, self.typed.signature.return_type)
-            features, code.features = code.features, set()
-            value = self.inline(parameters)
+            features, was_recursive, code.features, code.is_recursive = (
+                code.features,
+                code.is_recursive,
+                set(),
+                True,
+            )
+            value, code.is_recursive = self.inline(parameters, code.where), was_recursive
             if any(feature.endswith("barrier") for feature in code.features):
                 raise Unsupported("a barrier in a function that calls itself")
             code.end("return", operands=tuple(leaves(value)), results=tuple(leaves(self.routines[key][2])))
@@ -396,6 +441,6 @@ class _Function:
             entry,
             operands=tuple(leaves(tuple(arguments))),
             results=results,
-            detail=list(leaves(parameters)),
+            detail=tuple(leaves(parameters)),
         )
         return result

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba.core import types
-from numba.np import numpy_support
+from numba import types
 
-from explainer.simulator.engine.memory import c_strides
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import BasicBlock, Code, Constant, Declared, Operand, Register, integer
+from explainer.simulator.frontend.code import Code, integer
 from explainer.simulator.frontend.inference import Callee
+from explainer.simulator.frontend.internals import (
+    as_dtype,
+)
+from explainer.simulator.frontend.ir import BasicBlock, Constant, Declared, Form, Operand, Register, c_strides
 from explainer.simulator.frontend.refusals import UNSIMULATED_TYPES, Refused, Unsupported, in_words
 
 Value: TypeAlias = Any
@@ -48,7 +50,7 @@ def dtype_of(type_: Any) -> np.dtype[Any]:
     type_ = types.unliteral(type_.dtype if isinstance(type_, types.EnumMember) else type_)
     if not isinstance(type_, types.Number | types.Boolean | types.Record) or type_ == types.float16:
         raise Unsupported(f"values of type {in_words(type_)}")
-    dtype: np.dtype[Any] = numpy_support.as_dtype(type_)
+    dtype: np.dtype[Any] = as_dtype(type_)
     return dtype
 
 
@@ -111,6 +113,22 @@ def constant(code: Code, value: Any, type_: Any, name: str = "constant") -> Valu
     return NOTHING
 
 
+def described(value: Value, type_: Any) -> tuple[Form, list[Operand]] | None:
+    """Return the form and the operands by which a variable's value can be shown, if it can be."""
+    if isinstance(type_, NUMBERS):
+        return Form("number", type_name=in_words(type_)), [value]
+    if isinstance(value, View):
+        element = in_words(getattr(type_, "dtype", type_))
+        return Form("array", ndim=len(value.shape), type_name=element), list(leaves(value))
+    if isinstance(type_, types.Optional) and (inner := described(value[1], type_.type)):
+        return Form("optional", (inner[0],)), [value[0], *inner[1]]
+    if not isinstance(type_, types.BaseTuple):
+        return None
+    parts = [part for each in zip(value, type_, strict=True) if (part := described(*each))]
+    form = Form("tuple", tuple(form for form, _ in parts), tuple(getattr(type_, "fields", ())))
+    return (form, [one for _, operands in parts for one in operands]) if len(parts) == len(value) else None
+
+
 def contiguous(memory: Operand, offset: Operand, shape: tuple[int, ...], itemsize: int) -> View:
     """Return the view of an array whose shape is known now."""
     return View(memory, offset, tuple(map(integer, shape)), tuple(map(integer, c_strides(shape, itemsize))))
@@ -127,6 +145,8 @@ def cast(code: Code, value: Value, source: Any, target: Any) -> Value:
     """Return a value converted to another type."""
     if isinstance(source, types.Omitted):
         return constant(code, source.value, target)
+    if source == target and isinstance(value, Register):  # Even a literal's may never have been assigned.
+        return value
     if isinstance(target, types.IntegerLiteral | types.BooleanLiteral):
         return constant(code, target.literal_value, target)
     if source == target:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.cuda.api_util import prepare_shape_strides_dtype
 from numpy.typing import DTypeLike, NDArray
 
 from explainer.base.memory import allocate
 from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer, poison
+from explainer.simulator.frontend.internals import prepare_shape_strides_dtype
 from explainer.simulator.host.errors import OUT_OF_MEMORY, CudaAPIError, Lacking, Partial
 
 NOT_CONTIGUOUS = (

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import psutil
 
 from explainer.base.memory import free_bytes
-from explainer.simulator.engine.events import WARP
-from explainer.simulator.host import launch
+from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.host import resources
 from explainer.simulator.host.errors import Partial
 
 
@@ -31,10 +31,10 @@ class Device(Partial):
     compute_capability = (7, 5)
     supports_float16 = supports_bfloat16 = supports_fp8 = False
     WARP_SIZE, MULTIPROCESSOR_COUNT, COOPERATIVE_LAUNCH = WARP, 4, 1
-    MAX_THREADS_PER_BLOCK = MAX_THREADS_PER_MULTI_PROCESSOR = launch.MAX_BLOCK_THREADS
-    MAX_BLOCK_DIM_X, MAX_BLOCK_DIM_Y, MAX_BLOCK_DIM_Z = launch.MAX_BLOCK
-    MAX_GRID_DIM_X, MAX_GRID_DIM_Y, MAX_GRID_DIM_Z = launch.MAX_GRID
-    MAX_SHARED_MEMORY_PER_BLOCK = launch.MAX_SHARED_BYTES
+    MAX_THREADS_PER_BLOCK = MAX_THREADS_PER_MULTI_PROCESSOR = resources.MAX_BLOCK_THREADS
+    MAX_BLOCK_DIM_X, MAX_BLOCK_DIM_Y, MAX_BLOCK_DIM_Z = resources.MAX_BLOCK
+    MAX_GRID_DIM_X, MAX_GRID_DIM_Y, MAX_GRID_DIM_Z = resources.MAX_GRID
+    MAX_SHARED_MEMORY_PER_BLOCK = resources.MAX_BYTES["shared"]
 
     def reset(self) -> None:
         """Do nothing: arrays are freed when they are dropped."""

@@ -3,15 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from numba.core import errors
-from numba.cuda.cudadrv import driver
-
 from explainer.base.report import ExplainerError, InputError
-
-try:
-    from numba.cuda.core.errors import TypingError as CudaTypingError
-except ImportError:  # Only numba-cuda has one of its own.
-    CudaTypingError = errors.TypingError
+from explainer.simulator.frontend.internals import CudaTypingError, driver, errors
 
 INVALID_VALUE, OUT_OF_MEMORY = 1, 2  # The driver's codes.
 TypingError = type(

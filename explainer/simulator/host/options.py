@@ -12,7 +12,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "type": int,
         "default": STEP_LIMIT,
-        "help": "the most turns of a block's loops",
+        "help": "the most turns of a loop that shows no sign of ending",
     },
 }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import InputError
 from explainer.simulator.host.options import OPTIONS
 from explainer.simulator.host.report import TRACE_LIMIT, Launch, Settings
@@ -34,6 +35,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def _start(config: pytest.Config, options: Any) -> None:
     if not options.simulate_cuda or config.pluginmanager.has_plugin("explainer-judge"):
         return
+    require_cuda_target()
     from explainer.simulator.host.switch import standing_in
 
     try:

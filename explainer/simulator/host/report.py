@@ -6,7 +6,7 @@ from typing import Any
 
 from explainer.base.report import Report, unknown_name, whole_number
 from explainer.simulator.checks.cost import Cost
-from explainer.simulator.checks.findings import KINDS
+from explainer.simulator.checks.findings import KINDS, NEVER_WAIVED
 from explainer.simulator.checks.trace import Trace
 
 TRACE_LIMIT = 200_000
@@ -39,10 +39,12 @@ class Settings:
     ) -> "Settings":
         """Return the settings, or raise InputError for one that is wrong."""
         names = ignore.replace(",", " ").split() if isinstance(ignore, str) else list(ignore)
-        kinds = KINDS if names == ["all"] else tuple(sorted(names))
-        for kind in kinds:
+        for kind in names if names != ["all"] else ():
             if kind not in KINDS:
                 raise unknown_name("kind of finding", kind, KINDS)
+        kinds = tuple(
+            kind for kind in (KINDS if names == ["all"] else sorted(names)) if kind not in NEVER_WAIVED
+        )
         seed = None if seed is None else whole_number("seed", seed, low=0)
         limits = (
             whole_number("step_limit", step_limit, low=0),

@@ -1,9 +1,11 @@
-"""Who is listening to the stand-in's launches, and what is kept of them. It imports no numba."""
+"""Whom a launch belongs to, and what is kept of it. It imports no numba."""
 
+import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
@@ -14,29 +16,59 @@ from explainer.simulator.host.report import Launch, Settings
 KEPT_TRACES = 16
 
 
-class Session(NamedTuple):
-    """One use of the stand-in. `listen` gets each report, and whether the program got an exception for it too."""
+@dataclass(frozen=True, eq=False)
+class Session:
+    """One call of `simulate`, or one use of the stand-in, which alone has a listener.
+
+    `listen` gets each report, and whether the program gets an exception for it too.
+    """
 
     settings: Settings
-    listen: Callable[[Launch, bool], None]
+    listen: Callable[[Launch, bool], None] | None = None
+    thread: threading.Thread = field(default_factory=threading.current_thread)
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether launches behave as numba's do: host arrays are copied, globals freeze, and refusals raise."""
+        return self.listen is not None
+
+    def announce(self, launch: Launch, error: BaseException | None = None) -> Launch:
+        """Return a report, once the listener has heard of it. The stand-in then raises what a card would."""
+        if self.listen:
+            _LATEST_OF[self.thread] = launch
+            _LATEST.append(launch)
+            self.listen(launch, error is not None)
+            if error:
+                raise error from None
+        return launch
 
 
-SESSIONS: list[Session] = []
-"""Launches belong to the last. With none, numba.cuda is itself."""
-LATEST: deque[Launch] = deque(maxlen=1)
+OPEN: list[Session] = []
+"""The stand-in's sessions, oldest first. With none, numba.cuda is itself."""
+_LATEST: deque[Launch] = deque(maxlen=1)
+_LATEST_OF: WeakKeyDictionary[threading.Thread, Launch] = WeakKeyDictionary()
 
 
-def announce(launch: Launch, was_raised: bool = False) -> None:
-    """Pass a report to the current session."""
-    LATEST.append(launch)
-    SESSIONS[-1].listen(launch, was_raised)
+def current() -> Session:
+    """Return this thread's newest session, or else that of the thread that started it, or else any."""
+    if not (sessions := OPEN[::-1]):
+        raise InputError("the simulator no longer stands in for numba.cuda, so this cannot be launched")
+    return next((each for thread in _ancestry() for each in sessions if each.thread is thread), sessions[0])
 
 
 def last_launch() -> Launch:
     """Return the report of the stand-in's latest launch, for `viz.explore_trace` and `viz.plot_sectors`."""
-    if not LATEST:
+    if not _LATEST:
         raise InputError("no kernel has been launched yet under simulator.enabled() or %load_ext explainer")
-    return LATEST[0]
+    return next((_LATEST_OF[thread] for thread in _ancestry() if thread in _LATEST_OF), _LATEST[0])
+
+
+def _ancestry() -> Iterator[threading.Thread]:
+    thread: threading.Thread | None = threading.current_thread()
+    while thread:
+        yield thread
+        thread = getattr(thread, "started_by", None)
+    yield threading.main_thread()
 
 
 def keep(launches: list[Launch], launch: Launch) -> None:
@@ -59,7 +91,9 @@ class Tally:
         """Count a launch, and return its findings that are new."""
         self.launches += 1
         for note in launch.not_checked:
-            self._not_checked[note if note.endswith("(ignored)") else f"in {launch.kernel}, {note}"] = None
+            self._not_checked[
+                note if note.endswith(("(ignored)", "(waived there)")) else f"in {launch.kernel}, {note}"
+            ] = None
         new = []
         for finding in launch.findings:
             key = _identity(launch, finding)

@@ -1,7 +1,8 @@
 """Put the stand-in in numba.cuda's place, and take it out again."""
 
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from importlib import import_module
@@ -13,24 +14,47 @@ from numba import cuda
 
 from explainer.simulator.host import arrays, devices, host_arrays, kernels
 from explainer.simulator.host.errors import lacking
-from explainer.simulator.host.sessions import SESSIONS, Session
+from explainer.simulator.host.sessions import OPEN, Session
 
 MISSING = "declare_device external_stream from_cuda_array_interface open_ipc_array set_memory_manager"
 NAMES = devices.NAMES | arrays.NAMES | host_arrays.NAMES | kernels.NAMES
-NAMES |= {name: lacking(f"cuda.{name}") for name in MISSING.split()}
+NAMES |= {"IS_STAND_IN": True} | {name: lacking(f"cuda.{name}") for name in MISSING.split()}
+
+
+_SWITCHING, _UNDO = threading.Lock(), ExitStack()
 
 
 @contextmanager
 def standing_in(session: Session) -> Iterator[None]:
-    """Send launches to a session. Within another, it takes that one's place for a while."""
-    with ExitStack() as undo:
-        if not SESSIONS:
-            _replace_names(undo)
-            for name, method in kernels.METHODS.items():
-                undo.enter_context(patch.object(kernels.DISPATCHER, name, method, create=True))
-        SESSIONS.append(session)
-        undo.callback(SESSIONS.remove, session)
+    """Send its thread's launches to a session. Names stay replaced for as long as any session is open."""
+    with _SWITCHING:
+        if not OPEN:
+            with ExitStack() as undo:
+                _replace_names(undo)
+                for name, method in kernels.METHODS.items():
+                    undo.enter_context(patch.object(kernels.DISPATCHER, name, method, create=True))
+                undo.enter_context(
+                    patch.object(threading.Thread, "start", _noting_the_starter(threading.Thread.start))
+                )
+                _UNDO.push(undo.pop_all())
+        OPEN.append(session)
+    try:
         yield
+    finally:
+        with _SWITCHING:
+            OPEN.remove(session)
+            if not OPEN:
+                _UNDO.close()
+
+
+def _noting_the_starter(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+    """A worker's launches belong to the session of the thread that started it."""
+
+    def noting(thread: threading.Thread) -> None:
+        vars(thread)["started_by"] = threading.current_thread()
+        start(thread)
+
+    return noting
 
 
 def _replace_names(undo: ExitStack) -> None:

@@ -181,10 +181,10 @@ def test_a_chained_index_is_reported_whole():
     assert ex.simulate(kernel, 1, 1, np.zeros((2, 3))).findings[0].index == (1, 3)
 
 
-def test_a_race_names_both_sides_though_the_answer_was_right():
+def test_a_race_names_both_sides_and_loses_an_update():
     total = np.zeros(1, np.int64)
     (finding,) = ex.simulate(lost_update, 2, 1, total).findings
-    assert total[0] == 2 and (finding.block, finding.other.block, finding.other.kind) == (1, 0, "write")
+    assert total[0] == 1 and (finding.block, finding.other.block, finding.other.kind) == (0, 1, "read")
 
 
 def test_overlapping_arguments_race():
@@ -246,3 +246,110 @@ def test_our_own_kernels_have_no_findings(seed, kernels):
     run = ex.run_plan(plan, "simulator", kernels, 40, seed=seed)
     assert len(run.triangles) == 45 and len(run.launches) >= 6
     assert all(launch.ok and len(launch.trace) and launch.cost.global_stores for launch in run.launches)
+
+
+def test_each_batch_of_blocks_has_shared_memory_of_its_own():
+    def kernel():
+        cuda.shared.array(1024, int32)[cuda.threadIdx.x] = cuda.blockIdx.x
+
+    assert ex.simulate(kernel, 40, 1024).ok
+
+
+def test_a_local_array_is_new_each_time_that_it_is_made():
+    def kernel(out):
+        for turn in range(2):
+            mine = cuda.local.array(1, int64)
+            if turn == 0:
+                mine[0] = 1
+            out[turn] = mine[0]
+
+    assert [each.kind for each in ex.simulate(kernel, 1, 1, np.zeros(2)).findings] == ["uninitialized-read"]
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_an_element_is_unwritten_if_any_of_its_bytes_is(half):
+    def kernel(a, half, out):
+        a.view(int32)[half] = 1
+        out[0] = a[0]
+
+    launch = ex.simulate(kernel, 1, 1, simulator.device_array(1, np.int64), half, np.zeros(1))
+    assert [each.kind for each in launch.findings] == ["uninitialized-read"]
+
+
+def test_findings_are_folded_by_line_and_by_caller():
+    @cuda.jit(device=True)
+    def past(a):
+        return a[len(a)]
+
+    def kernel(a):
+        for turn in range(3):
+            a[1 + turn] = 1
+        a[4] = past(a)
+        past(a)
+
+    assert [each.count for each in ex.simulate(kernel, 1, 1, np.zeros(1)).findings] == [3, 1, 1, 1]
+
+
+def test_a_comment_waives_one_line_and_one_kind():
+    def kernel(a):
+        a[0] = 1  # explainer: ignore[same-value-race, negative-index]
+        a[1] = 1  # explainer: ignore[out-of-bounds]
+        a[2] = 1
+
+    launch, first = ex.simulate(kernel, 1, 2, np.zeros(3)), kernel.__code__.co_firstlineno
+    assert [each.line - first for each in launch.findings] == [2, 3]
+    assert launch.not_checked == (f"same-value-race on line {first + 1} of kernel (waived there)",)
+
+
+def test_a_waiver_counts_on_a_calling_line_and_on_either_side_of_a_race():
+    @cuda.jit(device=True)
+    def peek(a):
+        return a[0]
+
+    def kernel(a, out):
+        out[cuda.grid(1)] = peek(a)  # explainer: ignore[race]
+        if cuda.grid(1) == 1:
+            a[0] = 1
+
+    assert ex.simulate(kernel, 1, 2, np.zeros(1), np.zeros(2)).ok
+
+
+def test_an_early_return_is_told_that_cards_release_the_barrier():
+    assert "CUDA does not promise" in ex.simulate(barrier_in_a_branch, 1, 4, 0).findings[0].message
+
+
+def test_a_barrier_in_a_while_condition_with_continue_gets_its_cause():
+    def kernel():
+        turns = 0
+        while cuda.syncthreads_or(int32(turns < 3)):
+            turns += 1
+            if cuda.threadIdx.x:
+                continue
+            turns += 0
+
+    assert "while True" in ex.simulate(kernel, 1, 4).findings[0].message
+
+
+@pytest.mark.parametrize("use", ["a[0] = copy", "a[value] = 1", "a[0] = 1 if value + 1 else 2", "value *= 2"])
+def test_an_undefined_value_is_a_finding_only_where_it_matters(use):
+    names = {}
+    exec(f"def kernel(a):\n    if a[0]:\n        value = a[1]\n    copy = value\n    {use}", names)
+    found = ex.simulate(names["kernel"], 1, 1, np.zeros(2, np.int64)).findings
+    assert [(each.kind, each.line) for each in found] == ([] if "*=" in use else [("uninitialized-read", 5)])
+    assert ex.simulate(names["kernel"], 1, 1, np.ones(2, np.int64)).ok
+
+
+@pytest.mark.parametrize(("start", "is_right"), [(2, True), (1, False)])
+def test_a_view_of_a_device_array_must_be_aligned(start, is_right):
+    def kernel(a, start):
+        a[start : start + 2].view(int64)[0] = 1
+
+    found = ex.simulate(kernel, 1, 1, simulator.device_array(4, np.int32), start).findings
+    assert [each.kind for each in found] == ([] if is_right else ["misaligned"])
+
+
+def test_shared_arrays_are_padded_before_they_are_counted():
+    def kernel():
+        cuda.shared.array(1, int32), cuda.shared.array(6143, int64), cuda.shared.array(1, int32)
+
+    assert "49,156 bytes" in ex.simulate(kernel, 1, 1).findings[0].message

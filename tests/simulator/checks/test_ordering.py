@@ -48,6 +48,7 @@ def test_a_write_after_the_fence_is_not_published():
         else:
             while cuda.atomic.add(flag, 0, 0) == 0:
                 pass
+            cuda.threadfence()
             out[0] = value[0]
 
     assert kinds(ex.simulate(kernel, 2, 1, *zeros(1, 1, 1))) == {"race"}
@@ -122,3 +123,48 @@ def test_a_seed_changes_the_order_of_an_append():
         assert sorted(out) == list(range(16))
         orders.add(tuple(out))
     assert len(orders) == len(SEEDS)
+
+
+@pytest.mark.parametrize(
+    ("release", "waits", "acquire", "said"),
+    [
+        (2, True, True, None),
+        (0, True, True, "block 0 thread 0 needs a cuda.threadfence() between its access and the atomic"),
+        (2, True, False, "block 1 thread 0 needs a cuda.threadfence() after the atomic"),
+        (1, True, True, "reaches only its own block"),
+        (2, False, True, "has not waited for that signal"),
+        (0, True, False, "to release, and another after the one that sees the signal, to acquire"),
+    ],
+)
+def test_the_message_names_the_fence_that_is_missing(release, waits, acquire, said):
+    def kernel(flag, value, out):
+        if cuda.blockIdx.x == 0:
+            value[0] = 1
+            if release == 1:
+                cuda.threadfence_block()
+            if release == 2:
+                cuda.threadfence()
+            cuda.atomic.exch(flag, 0, 1)
+        cuda.syncthreads()
+        if cuda.blockIdx.x == 1:
+            while waits and cuda.atomic.add(flag, 0, 0) == 0:
+                pass
+            if acquire:
+                cuda.threadfence()
+            out[0] = value[0]
+
+    launch = ex.simulate(kernel, 2, 1, *zeros(1, 1, 1))
+    assert launch.ok if said is None else said in launch.findings[0].message
+
+
+def test_a_crowd_that_fences_order_is_named_as_not_checked():
+    def kernel(value, done, out):
+        seen = value[0]
+        cuda.threadfence()
+        if cuda.atomic.add(done, 0, 1) == cuda.gridsize(1) - 1:
+            cuda.threadfence()
+            value[0] = out[0] = seen + 1
+
+    few, many = (ex.simulate(kernel, blocks, 1, *zeros(1, 1, 1)) for blocks in (100, 200))
+    assert few.ok and many.ok
+    assert ["more than 128 threads" in " ".join(each.not_checked) for each in (few, many)] == [False, True]

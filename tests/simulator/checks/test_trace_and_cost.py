@@ -88,3 +88,17 @@ def test_a_cut_trace_keeps_the_first_blocks_whole(limit):
     )
     in_order = sorted(whole, key=lambda event: event.block)
     assert sorted(cut, key=lambda event: event.block) == in_order[:limit]
+
+
+@pytest.mark.parametrize(("stride", "conflicts"), [(1, 0), (2, 2), (16, 30)])
+def test_an_element_of_eight_bytes_takes_two_banks(stride, conflicts):
+    def kernel(stride):
+        cuda.shared.array(512, np.float64)[cuda.threadIdx.x * stride] = 1
+
+    assert ex.simulate(kernel, 1, 32, stride).cost.bank_conflicts == conflicts
+
+
+def test_sectors_are_counted_from_the_start_of_a_device_allocation():
+    with ex.simulator.enabled():
+        values = cuda.to_device(np.zeros(64, np.float32))
+    assert [ex.simulate(through_shared, 1, 32, values[start:], 1).cost.sectors for start in (0, 1)] == [4, 5]

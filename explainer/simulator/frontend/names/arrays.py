@@ -6,13 +6,16 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
-from explainer.simulator.engine.batch import Batch
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import BasicBlock, Code, Constant, Operand, integer
+from explainer.simulator.frontend.code import Code, integer
 from explainer.simulator.frontend.inference import Name
-from explainer.simulator.frontend.names.calls import Call, i8, signature
+from explainer.simulator.frontend.internals import (
+    signature,
+)
+from explainer.simulator.frontend.ir import BasicBlock, Constant, Indexing, Operand
+from explainer.simulator.frontend.names.calls import Call, i8
 from explainer.simulator.frontend.refusals import NO_ALLOCATION, Refused, Unsupported, in_words
 from explainer.simulator.frontend.values import NOTHING, Value, View, cast, contiguous, dtype_of, require
 
@@ -48,13 +51,14 @@ def narrow(code: Code, view: View, index: Value, index_type: Any, purpose: str) 
                 raise Unsupported("indexing by an array")
             raise Refused(f"indexing by an array makes a new one, and {NO_ALLOCATION}")
         else:
-            checked += [cast(code, part, type_, i8), *next(axes)]
+            (length, stride), position = next(axes), cast(code, part, type_, i8)
+            if isinstance(position, Constant) and position.value < 0 and getattr(type_, "signed", True):
+                position = code.apply(_from_the_end, position, length)  # As in a[-1], which is meant.
+            checked += [position, length, stride]
             signs.append(getattr(type_, "signed", True))
     kept += axes
     if checked:
-        offset = code.act(
-            Batch.locate, Constant((code.site(purpose), tuple(signs))), view.memory, offset, *checked
-        )
+        offset = code.act("index", Indexing(code.site(purpose), tuple(signs)), view.memory, offset, *checked)
     return View(view.memory, offset, tuple(length for length, _ in kept), tuple(stride for _, stride in kept))
 
 
@@ -64,8 +68,7 @@ def read(code: Code, view: View, type_: Any) -> Value:
         return contiguous(view.memory, view.offset, type_.shape, dtype_of(type_.dtype).itemsize)
     if isinstance(type_, types.Array | types.Record):
         return view
-    site = code.site("read", dtype_of(type_), reads=True)
-    return code.act(Batch.load, Constant(site), view.memory, view.offset, site=site)
+    return code.act("load", code.site("read", dtype_of(type_)), view.memory, view.offset)
 
 
 def write(code: Code, view: View, target: Any, value: Value, type_: Any) -> None:
@@ -79,9 +82,7 @@ def write(code: Code, view: View, target: Any, value: Value, type_: Any) -> None
         each_element(code, whole, target.dtype, lambda at: (read(code, at(value), type_.dtype), type_.dtype))
     else:
         site = code.site("write", dtype_of(target))
-        code.act(
-            Batch.store, Constant(site), view.memory, view.offset, cast(code, value, type_, target), site=site
-        )
+        code.act("store", site, view.memory, view.offset, cast(code, value, type_, target))
 
 
 def field(code: Code, view: View, record: Any, name: str) -> View:
@@ -108,7 +109,8 @@ def flat_element(code: Code, view: View, position: Operand, shape: Sequence[Oper
 def each_element(code: Code, view: View, element: Any, produce: Callable[..., tuple[Value, Any]]) -> None:
     """Add a loop that stores `produce(at)` in every element. `at(other)` is the matching element of another array."""
     position, count = code.register(), size(code, view)
-    header, body, after = BasicBlock(starts_a_for_loop=True), BasicBlock(), BasicBlock()
+    header, body, after = BasicBlock(), BasicBlock(), BasicBlock()
+    code.counted_loops.add(header)
     code.move([position], [ZERO])
     code.end("jump", header)
     code.end("branch", body, after, operands=(code.apply(operator.lt, position, count),))
@@ -193,6 +195,11 @@ def attribute(code: Code, view: View, type_: Any, name: str, result: Any, is_fie
     column, member = field(code, view, type_.dtype, name), type_.dtype.typeof(name)
     inner = read(code, column, member) if isinstance(member, types.NestedArray) else View(ZERO, ZERO)
     return column._replace(shape=column.shape + inner.shape, strides=column.strides + inner.strides)
+
+
+def _from_the_end(index: Any, length: Any) -> Any:
+    """An index that is before the start even so stays as it is, to be reported."""
+    return arithmetic.choose(index + length < 0, index, index + length)
 
 
 def _step(offset: Any, index: Any, length: Any, stride: Any) -> Any:

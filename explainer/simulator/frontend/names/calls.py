@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from numba.core import types, typing
+from numba import types
 
 from explainer.simulator.frontend.code import Code
 from explainer.simulator.frontend.functions import best_signature, plain_context
@@ -11,7 +11,6 @@ from explainer.simulator.frontend.inference import Name
 from explainer.simulator.frontend.values import Value, cast
 
 i4, i8, u4, u8, f4, f8 = types.int32, types.int64, types.uint32, types.uint64, types.float32, types.float64
-signature = typing.signature
 
 
 class Call(NamedTuple):

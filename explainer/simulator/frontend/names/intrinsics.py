@@ -6,20 +6,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
-from numba.core.typing import npydecl
+from numba import types
 
-from explainer.simulator.engine import atomics
-from explainer.simulator.engine.batch import Batch
-from explainer.simulator.engine.collectives import Collective, Members, ballot, match, shuffle
-from explainer.simulator.engine.events import WARP, Numbers
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import BasicBlock, Code, Constant, Declared, Operand, integer
+from explainer.simulator.frontend.code import Code, integer
 from explainer.simulator.frontend.inference import Name, Namespace
+from explainer.simulator.frontend.internals import (
+    errors,
+    parse_dtype,
+    signature,
+)
+from explainer.simulator.frontend.ir import WARP, BasicBlock, Collective, Constant, Declared, Operand
 from explainer.simulator.frontend.names import arrays
-from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, signature, u4, u8
+from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, u4, u8
 from explainer.simulator.frontend.refusals import Refused, in_words
-from explainer.simulator.frontend.values import NOTHING, Value, cast, contiguous, dtype_of
+from explainer.simulator.frontend.values import NOTHING, Value, cast, contiguous, dtype_of, leaves, storage
 
 INTEGERS = types.int8, types.int16, i4, i8, types.uint8, types.uint16, u4, u8
 WORDS = i4, u4, i8, u8
@@ -31,7 +32,7 @@ FULL_MASK = 0xFFFFFFFF
 
 
 def _position(name: str, axis: int, code: Code) -> Operand:
-    return code.at_launch(Batch.position, name, axis, is_uniform=name.endswith("Dim"))
+    return code.at_launch("position", (name, axis), is_uniform=name.endswith("Dim"))
 
 
 def _grid(combine: Callable[..., Any], *names: str) -> Name:
@@ -52,7 +53,7 @@ def _grid(combine: Callable[..., Any], *names: str) -> Name:
 
 def _active_mask(call: Call) -> Value:
     call.code.features.add("activemask")
-    return call.code.act(Batch.active_mask)
+    return call.code.act("active_mask", None)
 
 
 # Memory.
@@ -66,7 +67,7 @@ def _array_rule(shape: Any, dtype: Any, alignment: Any = None) -> Any:
             "work it out before the kernel, and give it a name"
         )
     try:
-        element = npydecl.parse_dtype(dtype)
+        element = parse_dtype(dtype)
     except errors.NumbaError:
         element = None
     if element is None:
@@ -82,36 +83,43 @@ def _array(space: str, call: Call) -> Value:
     is_dynamic = space == "shared" and shape == (0,)
     if min(shape, default=1) < 1 and not is_dynamic:
         raise Refused(f"a {space} array cannot have the shape {shape}")
+    alignment = getattr(call.types_[2], "literal_value", None) or _alignment_of(dtype)
     # A shared array is one array wherever its function is called from.
-    memory = code.declare(
-        code.statement if space == "shared" else object(), Declared(code.variable, space, dtype, shape)
-    )
+    key = code.statement if space == "shared" else object()
+    memory = code.declare(key, Declared(code.variable, space, dtype, shape, alignment=alignment))
     view = contiguous(memory, integer(0), shape, dtype.itemsize)
     if is_dynamic:
-        return view._replace(shape=(code.at_launch(Batch.dynamic_length, memory.value, is_uniform=True),))
+        return view._replace(shape=(code.at_launch("dynamic_length", int(memory.value), is_uniform=True),))
     if space == "local":
-        code.act(Batch.declare, Constant(memory.value))
+        own = code.act("declare", None, memory)
+        return view._replace(memory=own) if code.is_recursive else view  # Each call has its own.
     return view
+
+
+def _alignment_of(dtype: np.dtype[Any]) -> int:
+    """numba lays a struct out as bytes."""
+    return 1 if dtype.fields else dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
 
 
 def _fence(scope: str) -> Name:
     def behaviour(call: Call) -> Value:
         call.code.features.add(f"{scope} fence")
-        call.code.act(Batch.fence, Constant(scope))
+        call.code.act("fence", scope)
         return NOTHING
 
     return Name(one_of(signature(types.none)), behaviour)
 
 
 def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name:
-    operation = atomics.NAMES.index(name if has_index else "cas")
-    count = 2 if operation == atomics.CAS else 1
+    operation = name if has_index else "cas"
+    count = 2 if operation == "cas" else 1
 
     def rule(*given: Any) -> Any:
         if len(given) != 1 + has_index + count:
             form = ["array", *["index"] * has_index, *["old", "value"][-count:]]
             raise Refused(f"cuda.atomic.{name} takes ({', '.join(form)})")
-        array, index = given[0], given[1] if has_index else i8
+        array, index = (each.type if isinstance(each, types.Optional) else each for each in given[:2])
+        index = index if has_index else i8
         if not isinstance(array, types.Array):
             raise Refused(f"cuda.atomic.{name} takes an array and an index, not one of its elements")
         if array.dtype not in allowed:
@@ -119,6 +127,7 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
                 f"cuda.atomic.{name} needs an array of {' or '.join(map(str, allowed))}, not of {in_words(array.dtype)}"
             )
         parts = list(index) if isinstance(index, types.BaseTuple) and array.ndim > 1 else [index]
+        parts = [part.type if isinstance(part, types.Optional) else part for part in parts]
         if len(parts) != array.ndim or not all(
             isinstance(part, types.Number | types.Boolean | types.IntEnumMember) for part in parts
         ):
@@ -130,9 +139,8 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
         code, (view, *rest) = call.code, call.arguments()
         index, type_ = (rest[0], call.signature.args[1]) if has_index else (integer(0), i8)
         element = arrays.narrow(code, view, index, type_, "atomic")
-        site = code.site("atomic", dtype_of(call.result), reads=name != "exch")
-        operands = Constant(operation), rest[-1], rest[-count]
-        return code.act(Batch.update, Constant(site), element.memory, element.offset, *operands, site=site)
+        site = code.site("atomic", dtype_of(call.result), operation)
+        return code.act("atomic", site, element.memory, element.offset, rest[-1], rest[-count])
 
     return Name(rule, behaviour)
 
@@ -140,60 +148,38 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
 # Barriers and warps.
 
 
-def _meeting(rule: Any, scope: str, combine: Callable[..., Any] | None = None) -> Name:
-    """A barrier orders memory. A warp's vote or shuffle does not, and its first argument is its mask."""
-    operation = Collective(scope, scope != "warp" or combine is None, combine)
+def _collective(name: str, scope: str, rule: Any) -> Name:
+    collective = Collective(name, scope)
 
     def behaviour(call: Call) -> Value:
         code, operands = call.code, call.arguments()
         if scope == "warp":
             mask = cast(code, operands[0], call.signature.args[0], i8) if operands else integer(-1)
             operands[:1] = [code.apply(operator.and_, mask, integer(FULL_MASK))]
-        types_ = (
-            []
-            if combine is None
-            else call.result
-            if isinstance(call.result, types.BaseTuple)
-            else [call.result]
-        )
-        results = tuple(code.register(dtype_of(type_)) for type_ in types_)
-        code.features |= {f"{scope} barrier"} if operation.orders_memory else set()
+        result = storage(code, call.result)
+        results = () if name == "barrier" else tuple(leaves(result))
+        code.features |= {f"{scope} barrier"} if collective.orders_memory else set()
         site = code.site("warp" if scope == "warp" else "barrier")
-        code.end("meet", BasicBlock(), operands=tuple(operands), results=results, detail=(site, operation))
-        return results[0] if len(results) == 1 else results if call.result != i4 else Constant(np.int32(0))
+        code.end(
+            "collective", BasicBlock(), operands=tuple(operands), results=results, detail=(site, collective)
+        )
+        return Constant(np.int32(0)) if scope == "grid" else result
 
     return Name(rule, behaviour)
 
 
-def _block_vote(tally: Callable[[Numbers, Numbers], Numbers]) -> Name:
-    def rule(predicate: Any) -> Any:
-        if isinstance(predicate, types.Boolean):
-            raise Refused("a barrier's vote takes an integer, not a bool; write int32(condition)")
-        return signature(i4, i4) if isinstance(predicate, types.Integer) else None
-
-    return _meeting(
-        rule,
-        "block",
-        lambda members, votes: (np.int32(tally(members.total(votes != 0), members.total(votes == 0))),),
-    )
+def _block_vote_rule(predicate: Any) -> Any:
+    if isinstance(predicate, types.Boolean):
+        raise Refused("a barrier's vote takes an integer, not a bool; write int32(condition)")
+    return signature(i4, i4) if isinstance(predicate, types.Integer) else None
 
 
-def _warp_vote(result: Any, tally: Callable[[Numbers, Numbers], Numbers]) -> Name:
+def _warp_vote(name: str, result: Any) -> Name:
     def rule(mask: Any, predicate: Any) -> Any:
         is_valid = isinstance(mask, types.Integer) and isinstance(predicate, types.Integer | types.Boolean)
         return signature(result, i8, types.boolean) if is_valid else None
 
-    def combine(members: Members, _: Numbers, votes: Numbers) -> tuple[Numbers]:
-        return (tally(ballot(members, votes), ballot(members, ~votes)),)
-
-    return _meeting(rule, "warp", combine)
-
-
-def _shuffle(source: Callable[[Numbers, Numbers], Numbers], rule: Callable[..., Any]) -> Name:
-    def combine(members: Members, _: Numbers, values: Numbers, amounts: Numbers) -> tuple[Numbers]:
-        return (shuffle(members, values, source(members.lane_ids, amounts % WARP)),)
-
-    return _meeting(rule, "warp", combine)
+    return _collective(name, "warp", rule)
 
 
 def _shuffled(mask: Any, value: Any, amount: Any) -> Any:
@@ -208,12 +194,6 @@ def _shuffled(mask: Any, value: Any, amount: Any) -> Any:
     )
 
 
-def _match_all(members: Members, masks: Numbers, values: Numbers) -> tuple[Numbers, Numbers]:
-    present = ballot(members, np.True_)
-    agree = match(members, values) == present
-    return np.int32(present * agree), agree
-
-
 def _select_rule(test: Any, if_true: Any, if_false: Any) -> Any:
     type_ = types.unliteral(if_true)
     is_valid = isinstance(test, types.Boolean) and type_ == types.unliteral(if_false)
@@ -224,6 +204,15 @@ def _select_rule(test: Any, if_true: Any, if_false: Any) -> Any:
     )
 
 
+# The parameters' names are those that a call may use as keywords.
+WARP_RULES = {
+    "shfl": lambda mask, value, src_lane: _shuffled(mask, value, src_lane),
+    "shfl_up": lambda mask, value, delta: _shuffled(mask, value, delta),
+    "shfl_down": lambda mask, value, delta: _shuffled(mask, value, delta),
+    "shfl_xor": lambda mask, value, lane_mask: _shuffled(mask, value, lane_mask),
+    "match_any": one_of(*(signature(i4, i4, each) for each in SHUFFLED)),
+    "match_all": one_of(*(signature(types.Tuple([i4, types.boolean]), i4, each) for each in SHUFFLED)),
+}
 NAMES = {
     **{
         f"cuda.{name}.{letter}": Name(i4, partial(_position, name, axis))
@@ -256,35 +245,17 @@ NAMES = {
     **{f"cuda.atomic.{name}": _atomic(name, WORDS) for name in ("and_", "or_", "xor", "exch", "cas")},
     **{f"cuda.atomic.{name}": _atomic(name, (u4, u8)) for name in ("inc", "dec")},
     "cuda.atomic.compare_and_swap": _atomic("compare_and_swap", WORDS, has_index=False),
-    "cuda.syncthreads": _meeting(one_of(signature(types.none)), "block"),
-    "cuda.syncthreads_count": _block_vote(lambda yes, no: yes),
-    "cuda.syncthreads_and": _block_vote(lambda yes, no: no == 0),
-    "cuda.syncthreads_or": _block_vote(lambda yes, no: yes > 0),
+    "cuda.syncthreads": _collective("barrier", "block", one_of(signature(types.none))),
+    **{
+        f"cuda.syncthreads_{name}": _collective(name, "block", _block_vote_rule)
+        for name in ("count", "and", "or")
+    },
     "cuda.cg.this_grid": Name(one_of(signature(Namespace("cuda.cg.GridGroup"))), lambda call: NOTHING),
-    "cuda.cg.GridGroup.sync": _meeting(one_of(signature(i4)), "grid"),
-    "cuda.syncwarp": _meeting(one_of(signature(types.none), signature(types.none, i4)), "warp"),
-    "cuda.ballot_sync": _warp_vote(i4, lambda yes, no: np.int32(yes)),
-    "cuda.all_sync": _warp_vote(types.boolean, lambda yes, no: no == 0),
-    "cuda.any_sync": _warp_vote(types.boolean, lambda yes, no: yes != 0),
-    "cuda.eq_sync": _warp_vote(types.boolean, lambda yes, no: (yes == 0) | (no == 0)),
-    "cuda.shfl_sync": _shuffle(
-        lambda _, lane: lane, lambda mask, value, src_lane: _shuffled(mask, value, src_lane)
-    ),
-    "cuda.shfl_up_sync": _shuffle(operator.sub, lambda mask, value, delta: _shuffled(mask, value, delta)),
-    "cuda.shfl_down_sync": _shuffle(operator.add, lambda mask, value, delta: _shuffled(mask, value, delta)),
-    "cuda.shfl_xor_sync": _shuffle(
-        operator.xor, lambda mask, value, lane_mask: _shuffled(mask, value, lane_mask)
-    ),
-    "cuda.match_any_sync": _meeting(
-        one_of(*(signature(i4, i4, type_) for type_ in SHUFFLED)),
-        "warp",
-        lambda members, _, values: (np.int32(match(members, values)),),
-    ),
-    "cuda.match_all_sync": _meeting(
-        one_of(*(signature(types.Tuple([i4, types.boolean]), i4, type_) for type_ in SHUFFLED)),
-        "warp",
-        _match_all,
-    ),
+    "cuda.cg.GridGroup.sync": _collective("barrier", "grid", one_of(signature(i4))),
+    "cuda.syncwarp": _collective("barrier", "warp", one_of(signature(types.none), signature(types.none, i4))),
+    "cuda.ballot_sync": _warp_vote("ballot", i4),
+    **{f"cuda.{name}_sync": _warp_vote(name, types.boolean) for name in ("all", "any", "eq")},
+    **{f"cuda.{name}_sync": _collective(name, "warp", rule) for name, rule in WARP_RULES.items()},
     "cuda.nanosleep": Name(one_of(signature(types.none, u4)), lambda call: NOTHING),
     "cuda.popc": pure(arithmetic.count_ones, *(signature(type_, type_) for type_ in INTEGERS)),
     "cuda.clz": pure(arithmetic.leading_zeros, *(signature(type_, type_) for type_ in INTEGERS)),

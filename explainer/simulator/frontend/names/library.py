@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from explainer.simulator.frontend.inference import Name
 from explainer.simulator.frontend.values import dtype_of

@@ -5,14 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.np import numpy_support
+from numba import from_dtype, types
 
 from explainer.simulator.frontend.arithmetic import from_python, make_complex
-from explainer.simulator.frontend.code import Constant
 from explainer.simulator.frontend.inference import Name, Namespace
+from explainer.simulator.frontend.internals import (
+    signature,
+)
+from explainer.simulator.frontend.ir import (
+    Constant,
+)
 from explainer.simulator.frontend.names import arrays
-from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, signature, u8
+from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, u8
 from explainer.simulator.frontend.refusals import NO_ALLOCATION, Refused
 from explainer.simulator.frontend.values import NUMBERS, Value, cast, dtype_of
 
@@ -64,7 +68,7 @@ def _ufunc(ufunc: Any) -> Name:
             dtypes = ufunc.resolve_dtypes((*map(dtype_of, elements), None))
         except TypeError:
             return None
-        return [f4 if dtype == np.float16 else numpy_support.from_dtype(dtype) for dtype in dtypes]
+        return [f4 if dtype == np.float16 else from_dtype(dtype) for dtype in dtypes]
 
     def rule(*given: Any) -> Any:
         types_, outputs = loop(given), given[ufunc.nin :]
@@ -103,9 +107,7 @@ def _ufunc(ufunc: Any) -> Name:
 
 def _dtype_rule(description: Any) -> Any:
     if isinstance(description, types.StringLiteral):
-        return signature(
-            types.DType(numpy_support.from_dtype(np.dtype(description.literal_value))), description
-        )
+        return signature(types.DType(from_dtype(np.dtype(description.literal_value))), description)
     return (
         signature(types.DType(description.dtype), description)
         if isinstance(description, types.DTypeSpec)
@@ -128,7 +130,7 @@ def _limits(describe: Any, dtypes: str, members: str) -> dict[str, Name]:
                 if member == "bits"
                 else dtype.type(getattr(describe(dtype), member))
             )
-            entry = Name(numpy_support.from_dtype(value.dtype), lambda _, value=value: Constant(value))
+            entry = Name(from_dtype(value.dtype), lambda _, value=value: Constant(value))
             names[f"{describe.__name__}.{dtype}.{member}"] = entry
     return names
 

@@ -6,20 +6,24 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
-from explainer.simulator.engine.batch import Batch
 from explainer.simulator.frontend import arithmetic
 from explainer.simulator.frontend.arithmetic import choose
-from explainer.simulator.frontend.code import Constant, Operand
+from explainer.simulator.frontend.code import Code
 from explainer.simulator.frontend.inference import Name, Namespace
+from explainer.simulator.frontend.internals import (
+    signature,
+)
+from explainer.simulator.frontend.ir import Constant, Operand
 from explainer.simulator.frontend.names import library
-from explainer.simulator.frontend.names.calls import Call, f8, i8, pure, signature, unify
+from explainer.simulator.frontend.names.calls import Call, f8, i8, pure, unify
 from explainer.simulator.frontend.refusals import Refused, in_words
-from explainer.simulator.frontend.values import NOTHING, NUMBERS, Value, cast, leaves
+from explainer.simulator.frontend.values import NOTHING, NUMBERS, Value, cast, leaves, require
 
 ARITHMETIC = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor"
 COMPARISONS = "eq ne lt le gt ge"
+DIVISIONS = (operator.truediv, arithmetic.floor_divide, operator.mod)
 TRUE: Operand = Constant(np.True_)
 FALSE: Operand = Constant(np.False_)
 
@@ -28,9 +32,17 @@ def _arithmetic(function: Callable[..., Any]) -> Name:
     def behaviour(call: Call) -> Value:
         if isinstance(call.result, types.BaseTuple):
             return (*call.values[0], *call.values[1])
-        return call.code.apply(function, *call.all_as(call.result))
+        operands = call.all_as(call.result)
+        if function in DIVISIONS:
+            _check_divisor(call.code, operands[1])
+        return call.code.apply(function, *operands)
 
     return Name(None, behaviour)
+
+
+def _check_divisor(code: Code, divisor: Operand) -> None:
+    if code.is_debugged:
+        require(code, code.apply(np.bool_, divisor), ZeroDivisionError, "division by zero")
 
 
 def _unary(function: Callable[..., Any]) -> Name:
@@ -173,6 +185,7 @@ def _complex(call: Call) -> Value:
 
 def _divmod(call: Call) -> Value:
     operands = call.all_as(call.result.dtype)
+    _check_divisor(call.code, operands[1])
     return call.code.apply(arithmetic.floor_divide, *operands), call.code.apply(operator.mod, *operands)
 
 
@@ -184,19 +197,19 @@ def _print(call: Call) -> Value:
             return str(type_.literal_value).replace("{", "{{").replace("}", "}}")
         if isinstance(type_, Namespace) and type_.name.endswith(("Idx", "Dim")):
             value = [
-                call.code.at_launch(Batch.position, type_.name.removeprefix("cuda."), axis)
-                for axis in range(3)
+                call.code.at_launch("position", (type_.name.removeprefix("cuda."), axis)) for axis in range(3)
             ]
             type_ = types.UniTuple(types.int32, 3)
         if isinstance(type_, types.BaseTuple):
-            return f"({', '.join(form(*each) for each in zip(value, type_, strict=True))}{',' * (len(type_) == 1)})"
+            parts = [form(*each) for each in zip(value, type_, strict=True)]
+            return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
         if not isinstance(type_, types.Integer | types.Float | types.Boolean):
             raise Refused(f"print in a kernel takes numbers and constant text, not {in_words(type_)}")
         operands.append(value)
         return "{:f}" if isinstance(type_, types.Float) else "{}"
 
     template = " ".join(form(*each) for each in zip(call.values, call.types_, strict=True))
-    call.code.act(Batch.print_, Constant(template), *operands)
+    call.code.act("print", template, *operands)
     return NOTHING
 
 

@@ -6,14 +6,18 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import Code, Constant, Operand, integer
+from explainer.simulator.frontend.code import Code, integer
 from explainer.simulator.frontend.inference import Name
+from explainer.simulator.frontend.internals import (
+    signature,
+)
+from explainer.simulator.frontend.ir import Constant, Operand
 from explainer.simulator.frontend.names import arrays
 from explainer.simulator.frontend.names.arrays import ONE, ZERO
-from explainer.simulator.frontend.names.calls import Call, i8, signature, unify
+from explainer.simulator.frontend.names.calls import Call, i8, unify
 from explainer.simulator.frontend.refusals import Unsupported, in_words
 from explainer.simulator.frontend.values import (
     NOTHING,

@@ -1,0 +1,63 @@
+"""A launch's arguments, put where the kernel can reach them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from explainer.base.report import InputError
+from explainer.simulator.frontend import arguments, functions
+from explainer.simulator.frontend.internals import ArgHint, In, Out
+from explainer.simulator.host import host_arrays
+from explainer.simulator.host.arrays import DeviceNDArray, DeviceRecord, to_device
+
+
+class Placed:
+    """The arguments by name, and their types. numba `copies_host_arrays` there and back; `simulate` does not."""
+
+    def __init__(self, kernel: Any, given: Sequence[Any], copies_host_arrays: bool) -> None:
+        self._kernel, self._copies_host_arrays = kernel, copies_host_arrays
+        self._copies: list[tuple[DeviceNDArray, Any]] = []
+        try:
+            named = arguments.by_name(functions.python_function(kernel), given)
+        except InputError as error:
+            raise (TypeError(str(error)) if copies_host_arrays else error) from None
+        pairs = {name: self._place(name, value) for name, value in named.items()}
+        self.named = {name: value for name, (value, _) in pairs.items()}
+        self.types = functions.declared_for(kernel, tuple(type_ for _, type_ in pairs.values()))
+
+    def copy_back(self) -> None:
+        """Give the host's arrays what the kernel left in their copies."""
+        for copy, host in self._copies:
+            for part in host.dtype.names or [...]:
+                host[part] = copy.gpu_data.values[part]
+
+    def _place(self, name: str, value: Any) -> tuple[Any, Any]:
+        hint, value = (type(value), value.value) if isinstance(value, ArgHint) else (None, value)
+        if isinstance(value, tuple):
+            parts = [self._place(*part) for part in arguments.parts(name, value)]
+            values, owner = [part for part, _ in parts], type(value) if hasattr(value, "_fields") else None
+            return owner(*values) if owner else tuple(values), arguments.tuple_type(
+                [each for _, each in parts], owner
+            )
+        if isinstance(value, np.ndarray) and (buffer := host_arrays.in_place(value)) is not None:
+            value = buffer
+        elif self._copies_host_arrays and (
+            isinstance(value, np.ndarray | np.void) or hasattr(value, "__cuda_array_interface__")
+        ):
+            value = self._copy(value, hint)
+        if isinstance(value, DeviceRecord):
+            return value.gpu_data, value._numba_type_
+        value = value.gpu_data if isinstance(value, DeviceNDArray) else value
+        return value, arguments.type_of(name, value)
+
+    def _copy(self, host: Any, hint: Any) -> DeviceNDArray:
+        copy = to_device(host, copy=hint is not Out)
+        is_writeable = isinstance(host, np.void) or host.flags.writeable
+        host_arrays.mark_unwritten(copy, host)
+        if is_writeable and hint is not In:
+            self._copies.append((copy, host))
+        copy.gpu_data.values.flags.writeable = is_writeable or bool(
+            functions.declared_signatures(self._kernel)
+        )
+        return copy
