@@ -43,14 +43,16 @@ def run_plan(
     >>> run.block_counts.tolist(), run.triangles.tolist()
     ([3, 1], [[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]])
     """
-    from explainer import gpu
-    from explainer.backends import cpu
-
     options = Options(backend, kernels, threads_per_block, memory_budget, seed)
-    return with_fallback(
-        choose_for_plan(plan, options),
-        lambda choice: (cpu.run_on if choice.backend == "cpu" else gpu.run_on)(choice, plan, options),
-    )
+
+    def run(choice: Choice) -> PlanRun:
+        if choice.backend == "cpu":
+            from explainer.backends.cpu import run_on
+        else:
+            from explainer.gpu import run_on
+        return run_on(choice, plan, options)
+
+    return with_fallback(choose_for_plan(plan, options), run)
 
 
 def triangle_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> NDArray[Any]:

@@ -95,7 +95,7 @@ def choose_for_plan(plan: WorkPlan, options: Options) -> Choice:
     choice = _choose(options)
     if options.own_kernels:
         return choice._replace(may_fall_back=False)
-    if options.backend != "auto" or choice.backend == "cuda":
+    if options.backend != "auto" or choice.backend in ("cuda", "cpu"):
         return choice
     if simulated_steps(plan, options.threads_per_block, choice.backend) > LESSON_STEPS[choice.backend]:
         return Choice("cpu", f"{choice.reason}, and the plan is too large to simulate in a few seconds")
@@ -137,8 +137,13 @@ def _check_plan(plan: object) -> None:
 
 
 def _choose(options: Options) -> Choice:
-    if options.backend != "cpu":
-        require_cuda_target()
+    try:
+        if options.backend != "cpu":
+            require_cuda_target()
+    except BackendError as error:
+        if options.backend != "auto" or options.own_kernels:
+            raise
+        return Choice("cpu", str(error))
     if options.backend in ("simulator", "cpu"):
         return Choice(options.backend, "asked for")
     from explainer.backends import device  # It imports numba.cuda.
