@@ -42,6 +42,10 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
 
+    def laid_out(self) -> str:
+        """Return the message as a report shows it, which may be on several lines."""
+        return self.message
+
 
 @dataclass(frozen=True, repr=False)
 class Report(ShownAsTable):
@@ -79,7 +83,7 @@ class Report(ShownAsTable):
         lists = {"Checked": self.checked, "Not checked": self.not_checked}
         return Table(
             f"{self.title}: {self._verdict()}",
-            rows=[(finding.kind, finding.message) for finding in self.findings],
+            rows=[(finding.kind, finding.laid_out()) for finding in self.findings],
             notes=[f"{heading}: {', '.join(names)}" for heading, names in lists.items() if names],
         )
 

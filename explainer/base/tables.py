@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import zip_longest
 from typing import Any
 
 
@@ -14,9 +15,14 @@ class Table:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
     notes: Sequence[str] = ()
+    is_code: bool = False
 
     def __repr__(self) -> str:
-        grid = [[_cell(value) for value in row] for row in (self.header, *self.rows) if row]
+        grid = [
+            line
+            for row in (self.header, *self.rows)
+            for line in zip_longest(*(_cell(value).split("\n") for value in row), fillvalue="")
+        ]
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         pads = [str.rjust if numeric else str.ljust for numeric in self._numeric_columns()]
         lines = [
@@ -31,13 +37,16 @@ class Table:
         def line(tag: str, row: Sequence[object]) -> str:
             cells = (
                 f'<{tag} style="text-align:{side};white-space:{wrap}">{html_text(_cell(value))}</{tag}>'
-                for value, side, wrap in zip(row, sides, ["pre", *["pre-wrap"] * len(row)], strict=False)
+                for value, side, wrap in zip(
+                    row, sides, ["pre", *["pre" if self.is_code else "pre-wrap"] * len(row)], strict=False
+                )
             )
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "\n".join(line("td", row) for row in self.rows)
         head = f"<thead>{line('th', self.header)}</thead>" if self.header else ""
-        table = f'<table style="margin-left:0">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
+        style = "margin-left:0;font-family:monospace;line-height:0.6" if self.is_code else "margin-left:0"
+        table = f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
         notes = "".join(f'<div style="opacity:0.75">{html_text(note)}</div>\n' for note in self.notes)
         title = f"<b>{html_text(self.title)}</b>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{title}\n{table}\n{notes}</div>'

@@ -1,7 +1,6 @@
 """Run a student's function or kernel on one case."""
 
 import inspect
-import traceback
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -9,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explainer.base.report import Finding, InputError
+from explainer.base.tracebacks import users_line
 from explainer.exercises.answers import brief, first_difference, plain
 from explainer.exercises.exercise import Case, Exercise
-from explainer.exercises.limits import LIBRARY_FOLDERS, CountedList, Endless, call_bounded
+from explainer.exercises.limits import CountedList, Endless, call_bounded
 from explainer.simulator import Buffer, Cost, simulate
 
 KERNEL_STEP_LIMIT = 300_000
@@ -156,13 +156,5 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _exception_in_words(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame
-        for frame in frames
-        if frame.filename != __file__ and not frame.filename.startswith(LIBRARY_FOLDERS)
-    ]
-    place = "".join(
-        f" at line {f.lineno} of {f.name}" + (f" (`{f.line}`)" if f.line else "") for f in own[-1:]
-    )
+    place = f" at {line}" if (line := users_line(error)) else ""
     return f"it raised {type(error).__name__}{place}: {str(error)[:200]}"

@@ -3,7 +3,6 @@
 import bisect
 import io
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from types import FrameType
@@ -11,13 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from explainer.base.tracebacks import LIBRARY_FOLDERS
+
 MAX_INSTRUCTIONS = 3_000_000
 MAX_PRINTED_LINES, MAX_PRINTED_CHARACTERS = 20, 2000
-LIBRARY_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    "<frozen",
-    __file__,
-)
 
 
 class Endless(BaseException):

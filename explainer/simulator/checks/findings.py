@@ -1,5 +1,6 @@
 """What the simulator finds wrong, with repeats folded into one."""
 
+import itertools
 import linecache
 import re
 from collections.abc import Callable, Collection
@@ -7,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explainer.base.report import Finding
+from explainer.simulator.checks.hazards import SCOPES, Hazard, Side, sentences_of
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Access, Grid, Index, Indices, Listener, Threads
+from explainer.simulator.checks.variables import Frame
+from explainer.simulator.engine.events import Access, Grid, Indices, Listener, Threads
 from explainer.simulator.frontend.ir import Site, Where
 
 KINDS = (
@@ -25,40 +27,53 @@ KINDS = (
 )
 # After one of these the launch's output means nothing.
 NEVER_WAIVED = ("step-limit", "kernel-error")
+COLLISION = ". Several threads store to one element on one line, so no barrier can part them"
 WAIVER = re.compile(r"#\s*explainer:\s*ignore\[([^]]*)]")
-VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
-
-
-@dataclass(frozen=True)
-class Hazard(Finding):
-    """A finding in a kernel, at its first occurrence. For a race, `other` is the earlier access."""
-
-    line: int | None = None
-    block: Index | None = None
-    thread: Index | None = None
-    array: str | None = None
-    index: Index | None = None
-    other: Event | None = None
-    count: int = 1
-    file: str | None = None
 
 
 @dataclass
-class _Tally:
-    event: Event
+class Tally:
+    """A finding so far, with the one or two threads of its first occurrence, or for a race its first widest."""
+
+    kind: str
+    sides: list[Side]
+    sites: list[Site]
     detail: str
-    other: Event | None
+    serial: int
+    """How many were described before it, which is the same in a replay."""
     is_waived: bool
+    scope: str | None
+    is_collision: bool = False
     count: int = 0
+
+    def hazard(self) -> Hazard:
+        """Return it in words."""
+        own, other = [*self.sides, None][:2]
+        assert own is not None
+        detail = own.remark or self.detail
+        if self.scope:
+            detail = f"{SCOPES[self.scope]}, {detail}{COLLISION if self.is_collision else ''}"
+        sentences = [*sentences_of(own)]
+        if other:
+            sentences[-1] += "; and"
+            sentences += sentences_of(other)
+        sentences[-1] += ":"
+        sentences.append(detail + (f" ({self.count:,} times)" if self.count > 1 else ""))
+        return Hazard(
+            self.kind, " ".join(sentences), own.line, own.block, own.thread, own.array, own.index, other, self.count,
+            own.file, own.stack, self.scope, own, self.is_collision, tuple(sentences),
+        )  # fmt: skip
 
 
 class Findings(Listener):
     """Collects hazards: one for each kind, array and line with its callers, or pair of such lines."""
 
-    def __init__(self, grid: Grid, ignore: Collection[str]) -> None:
-        self.grid, self._ignore = grid, ignore
+    def __init__(
+        self, grid: Grid, ignore: Collection[str], noticed: Callable[[int], None] | None = None
+    ) -> None:
+        self.grid, self._ignore, self._noticed, self._serials = grid, ignore, noticed, itertools.count()
         self.not_checked: dict[str, None] = {}
-        self._tallies: dict[tuple[str, str | None, frozenset[Where]], _Tally] = {}
+        self._tallies: dict[tuple[str, str | None, frozenset[Where]], Tally] = {}
 
     def start(self, threads: Threads) -> None:
         self.numbers = threads.numbers
@@ -74,13 +89,25 @@ class Findings(Listener):
 
     def add(
         self, kind: str, array: str | None, sites: list[Site], count: int,
-        first: Callable[[], tuple[Event, str, Event | None]],
-    ) -> None:  # fmt: skip
+        first: Callable[[], tuple[Event, str, Event | None]], scope: str | None = None,
+    ) -> Tally:  # fmt: skip
         """Count occurrences. `first` gives the first one's event, the end of its sentence, and any other event."""
         key = kind, array, frozenset(site.where for site in sites)
-        if key not in self._tallies:
-            self._tallies[key] = _Tally(*first(), self._is_waived(kind, sites))
-        self._tallies[key].count += count
+        old = tally = self._tallies.get(key)
+        if tally is None or _width(scope) > _width(tally.scope):
+            event, detail, other = first()
+            sides = [Side(*each) for each in (event, other) if each]
+            for side, site in zip(sides, sites, strict=True):
+                side.stack = tuple(Frame(*where[:3]) for where in site.where.stack())
+            tally = Tally(
+                kind, sides, sites, detail, next(self._serials), self._is_waived(kind, sites), scope
+            )
+            tally.count, tally.is_collision = (old.count, old.is_collision) if old else (0, False)
+            self._tallies[key] = tally
+            if self._noticed:
+                self._noticed(tally.serial)
+        tally.count += count
+        return tally
 
     def add_at(self, kind: str, site: Site, active: Indices, detail: str) -> None:
         """Count a finding that is about no array."""
@@ -90,20 +117,30 @@ class Findings(Listener):
         """Return whether anything of a kind was found, and not waived."""
         return any(key[0] == kind and not tally.is_waived for key, tally in self._tallies.items())
 
-    def keep_also(self, other: "Findings") -> None:
-        """Add the races that only another order showed, and why it ended early. The rest is those races' damage."""
-        for key, tally in other._tallies.items():
-            if key[0] in ("race", *NEVER_WAIVED):
-                self._tallies.setdefault(key, tally)
+    def keep_also(self, other: "Findings") -> list[Tally]:
+        """Add and return the races that only another order showed, and why it ended early. The rest is damage."""
+        new = {
+            key: tally
+            for key, tally in other._tallies.items()
+            if key[0] in ("race", *NEVER_WAIVED) and key not in self._tallies
+        }
+        self._tallies |= new
+        return list(new.values())
 
-    def hazards(self) -> tuple[Hazard, ...]:
-        """Return the findings in the order in which they first occurred."""
-        return tuple(
-            _hazard(kind, tally)
+    def tallies(self) -> list[Tally]:
+        """Return the findings as they first occurred, but with narrower races later, and harmless ones last."""
+        for (kind, *place), tally in self._tallies.items():
+            if kind == "same-value-race" and (race := self._tallies.get(("race", *place))):  # type: ignore[arg-type]
+                race.is_collision |= tally.is_collision
+        kept = [
+            tally
             for (kind, *place), tally in self._tallies.items()
             if not tally.is_waived
             # Where some writers disagree, it is no comfort that others happen to agree.
             and not (kind == "same-value-race" and ("race", *place) in self._tallies)
+        ]
+        return sorted(
+            kept, key=lambda tally: (tally.kind == "same-value-race", -_width(tally.scope or "grid"))
         )
 
     def _is_waived(self, kind: str, sites: list[Site]) -> bool:
@@ -116,14 +153,5 @@ class Findings(Listener):
         return kind in self._ignore
 
 
-def _hazard(kind: str, tally: _Tally) -> Hazard:
-    event, other = tally.event, tally.other
-    message = _sentence(event) + (f", and {_sentence(other)}" if other else "")
-    message += f": {tally.detail}" + (f" ({tally.count:,} times)" if tally.count > 1 else "")
-    place = event.line, event.block, event.thread, event.array, event.index
-    return Hazard(kind, message, *place, other, tally.count, event.file)
-
-
-def _sentence(event: Event) -> str:
-    action = f"{VERBS[event.kind]} {event.element}" if event.kind in VERBS else "is"
-    return f"{event.who} {action} at {event.where}"
+def _width(scope: str | None) -> int:
+    return [None, *SCOPES].index(scope)

@@ -1,24 +1,37 @@
-"""Count what cost.py describes."""
+"""Count what cost.py and lines.py describe."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from explainer.base.threads import compiled
+from explainer.base.threads import compiled, inlined
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
+from explainer.simulator.checks.lines import Line, Lines
+from explainer.simulator.checks.paths import Paths
 from explainer.simulator.engine.events import Access, Indices, Listener, Place, Threads
 from explainer.simulator.engine.memory import Memory
-from explainer.simulator.frontend.ir import WARP, Site
+from explainer.simulator.frontend.ir import WARP, Program, Site
 
 BANKS = 32
-BANK_BYTES = 4
+WORD_SHIFT = 2
 KINDS = ("read", "write", "atomic", "barrier")
-# The most words that a request can need: 16 bytes a thread, not aligned.
-MOST_WORDS = 5 * WARP
 
 
 class Meter(Listener):
     """Counts a launch's cost."""
 
-    def __init__(self, memories: list[Memory]) -> None:
+    def __init__(self, program: Program, memories: list[Memory]) -> None:
+        self._program, self.threads, self._warps = (
+            program,
+            [0] * len(program.blocks),
+            [0] * len(program.blocks),
+        )
+        """The threads that have run each basic block."""
+        self.first_breakpoint: int | None = None
+        self._active: Indices | None = None
         self._arrays = {
             m.name: ArrayCost(m.space)
             for m in memories
@@ -26,19 +39,44 @@ class Meter(Listener):
         }
         self._places: dict[Place, tuple[Indices, int, int, int, int]] = {}
         self._most = np.zeros(5, np.int64)
-        self._banks = np.zeros((BANKS, MOST_WORDS + 1), np.int64)
+        self._banks = np.empty(BANKS, np.int64)
 
     def cost(self) -> Cost:
         """Return the launch's cost."""
         for place, (tally, *_) in self._places.items():
             array = self._arrays.setdefault(place.name, ArrayCost(place.memory.space))
-            count, requests, units, turns = tally.tolist()
+            count, requests, units, turns, _ = tally.tolist()
             vars(array)[{"read": "loads", "write": "stores", "atomic": "atomics"}[place.site.kind]] += count
             array.requests += requests
             array.sectors += units * (array.space == "global")
             array.bank_conflicts += turns * (array.space == "shared")
         loads, stores, _, barriers, accesses = self._most.tolist()
         return Cost(self._arrays, loads, stores, accesses, barriers)
+
+    def paths(self) -> Paths:
+        """Return the ways that threads took through the source."""
+        return Paths(self._program, self.threads, self._warps)
+
+    def lines(self) -> Lines:
+        """Return the cost by line."""
+        costs = tuple(
+            (place.site.where, place.name, place.memory.space, *tally[2:].tolist())
+            for place, (tally, *_) in self._places.items()
+        )
+        return Lines(partial(_rows, self._program, self.threads, self._warps, costs))
+
+    def step(self, number: int, active: Indices) -> None:
+        if active is not self._active:
+            self._active, self._active_warps = (
+                active,
+                1 if len(active) == 1 else _warps(active, self._numbers),
+            )
+        self.threads[number] += len(active)
+        self._warps[number] += self._active_warps
+
+    def breakpoint(self, active: Indices) -> None:
+        if self.first_breakpoint is None:
+            self.first_breakpoint = int(self._numbers[active[0]])
 
     def start(self, threads: Threads) -> None:
         self._numbers = threads.numbers
@@ -47,12 +85,12 @@ class Meter(Listener):
     def hears(self, place: Place) -> bool:
         memory, site = place.memory, place.site
         if memory.space in ("global", "shared"):
-            shift = (SECTOR_BYTES if memory.space == "global" else BANK_BYTES).bit_length() - 1
+            shift = SECTOR_BYTES.bit_length() - 1 if memory.space == "global" else WORD_SHIFT
             # A device allocation starts on a sector, wherever the host's copy happens to lie.
             backwards = (
                 (n - 1) * stride for n, stride in zip(memory.shape, memory.strides, strict=True) if stride < 0
             )
-            base, tally = memory.base + sum(backwards) if memory.base else 0, np.zeros(4, np.int64)
+            base, tally = memory.base + sum(backwards) if memory.base else 0, np.zeros(5, np.int64)
             self._places[place] = tally, KINDS.index(site.kind), base, site.dtype.itemsize, shift
         return place in self._places
 
@@ -72,35 +110,76 @@ class Meter(Listener):
         )
 
 
+def _rows(program: Program, threads: list[int], warps: list[int], costs: tuple[Any, ...]) -> Iterator[Line]:
+    yield from Paths(program, threads, warps).rows()
+    for (file, function, line, _), name, space, units, turns, fewest in costs:
+        sectors, fewest, turns = (units, fewest, 0) if space == "global" else (0, 0, turns)
+        yield Line(
+            file, function, line, 0, sectors, fewest, turns, waste=Counter({name: sectors - fewest + turns})
+        )
+
+
+@compiled
+def _warps(active: Indices, numbers: Indices) -> int:
+    count, previous = 0, -1
+    for thread in active:
+        warp = numbers[np.uint64(thread)] >> 5
+        count, previous = count + (warp != previous), warp
+    return count
+
+
 @compiled
 def _charge(
     active: Indices, addresses: Indices, numbers: Indices, by_thread: Indices, banks: Indices,
     tally: Indices, kind: int, base: int, size: int, shift: int,
 ) -> None:  # fmt: skip
-    """Add to `tally` the accesses, the requests, their different sectors or words, and their surplus turns.
+    """Add to `tally` the accesses, the requests, their sectors or words, their surplus turns, and their fewest.
 
-    Row b of `banks` holds how many of a request's units fall in bank b, and then which they are.
+    A request's distinct offsets are put in order, as most already are. Words within a span of 32 cannot conflict.
     """
-    position = 0
+    position, offsets = 0, np.empty(WARP, np.int64)
     while position < len(active):
-        warp, units, turns, used, previous = numbers[active[position]] >> 5, 0, 0, 0, -1
-        while position < len(active) and numbers[np.uint64(active[position])] >> 5 == warp:
-            by_thread[kind, np.uint64(active[position])] += 1
-            offset = addresses[position] - base
+        warp, count, is_sorted = numbers[np.uint64(active[position])] >> 5, 0, True
+        previous = addresses[position] - base - 1
+        while position < len(active) and numbers[np.uint64(active[np.uint64(position)])] >> 5 == warp:
+            by_thread[kind, np.uint64(active[np.uint64(position)])] += 1
+            offset = addresses[np.uint64(position)] - base
+            offsets[np.uint64(count)] = offset
+            count, is_sorted, previous = (
+                count + (offset != previous),
+                is_sorted & (offset >= previous),
+                offset,
+            )
             position += 1
-            for unit in range(offset >> shift, ((offset + size - 1) >> shift) + 1):
-                if unit == previous:
-                    continue
-                previous, bank = unit, np.uint64(unit & (BANKS - 1))
-                count = banks[bank, 0] if used >> (unit & (BANKS - 1)) & 1 else 0
-                slot = count
-                while slot and banks[bank, np.uint64(slot)] != unit:
-                    slot -= 1
-                if not slot:
-                    banks[bank, 0], banks[bank, np.uint64(count + 1)] = count + 1, unit
-                    used |= 1 << (unit & (BANKS - 1))
-                    units, turns = units + 1, max(turns, count + 1)
+        if not is_sorted:
+            count = _sort_distinct(offsets, count)
+        units, last = 0, (offsets[0] >> shift) - 1
+        is_spread = shift == WORD_SHIFT and (offsets[count - 1] + size - 1 >> shift) - last > BANKS
+        if is_spread:
+            banks[:] = 0
+        for place in range(count):
+            first, end = max(offsets[place] >> shift, last + 1), (offsets[place] + size - 1 >> shift) + 1
+            units, last = units + end - first, end - 1
+            if is_spread:
+                for unit in range(first, end):
+                    banks[np.uint64(unit & BANKS - 1)] += 1
         tally[1] += 1
         tally[2] += units
-        tally[3] += turns - (units + BANKS - 1) // BANKS
+        tally[3] += banks.max() - (units + BANKS - 1) // BANKS if is_spread else 0
+        tally[4] += min(units, (count * size - 1 >> shift) + 1)
     tally[0] += len(active)
+
+
+@inlined
+def _sort_distinct(values: Indices, count: int) -> int:
+    """Sort by insertion, without the repeats, and return how many are left."""
+    kept = 1
+    for next_ in range(1, count):
+        value, place = values[np.uint64(next_)], kept
+        while place and values[np.uint64(place - 1)] > value:
+            place -= 1
+        if not place or values[np.uint64(place - 1)] != value:
+            for moved in range(kept, place, -1):
+                values[np.uint64(moved)] = values[np.uint64(moved - 1)]
+            values[np.uint64(place)], kept = value, kept + 1
+    return kept

@@ -4,6 +4,7 @@ Two accesses to one byte race if they are by different threads, not both reads, 
 them. A barrier orders a block's threads or the grid's, a syncwarp orders its lanes, and fences.py has the rest.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from explainer.simulator.checks import shadow
 from explainer.simulator.checks.fences import Fences
 from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.hazards import SCOPES
 from explainer.simulator.checks.shadow import (
     ADDRESS,
     BARRIER,
@@ -135,19 +137,21 @@ class Races(Listener):
 
     def _report(self, access: Access, clashes: Indices) -> None:
         keys = 2 * clashes[:, WITNESS + PLACE] + clashes[:, IS_SAME_VALUE]
-        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-        for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
-            clash = clashes[first]
+        apart = clashes[:, WITNESS + THREAD] ^ self._numbers[access.active[clashes[:, POSITION]]]
+        widths = (apart >= WARP).astype(int) + (apart >> self._shift > 0)
+        order = np.argsort(-widths, kind="stable")
+        _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+        for first, count in sorted(zip(order[firsts].tolist(), counts.tolist(), strict=True)):
+            clash, place = clashes[first], access.place
             kind, other = (
                 "same-value-race" if clash[IS_SAME_VALUE] else "race",
                 self._places[clash[WITNESS + PLACE]],
             )
-            self._raced.add((int(self._facts[access.place][shadow.OWN_PLACE]), int(clash[WITNESS + PLACE])))
-            self.has_lost_a_write |= other is access.place and len(np.unique(access.addresses)) < len(
-                access.active
-            )
-            sites = [access.place.site, other.site]
-            self._findings.add(kind, access.place.name, sites, count, lambda: self._describe(access, clash))  # noqa: B023
+            self._raced.add((int(self._facts[place][shadow.OWN_PLACE]), int(clash[WITNESS + PLACE])))
+            describe, scope = partial(self._describe, access, clash), list(SCOPES)[widths[first]]
+            tally = self._findings.add(kind, place.name, [place.site, other.site], count, describe, scope)
+            if other is place and len(np.unique(access.addresses)) < len(access.active):
+                self.has_lost_a_write = tally.is_collision = True
 
     def _describe(self, access: Access, clash: Indices) -> tuple[Event, str, Event]:
         grid, position, witness = self._findings.grid, clash[POSITION], clash[WITNESS:]
@@ -158,7 +162,7 @@ class Races(Listener):
         other = other._replace(value=None) if place.site.dtype.itemsize > 8 else other
         detail = "no barrier stands between the two"
         if other.block != event.block:
-            detail = "blocks run in any order, and no barrier spans them"
+            detail = "which run in any order, and no barrier spans them"
         if self._fences:
             missing = self._fences.what_is_missing(int(witness[THREAD]), int(witness[TIME]), thread)
         else:
@@ -166,7 +170,7 @@ class Races(Listener):
         if missing:
             line = self._steering and self._steering.where.line
             detail += "; " + MISSING[missing].format(earlier=other.who, later=event.who, line=line)
-        return event, f"both store {event.value}; {detail}" if clash[IS_SAME_VALUE] else detail, other
+        return event, f"{detail}; both store {event.value}" if clash[IS_SAME_VALUE] else detail, other
 
 
 def _bits(values: Numbers) -> Any:

@@ -2,8 +2,8 @@
 
 A cell has a linked list of *witnesses* for reads, one for writes and one for atomics. A new access drops those of
 its own kind that are ordered before it, since whatever races with them races with it too. And it is left out if two
-witnesses are as far apart as it is from them: no later thread can be in two blocks, or be two threads. Fences can
-order even those, so with fences a list may grow to a *crowd* of witnesses before any are left out.
+witnesses are as far apart as it is from them: no later thread is in two blocks or two warps, or is two threads.
+Fences can order even those, so with fences a list may grow to a *crowd* of witnesses before any are left out.
 """
 
 from typing import Any
@@ -53,8 +53,9 @@ class Shadow:
 
 @inlined
 def _distance(one: int, other: int, shift: int, near: int) -> int:
-    """Return 2 for threads of two blocks, 1 for two that only a barrier orders, and else 0."""
-    return 2 if (one ^ other) >> shift else 1 if (one ^ other) >> near else 0
+    """Return 3 for threads of two blocks, 2 for two warps, 1 for two that only a barrier orders, and else 0."""
+    apart = one ^ other
+    return 3 if apart >> shift else 2 if apart >> 5 else 1 if apart >> near else 0
 
 
 @inlined
@@ -162,7 +163,7 @@ def record(
         for cell in range(start, start + np.uint64(cells)):
             first, spread, length, has_other_value = -1, 0, 0, False
             for listed in range(3):
-                previous, row, is_new_clash = np.uint32(0), np.uint32(heads[cell, listed]), True
+                previous, row, widest, noted = np.uint32(0), np.uint32(heads[cell, listed]), 0, 0
                 while row:
                     other, time = witnesses[row, THREAD], witnesses[row, TIME]
                     following, is_excused = np.uint32(witnesses[row, NEXT]), False
@@ -172,11 +173,16 @@ def record(
                         is_unsure |= is_excused and heads[cell, WAS_CROWDED] != 0
                     is_same = witnesses[row, VALUE_LOW] == low and witnesses[row, VALUE_HIGH] == high
                     if not is_ordered and (listed != kind or kind == WRITE):
-                        is_benign = listed == kind and is_same
-                        if not agreed if is_benign else is_new_clash:
-                            address = cell << np.uint64(cell_shift)
-                            count = _note(clashes, count, position, address, is_benign, witnesses, row)
-                        agreed, is_new_clash = agreed or is_benign, is_new_clash and is_benign
+                        address, width = cell << np.uint64(cell_shift), _distance(other, number, shift, 0)
+                        if listed == kind and is_same:
+                            if not agreed:
+                                count = _note(clashes, count, position, address, True, witnesses, row)
+                            agreed = True
+                        elif width > widest:  # One clash for each list: that with the furthest thread.
+                            noted, widest = noted if widest else count, width
+                            count = max(
+                                count, _note(clashes, noted, position, address, False, witnesses, row)
+                            )
                     is_dropped = is_ordered and (listed == kind or (is_excused and kind == WRITE))
                     if is_dropped and listed == WRITE and not (is_same or has_other_value or is_excused):
                         is_dropped, has_other_value = False, True  # Proof that not all writes here agree.

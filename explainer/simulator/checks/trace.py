@@ -174,12 +174,12 @@ class Tracer(Listener):
     """Keeps a launch's events. Blocks run side by side, so room is made by dropping the later ones' events."""
 
     def __init__(self, grid: Grid, limit: int) -> None:
-        self._grid, self._limit, self._room, self._total = grid, limit, limit, 0
+        self._grid, self._limit, self._room, self.total = grid, limit, limit, 0
         self._records: list[Record] = []
 
     def trace(self) -> Trace:
         """Return what was kept."""
-        return Trace(self._limit, self._grid, self._records, self._total)
+        return Trace(self._limit, self._grid, self._records, self.total)
 
     def start(self, threads: Threads) -> None:
         self._batch, self._kept = threads, 0
@@ -204,7 +204,7 @@ class Tracer(Listener):
         self._room -= self._kept
 
     def _add(self, source: Any, active: Indices, addresses: Numbers, values: Numbers) -> None:
-        self._total += len(active)
+        self.total += len(active)
         if not self._end or active[0] >= self._end:
             return
         record = Record(source, active, addresses, values)

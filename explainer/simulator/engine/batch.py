@@ -12,7 +12,7 @@ from explainer.simulator.engine import atomics
 from explainer.simulator.engine.events import Access, Grid, Indices, Listener, Place, Stray, Threads
 from explainer.simulator.engine.memory import Allocation, Memory
 from explainer.simulator.engine.progress import Limit
-from explainer.simulator.frontend.ir import ATOMICS, WARP, Indexing, Numbers, Site, Where
+from explainer.simulator.frontend.ir import ATOMICS, WARP, Indexing, Numbers, Site, Variable, Where
 
 # The offset of whatever a bad index leads to. Any offset past half of it is nowhere too.
 NOWHERE = -(2**62)
@@ -50,8 +50,8 @@ class Batch:
         self.threads = Threads(blocks[positions] << run.grid.shift | threads, positions, ranks)
         self.changes = 0
         """Rises whenever memory may have changed."""
-        self.callers: list[Where | None] = []
-        """The calls of recursive functions that are under way."""
+        self.callers: list[tuple[Where, Where]] = []
+        """The calls of recursive functions that are under way, each with the caller that its body was written for."""
         self._has_strayed, renewed = False, set()
         for memory in (memory for memory in run.memories if memory.pitch):
             memory.give_to(
@@ -140,6 +140,27 @@ class Batch:
         if origins.any() if origins.ndim else origins:
             origins = np.broadcast_to(origins, len(active))
             self.announce("undefined", site, active[origins != 0], int(origins[origins != 0][0]))
+
+    def breakpoint(self, active: Indices, _: None) -> None:
+        self.announce("breakpoint", active)
+
+    def frame(self, active: Indices, where: Where) -> None:
+        self.announce("frame", self.in_full(where), active)
+
+    def line(self, active: Indices, where: Where) -> None:
+        self.announce("line", self.in_full(where), active)
+
+    resume = line
+
+    def variable(self, active: Indices, variable: Variable, *operands: Numbers) -> None:
+        self.announce("variable", variable._replace(where=self.in_full(variable.where)), active, operands)
+
+    def in_full(self, where: Where) -> Where:
+        """Return a line with its real callers, which for a recursive function are known only now."""
+        if not self.callers or where.caller is None:
+            return where
+        call, written_for = self.callers[-1]
+        return where._replace(caller=call if where.caller == written_for else self.in_full(where.caller))
 
     def fence(self, active: Indices, scope: str) -> None:
         self.announce("fence", scope, active)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.simulator.engine.memory import Memory
-from explainer.simulator.frontend.ir import WARP, Numbers, Site
+from explainer.simulator.frontend.ir import WARP, Numbers, Site, Variable, Where
 
 Indices: TypeAlias = NDArray[np.int64]
 Index: TypeAlias = int | tuple[int, ...]
@@ -49,6 +49,10 @@ class Grid:
         """Return a thread's blockIdx and threadIdx."""
         block, thread = divmod(int(number), 1 << self.shift)
         return _shown(block, self.blocks), _shown(thread, self.threads)
+
+    def number(self, block: Index, thread: Index = 0) -> int:
+        """Return the number of the thread with a blockIdx and a threadIdx. Either may be given flat."""
+        return _flat(block, self.blocks) << self.shift | _flat(thread, self.threads)
 
 
 class Threads(NamedTuple):
@@ -89,18 +93,43 @@ class Wait(NamedTuple):
     mask: int | None
 
 
+class Stop(Exception):
+    """Ends the launch early. The engine raises it after announcing why, and a listener when it has heard enough."""
+
+
 class Listener:
     """Hears a launch. A check overrides what it cares about."""
 
     wants_marks = False
-    """Whether it needs to hear of lines and variables, which makes the launch slower."""
+    """Whether it needs to hear of the batch's frames, lines and variables, which makes that slower."""
 
     def hears(self, place: Place) -> bool:
         """Return whether to be told of the accesses at a place. It is asked once for each."""
         return type(self).access is not Listener.access
 
+    def launch(self, memories: list[Memory]) -> None:
+        """The launch begins. An array among a variable's operands is a number in this list."""
+
     def start(self, threads: Threads) -> None:
         """A batch begins, with fresh shared and local memory."""
+
+    def step(self, number: int, active: Indices) -> None:
+        """Threads are about to run one of the program's basic blocks."""
+
+    def frame(self, where: Where, active: Indices) -> None:
+        """Threads have entered a function."""
+
+    def line(self, where: Where, active: Indices) -> None:
+        """Threads have come to a line, or come back to it from a call."""
+
+    def variable(self, variable: Variable, active: Indices, operands: tuple[Numbers, ...]) -> None:
+        """Threads have assigned a variable."""
+
+    def breakpoint(self, active: Indices) -> None:
+        """Threads have passed a `breakpoint()`."""
+
+    def exit(self, active: Indices) -> None:
+        """Threads have left the kernel."""
 
     def access(self, access: Access) -> None:
         """Threads have read, written or atomically updated memory."""
@@ -141,3 +170,7 @@ class Listener:
 
 def _shown(number: int, shape: tuple[int, ...]) -> Index:
     return number if len(shape) == 1 else tuple(map(int, np.unravel_index(number, shape, order="F")))
+
+
+def _flat(index: Index, shape: tuple[int, ...]) -> int:
+    return int(np.ravel_multi_index(index, shape, order="F") if isinstance(index, tuple) else index)

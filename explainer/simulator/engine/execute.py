@@ -1,6 +1,7 @@
 """Run a whole grid, a batch of blocks at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from math import gcd, prod
 from typing import Any
 
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 
 from explainer.simulator.buffers import Buffer
 from explainer.simulator.engine.batch import Batch, Run
-from explainer.simulator.engine.events import Indices
+from explainer.simulator.engine.events import Indices, Stop
 from explainer.simulator.engine.memory import Allocation, Memory, cell_of, global_memories
-from explainer.simulator.engine.scheduler import Scheduler, Stop
+from explainer.simulator.engine.scheduler import Scheduler
 from explainer.simulator.engine.steps import steps_of
 from explainer.simulator.frontend.ir import Program, c_strides
 
@@ -52,19 +53,21 @@ def lay_out(program: Program, arrays: Mapping[str, NDArray[Any] | Buffer], share
 
 def execute(program: Program, run: Run, cohorts: Cohorts | None = None) -> bool:
     """Run every block, and return whether all came to their end."""
-    steps = steps_of(program, any(listener.wants_marks for listener in run.listeners))
-    with np.errstate(all="ignore"):  # A GPU makes infinities and wraps without a word.
+    for listener in run.listeners:
+        listener.launch(run.memories)
+    # A GPU makes infinities and wraps without a word.
+    with np.errstate(all="ignore"), suppress(Stop):
         for blocks in _batches(program, run):
             batch = Batch(run, blocks)
             batch.announce("start", batch.threads)
+            steps = steps_of(program, any(listener.wants_marks for listener in run.listeners))
             order = batch.everyone if batch.threads.ranks is None else batch.threads.ranks
             try:
                 Scheduler(program, steps, batch, cohorts(order) if cohorts else None).run()
-            except Stop:
-                return False
             finally:
                 batch.announce("finish")
-    return True
+        return True
+    return False
 
 
 def _batches(program: Program, run: Run) -> Iterator[Indices]:

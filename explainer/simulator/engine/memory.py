@@ -45,6 +45,7 @@ class Snapshot:
     """An allocation as it was before a launch. A large one is copied a page at a time, as each is first written."""
 
     def __init__(self, allocation: Allocation) -> None:
+        self.allocation = allocation
         self._arrays = [each for each in (allocation.data, allocation.written) if each is not None]
         self._is_saved = np.zeros((len(allocation.data) >> PAGE_SHIFT) + 1, bool)
         self._pages: list[tuple[int, list[NDArray[np.uint8]]]] = []
@@ -104,7 +105,7 @@ class Memory:
     def element(self, address: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
         """Return the name, the shape and the index of what is at an address. A struct's field has its own name."""
         offset = (address % self.pitch if self.pitch else address) - self.start
-        index, offset = _index_at(offset, self.shape, self.strides)
+        index, offset = index_at(offset, self.shape, self.strides)
         name, shape, dtype = self.name, self.shape, self.dtype
         while dtype.fields:
             members = [
@@ -113,9 +114,7 @@ class Memory:
             start, key, dtype = (
                 max(members, key=lambda member: member[0]) if members else (0, "", np.dtype("u1"))
             )
-            inner, offset = _index_at(
-                offset - start, dtype.shape, c_strides(dtype.shape, dtype.base.itemsize)
-            )
+            inner, offset = index_at(offset - start, dtype.shape, c_strides(dtype.shape, dtype.base.itemsize))
             name, shape, index, dtype = f"{name}.{key}", shape + dtype.shape, index + inner, dtype.base
         return name, shape, index
 
@@ -168,7 +167,7 @@ def _overlapping(arrays: Mapping[str, NDArray[Any] | Buffer]) -> Iterator[tuple[
         yield low, high, names
 
 
-def _index_at(offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+def index_at(offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
     """Return the index of the element that holds a byte, and the byte's offset within it."""
     index = [0] * len(shape)
     offset -= sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True) if stride < 0)

@@ -11,7 +11,7 @@ from explainer.base.report import InputError
 from explainer.simulator.engine import progress
 from explainer.simulator.engine.batch import Batch
 from explainer.simulator.engine.collectives import Arrival, Collectives, Leaving
-from explainer.simulator.engine.events import Indices
+from explainer.simulator.engine.events import Indices, Listener, Stop
 from explainer.simulator.engine.progress import LONG_LOOP, Effort, Sight, Watch
 from explainer.simulator.engine.registers import Registers
 from explainer.simulator.engine.steps import Step
@@ -20,10 +20,6 @@ from explainer.simulator.frontend.ir import WARP, Loop, Numbers, Program, Regist
 # One turn to try an atomic, and one more to see that it was in vain.
 SPINS_BEFORE_YIELDING = 2
 MAX_CALL_DEPTH = 200
-
-
-class Stop(Exception):
-    """Ends the launch early, after announcing why."""
 
 
 @dataclass
@@ -70,9 +66,12 @@ class Scheduler:
 
     def _drain(self, cohort: Cohort) -> None:
         steps, batch, registers, pool = self._steps, self._batch, self._registers, cohort.pool
+        hearers = [each.step for each in batch.run.listeners if type(each).step is not Listener.step]
         while pool:
             number = min(pool)
             active, step = pool.pop(number), steps[number]
+            for hear in hearers:
+                hear(number, active)
             run, end, successors, cost, block = step
             cohort.cost += cost
             if end == "turn":
@@ -137,6 +136,7 @@ class Scheduler:
 
     def _exit(self, step: Step, active: Indices) -> None:
         self._collectives.exit(active)
+        self._batch.announce("exit", active)
         if step.block.detail:
             site, error_type, arguments = step.block.detail
             error = error_type(*arguments)
@@ -156,7 +156,8 @@ class Scheduler:
         for register in (one.number for each in self._program.blocks[0].instructions for one in each.targets):
             self._registers.write(register, active, outer.read(register, active))
         self._assign(block.detail, active, arguments)
-        batch.callers.append(block.where)
+        assert block.where is not None
+        batch.callers.append((batch.in_full(block.where), block.successors[1].instructions[0].detail.caller))
         self._drain(inner := Cohort({step.successors[1]: active}))
         batch.callers.pop()
         cohort.cost, cohort.turns = cohort.cost + inner.cost, cohort.turns + inner.turns

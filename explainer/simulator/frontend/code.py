@@ -43,6 +43,7 @@ class Code:
         self.counted_loops: set[BasicBlock] = set()
         """The headers of the `for` loops."""
         self.origins = [""]
+        self.sources: dict[Any, None] = {}
         self.finest_view = 8
         self._known: dict[Any, Operand] = {}
 

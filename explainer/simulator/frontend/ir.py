@@ -7,6 +7,7 @@ taken apart into registers as it is translated. A device function becomes part o
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import prod
+from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,9 +15,9 @@ import numpy as np
 WARP = 32
 ATOMICS = ("add", "sub", "max", "min", "nanmax", "nanmin", "and_", "or_", "xor", "exch", "inc", "dec", "cas")
 ACCESSES = ("load", "store", "atomic")
-EFFECTS = (*ACCESSES, "index", "declare", "fence", "print", "active_mask", "use")
+EFFECTS = (*ACCESSES, "index", "declare", "fence", "print", "active_mask", "use", "breakpoint")
 """The operations that run whether or not their result is needed."""
-MARKS = ("frame", "line", "variable")
+MARKS = ("frame", "line", "resume", "variable")
 """The operations that tie the program to its source. They run only for a listener that asks for them."""
 
 Numbers: TypeAlias = Any
@@ -87,7 +88,8 @@ class Instruction(NamedTuple):
     | declare                              |                | a local memory                                  |
     | fence, print, active_mask            | scope, format  | what is printed                                 |
     | use                                  | a Site         | the origin of a value, or 0 if it is defined    |
-    | frame, line, variable                | Where, Variable| what the variable holds                         |
+    | frame, leave, line, resume           | a Where        |                                                 |
+    | variable                             | a Variable     | what it holds                                   |
     """
 
     operation: str
@@ -197,6 +199,13 @@ class Program:
     """Each way in which a value can be undefined, in words."""
     steering: Site | None
     """An atomic whose result decides a branch or an index."""
+    sources: tuple[CodeType, ...]
+    """The kernel's function, and then those that it calls."""
+
+    def source_of(self, where: Where) -> CodeType:
+        """Return the function that a line is in."""
+        named = (each for each in self.sources if (each.co_filename, each.co_name) == where[:2])
+        return max(named, key=lambda each: (each.co_firstlineno <= where.line, each.co_firstlineno))
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

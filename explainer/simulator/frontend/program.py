@@ -47,7 +47,7 @@ def finish(code: Code) -> Program:
     declared, reach = dict(enumerate(code.declared.values(), code.arguments)), flow.follow(blocks)
     return Program(
         blocks, code.zeros, declared, reach.read, reach.changed, code.finest_view, frozenset(code.features),
-        code.origins, reach.steering,
+        code.origins, reach.steering, tuple(code.sources),
     )  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """From numba's typed IR to our own. A device function becomes part of its caller."""
 
+import linecache
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -63,7 +64,9 @@ def _line_of_a_result(typed: Typed) -> int:
 def _is_work(statement: Any) -> bool:
     """Return whether a statement is the doing of its line. The rest carry the number of some line nearby."""
     match statement:
-        case ir.Jump() | ir.Del() | ir.Assign(value=ir.Arg() | ir.Expr(op="phi")):
+        case ir.Jump(loc=place):
+            return linecache.getline(place.filename, place.line).split()[:1] in (["break"], ["continue"])
+        case ir.Del() | ir.Assign(value=ir.Arg() | ir.Expr(op="phi")):
             return False
         case ir.Assign(value=ir.Var(), target=target):
             return not target.name.startswith("$phi")
@@ -119,7 +122,10 @@ class _Function:
                 self.values[phi.target.name] = storage(code, self._type(phi.target))
         if is_users := not functions.is_ours(source.co_filename):
             self.variables = {*source.co_varnames, *source.co_cellvars}
-            code.mark("frame", Where(source.co_filename, source.co_name, source.co_firstlineno, caller))
+            code.sources[source] = None
+            code.mark(
+                "frame", start := Where(source.co_filename, source.co_name, source.co_firstlineno, caller)
+            )
         code.end("jump", self.blocks[min(self.blocks)])
         for label, code.block in self.blocks.items():
             marked = None
@@ -136,6 +142,8 @@ class _Function:
         for code.block, value in self.returns:
             if value is not result:
                 code.move(list(leaves(result)), list(leaves(value)))
+            if is_users:
+                code.mark("leave", start)
             code.end("jump", after)
         code.block, code.where = after, before
         return result
@@ -411,6 +419,8 @@ class _Function:
             function.recurse(arguments) if resolved.is_recursive else function.inline(arguments, code.where)
         )
         code.is_debugged = was_debugged
+        if not functions.is_ours(resolved.function.__code__.co_filename):
+            code.mark("resume", code.where)
         return result, resolved.signature.return_type
 
     def recurse(self, arguments: Sequence[Value]) -> Value:

@@ -1,7 +1,9 @@
 """Run a program under the checks, and again in another order if that shows what a race can do."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +14,16 @@ from explainer.simulator.checks.findings import Findings
 from explainer.simulator.checks.initialisation import Initialisation
 from explainer.simulator.checks.meter import Meter
 from explainer.simulator.checks.races import Races
+from explainer.simulator.checks.stacks import Stacks
 from explainer.simulator.checks.trace import Tracer
 from explainer.simulator.checks.traps import Traps
 from explainer.simulator.engine.batch import Run
-from explainer.simulator.engine.events import Grid, Indices
+from explainer.simulator.engine.events import Grid, Indices, Listener
 from explainer.simulator.engine.execute import Cohorts, execute
 from explainer.simulator.engine.memory import Memory, Snapshot
 from explainer.simulator.engine.progress import Limit
 from explainer.simulator.frontend.ir import Program
+from explainer.simulator.host.replay import Replay, copied
 from explainer.simulator.host.report import STEP_LIMIT, Settings
 
 # Under a seed, each thread of a racy launch runs by itself if that costs no more than about this.
@@ -27,59 +31,61 @@ ONE_BY_ONE_COST = 400_000
 FEWEST_COHORTS = 4
 
 
-def new_run(
-    grid: Grid, memories: list[Memory], scalars: list[Any], listeners: Any, settings: Settings
-) -> Run:
-    """Return what the engine needs. The same settings give the same run."""
-    random = None if settings.seed is None else np.random.default_rng(settings.seed)
-    limit = Limit(settings.step_limit, is_strict=settings.step_limit < STEP_LIMIT)
-    return Run(grid, list(memories), scalars, listeners, limit, random)
+class Job(NamedTuple):
+    """All that decides a run but the arrays. Without `cohorts` it is in lockstep."""
 
+    program: Program
+    grid: Grid
+    scalars: list[Any]
+    settings: Settings
+    cohorts: Cohorts | None = None
 
-class Attempt:
-    """One run of the whole grid under every check."""
-
-    def __init__(
-        self, program: Program, grid: Grid, given: tuple[list[Memory], list[Any]], settings: Settings,
-        cohorts: Cohorts | None = None,
-    ) -> None:  # fmt: skip
-        self.findings = findings = Findings(grid, settings.ignore)
-        self.races, self.meter, self.tracer = (
-            Races(findings, program),
-            Meter(given[0]),
-            Tracer(grid, settings.trace_limit),
+    def run(self, memories: list[Memory], listeners: Sequence[Listener]) -> tuple[Run, bool]:
+        """Return the run, and whether it came to its end."""
+        seed, turns = self.settings.seed, self.settings.step_limit
+        limit, random = (
+            Limit(turns, turns < STEP_LIMIT),
+            None if seed is None else np.random.default_rng(seed),
         )
-        checks = [
-            Bounds(findings),
-            Initialisation(findings, program),
-            self.races,
-            Barriers(findings),
-            Traps(findings),
-        ]
-        self.run, self.cohorts = (
-            new_run(grid, *given, [findings, *checks, self.meter, self.tracer], settings),
-            cohorts,
-        )
+        run = Run(self.grid, list(memories), self.scalars, listeners, limit, random)
         try:
-            self.has_ended = execute(program, self.run, cohorts)
+            return run, execute(self.program, run, self.cohorts)
         finally:
-            for memory in self.run.memories[len(given[0]) :]:
+            for memory in run.memories[len(memories) :]:
                 memory.forget()
 
 
-def attempts(
-    program: Program, grid: Grid, given: tuple[list[Memory], list[Any]], settings: Settings
-) -> tuple[Attempt, Attempt]:
-    """Return the run in lockstep, and the run that the arrays now show. If it is refused, they are as they were."""
-    changing = {each.allocation for each in given[0] if each.space == "global" and each.allocation.may_change}
+class Attempt:
+    """One run of the whole grid under every check. With `stacks` it is a replay, which measures nothing."""
+
+    def __init__(self, job: Job, memories: list[Memory], stacks: Stacks | None = None) -> None:
+        program, grid, _, settings, _ = self.job = job
+        self.findings = findings = Findings(grid, settings.ignore, stacks.noticed if stacks else None)
+        self.races, self.meter = Races(findings, program), Meter(program, memories)
+        self.tracer = Tracer(grid, settings.trace_limit)
+        checks = [
+            findings,
+            Bounds(findings),
+            Initialisation(findings, program),
+            Barriers(findings),
+            Traps(findings),
+        ]
+        if not {"race", "same-value-race"} <= set(settings.ignore):
+            checks.insert(3, self.races)
+        listeners = [stacks, *checks] if stacks else [*checks, self.meter, self.tracer]
+        self.run, self.has_ended = job.run(memories, listeners)
+
+
+def attempts(job: Job, memories: list[Memory]) -> tuple[Attempt, Attempt, Replay]:
+    """Return the run in lockstep, the run that the arrays now show, and its replay. If refused, they are unchanged."""
+    changing = {each.allocation for each in memories if each.space == "global" and each.allocation.may_change}
     snapshots = [Snapshot(allocation) for allocation in changing]
     try:
-        first = last = Attempt(program, grid, given, settings)
-        if cohorts := _cohorts(program, first, settings):
+        first = last = Attempt(job, memories)
+        if cohorts := _cohorts(job.program, first, job.settings):
             for snapshot in snapshots:
                 snapshot.restore()
-            last = Attempt(program, grid, given, settings, cohorts)
-            first.findings.keep_also(last.findings)
+            last = Attempt(job._replace(cohorts=cohorts), memories)
     except (InputError, MemoryError) as error:
         for snapshot in snapshots:
             snapshot.restore()
@@ -88,7 +94,15 @@ def attempts(
         raise InputError(
             "checking this launch takes more memory than is free. Simulate smaller arrays."
         ) from None
-    return first, last
+    found, later = first.findings.tallies(), first.findings.keep_also(last.findings)
+    replay = Replay(grid=job.grid, run=last.job.run, breakpoint=last.meter.first_breakpoint)
+    with suppress(InputError, MemoryError):  # The findings stand without their variables.
+        for attempt, tallies in ((first, found), (last, [each for each in later if not each.is_waived])):
+            if tallies:
+                Attempt(attempt.job, copied(memories, snapshots), Stacks(job.grid, tallies))
+        is_wanted = bool(found or later) or replay.breakpoint is not None
+        replay.keep(memories, snapshots, last.tracer.total, is_wanted)
+    return first, last, replay
 
 
 def _cohorts(program: Program, first: Attempt, settings: Settings) -> Cohorts | None:

@@ -8,7 +8,8 @@ from math import prod
 from typing import Any
 
 from explainer.base.report import CheckFailed, InputError
-from explainer.simulator.checks.findings import KINDS, Hazard
+from explainer.simulator.checks.findings import KINDS
+from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
 from explainer.simulator.engine.execute import lay_out
 from explainer.simulator.frontend import arguments, functions
@@ -16,7 +17,8 @@ from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.refusals import Refused, Unsupported
 from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host import resources
-from explainer.simulator.host.attempts import Attempt, attempts
+from explainer.simulator.host.attempts import Attempt, Job, attempts
+from explainer.simulator.host.covering import tell_coverage
 from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, TypingError
 from explainer.simulator.host.placing import Placed
 from explainer.simulator.host.report import Launch, Settings
@@ -44,7 +46,7 @@ def launch(
     arrays, scalars = arguments.bind(placed.named, placed.types)
     memories = lay_out(program, arrays, shape.shared_bytes)
     try:
-        first, last = attempts(program, grid, (memories, scalars), session.settings)
+        first, last, replay = attempts(Job(program, grid, scalars, session.settings), memories)
     finally:
         for memory in memories:
             memory.forget()
@@ -52,15 +54,15 @@ def launch(
     if last.run.unprinted:
         print(f"({last.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
     checked = tuple(kind for kind in KINDS if kind not in session.settings.ignore)
-    findings = first.findings.hazards()
+    findings = tuple(tally.hazard() for tally in first.findings.tallies())
     not_checked = (*_not_checked(program, first, last, session.settings), *notes)
     report = Launch(
-        _title(name, shape), findings, checked, not_checked, name, last.tracer.trace(), first.meter.cost()
-    )
+        _title(name, shape), findings, checked, not_checked, name, last.tracer.trace(), first.meter.cost(),
+        lines=first.meter.lines(), replay=replay,
+    )  # fmt: skip
+    tell_coverage(first.meter.paths, lambda: (program, tuple(map(bool, first.meter.threads))))
     session.announce(report, last.run.raised if options.get("debug") else None)
-    if (
-        session.stands_in and not last.has_ended
-    ):  # Its output is unfinished, so the program must not go on with it.
+    if session.stands_in and not last.has_ended:  # The program must not go on with unfinished output.
         raise CheckFailed(repr(report), report)
     placed.copy_back()
     return report

@@ -1,5 +1,6 @@
 """`%load_ext explainer`: the stand-in for the rest of a notebook, with a report under each cell that launches."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,11 +18,13 @@ from explainer.simulator.host.switch import standing_in
 class Extension:
     """What is switched on in one shell."""
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, explore: Callable[[Launch], Any]) -> None:
+        self._chosen: Launch | None = None
         self._shell, self._undo, self._cell = shell, ExitStack(), Tally()
         self.configure("")
         shell.events.register("post_run_cell", self._show)
         shell.register_magic_function(self.configure, magic_name="explainer")
+        shell.register_magic_function(lambda _: explore(self._chosen or last_launch()), magic_name="explore")
 
     def configure(self, line: str) -> None:
         """%explainer [--ignore KINDS] [--seed N] [--step-limit N] sets the options of later launches."""
@@ -38,7 +41,8 @@ class Extension:
         """Put everything back."""
         self._undo.close()
         self._shell.events.unregister("post_run_cell", self._show)
-        del self._shell.magics_manager.magics["line"]["explainer"]
+        for name in ("explainer", "explore"):
+            del self._shell.magics_manager.magics["line"][name]
 
     def _listen(self, launch: Launch, _: bool) -> None:
         self._cell.add(launch)
@@ -47,3 +51,6 @@ class Extension:
         cell, self._cell = self._cell, Tally()
         if cell.launches:
             display(last_launch() if cell.launches == 1 else cell.report())
+            self._chosen = cell.failed[0] if cell.failed else None
+            if self._chosen and self._chosen.replay.memories is not None:
+                print("Run %explore to step through it.")

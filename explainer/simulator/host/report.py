@@ -7,7 +7,9 @@ from typing import Any
 from explainer.base.report import Report, unknown_name, whole_number
 from explainer.simulator.checks.cost import Cost
 from explainer.simulator.checks.findings import KINDS, NEVER_WAIVED
+from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.trace import Trace
+from explainer.simulator.host.replay import Replay
 
 TRACE_LIMIT = 200_000
 STEP_LIMIT = 2_000_000
@@ -22,6 +24,8 @@ class Launch(Report):
     cost: Cost = field(default_factory=Cost, compare=False)
     labels: Any = field(default=None, compare=False)
     """What the kernel's keys stand for, if whoever launched it knows. Only pictures use them."""
+    lines: Lines = field(default_factory=Lines, compare=False)
+    replay: Replay = field(default_factory=Replay, compare=False)
 
 
 @dataclass(frozen=True)

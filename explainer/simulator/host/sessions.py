@@ -10,10 +10,13 @@ from weakref import WeakKeyDictionary
 from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
 from explainer.simulator.checks.findings import KINDS
+from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.checks.trace import Trace
+from explainer.simulator.host.replay import TOO_OLD, Replay
 from explainer.simulator.host.report import Launch, Settings
 
-KEPT_TRACES = 16
+KEPT_TRACES, KEPT_FAILURES = 16, 3
+GONE = Replay(TOO_OLD)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +75,11 @@ def _ancestry() -> Iterator[threading.Thread]:
 
 
 def keep(launches: list[Launch], launch: Launch) -> None:
-    """Add a report to a list in which only the latest few have their traces."""
+    """Add a report to a list in which only the latest few have their traces, and can be replayed."""
     launches.append(launch)
     if len(launches) > KEPT_TRACES:
         old = launches[-KEPT_TRACES - 1]
-        launches[-KEPT_TRACES - 1] = replace(old, trace=Trace(0, total=old.trace.total))
+        launches[-KEPT_TRACES - 1] = replace(old, trace=Trace(0, total=old.trace.total), replay=GONE)
 
 
 @dataclass
@@ -84,6 +87,8 @@ class Tally:
     """Many launches as one report. A finding that recurs on the same lines is kept once."""
 
     launches: int = 0
+    failed: list[Launch] = field(default_factory=list)
+    """The first few launches that had a new finding."""
     _findings: dict[Any, Finding] = field(default_factory=dict)
     _not_checked: dict[str, None] = field(default_factory=dict)
 
@@ -98,10 +103,13 @@ class Tally:
         for finding in launch.findings:
             key = _identity(launch, finding)
             if key not in self._findings:
-                self._findings[key] = replace(
-                    finding, message=f"{launch.title.removesuffix(' on the simulator')}: {finding.message}"
-                )
+                assert isinstance(finding, Hazard)
+                where = f"[in {launch.title.removesuffix(' on the simulator')}]"
+                sentences = (*(finding.sentences or [finding.message]), where)
+                self._findings[key] = replace(finding, message=" ".join(sentences), sentences=sentences)
                 new.append(self._findings[key])
+        if new and len(self.failed) < KEPT_FAILURES:
+            self.failed.append(launch)
         return new
 
     def report(self) -> Report:
@@ -120,5 +128,6 @@ class Tally:
 
 
 def _identity(launch: Launch, hazard: Any) -> Any:
-    places = frozenset((each.file, each.line) for each in (hazard, hazard.other) if each)
+    stacks = (each.stack or [each] for each in (hazard, hazard.other) if each)
+    places = frozenset(tuple((frame.file, frame.line) for frame in stack) for stack in stacks)
     return hazard.kind, hazard.array, places, None if hazard.line else launch.kernel

@@ -327,7 +327,13 @@ def test_a_barrier_in_a_while_condition_with_continue_gets_its_cause():
                 continue
             turns += 0
 
+    def two_barriers():
+        while cuda.threadIdx.x and cuda.syncthreads_or(0):
+            pass
+        cuda.syncthreads()
+
     assert "while True" in ex.simulate(kernel, 1, 4).findings[0].message
+    assert "while True" not in ex.simulate(two_barriers, 1, 4).findings[0].message
 
 
 @pytest.mark.parametrize("use", ["a[0] = copy", "a[value] = 1", "a[0] = 1 if value + 1 else 2", "value *= 2"])

@@ -101,6 +101,11 @@ def _alignment_of(dtype: np.dtype[Any]) -> int:
     return 1 if dtype.fields else dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
 
 
+def _breakpoint(call: Call) -> Value:
+    call.code.act("breakpoint", None)
+    return NOTHING
+
+
 def _fence(scope: str) -> Name:
     def behaviour(call: Call) -> Value:
         call.code.features.add(f"{scope} fence")
@@ -235,6 +240,7 @@ NAMES = {
     "cuda.shared.array": Name(_array_rule, partial(_array, "shared")),
     "cuda.local.array": Name(_array_rule, partial(_array, "local")),
     "cuda.const.array_like": Name(lambda ndarray: signature(ndarray, ndarray), lambda call: call.values[0]),
+    "builtins.breakpoint": Name(one_of(signature(types.none)), _breakpoint),
     "cuda.threadfence": _fence("grid"),
     "cuda.threadfence_system": _fence("grid"),
     "cuda.threadfence_block": _fence("block"),

@@ -20,7 +20,7 @@ from explainer.simulator.frontend.refusals import NO_ALLOCATION, NotRunnable, Re
 # numba-cuda compiles these, and the simulator lacks them.
 COMPILED_ELSEWHERE = re.compile(
     r"cuda\.(fp16|bf16|fp8|libdevice(\.\w+)?|literal_unroll|ld(ca|cg|cs|lu|cv)|st(cg|cs|wb|wt)|\w+x[1-4]|[a-z]+[1-4])$"
-    r"|builtins\.(isinstance|ord|chr|breakpoint|hasattr|getattr)$|tuple\.index$"
+    r"|builtins\.(isinstance|ord|chr|hasattr|getattr)$|tuple\.index$"
     r"|(numpy|array)\.(arg(max|min)|std|var)$"
     r"|numpy\.(angle|asarray|atleast_[123]d|average|count_nonzero|[dv]split|imag|is(complexobj|realobj|scalar)|nd\w+"
     r"|nan(mean|prod|std|sum|var)|real|searchsorted|shape|sinc|size|trace)$"

@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from numba import cuda
+from planted import line_of, overrun, transpose, uncoalesced
+
+import explainer as ex
+
+
+def test_an_uncoalesced_line_stands_out_and_one_that_never_ran_is_marked():
+    lines = uncoalesced().lines
+    rows = {row.line - line_of(transpose, 0): row for row in lines}
+    assert {line: row.runs for line, row in rows.items()} == {1: 4096, 2: 4096, 3: 4096, 5: 0}
+    assert (rows[3].sectors, rows[3].fewest_sectors, rows[3].lane_utilisation) == (4096 + 512, 1024, 1)
+    assert all(words in repr(lines) for words in ("never ran", "████████", "elements of out that lie apart"))
+    assert "x &lt; a.shape" in lines._repr_html_()
+
+
+def test_the_lines_add_up_to_the_cost():
+    launch = overrun()
+    assert sum(row.sectors for row in launch.lines) == launch.cost.sectors
+    assert [row.runs for row in launch.lines + launch.lines] == [2 * row.runs for row in launch.lines]
+    assert {row.function for row in launch.lines} == {"search", "lower_bound"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sectors_and_conflicts_are_those_of_each_warps_set_of_addresses(seed):
+    def gather(values, picks):
+        tile = cuda.shared.array(512, np.float32)
+        tile[picks[cuda.threadIdx.x]] = 0
+        print(values[picks[cuda.threadIdx.x]])
+
+    picks = np.random.default_rng(seed).integers(2 ** (5 + seed), size=32)
+    _, shared, wide = ex.simulate(gather, 1, 32, np.zeros(512, np.float32), picks, ignore="all").lines
+    assert shared.bank_conflicts == np.bincount(np.unique(picks) % 32).max() - 1
+    assert (wide.sectors, wide.fewest_sectors) == (8 + len({*picks // 8}), 8 + -(-len({*picks}) // 8))
+
+
+PROGRAM = """
+def helper(n):
+    if n % 2:
+        return 1
+    return 2
+
+def kernel(out, n):
+    total = 0
+    while True:
+        total += 1
+        if total > n:
+            break
+        if total == 2:
+            continue
+        pass
+    for turn in range(n):
+        total += helper(turn) if turn else 3
+        if total < 0:
+            total = 0
+    while total > 3:
+        total -= 2
+    out[0] = total
+"""
+
+
+@pytest.mark.parametrize("n", [0, 5])
+def test_runs_are_what_pythons_own_tracing_counts(n, tmp_path):
+    (path := tmp_path / "program.py").write_text(PROGRAM)
+    names, counts = {}, Counter()
+    exec(compile(PROGRAM, path, "exec"), names)
+
+    def trace(frame, event, _):
+        counts[frame.f_lineno] += event == "line"
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    names["kernel"]([0], n)
+    sys.settrace(before)
+    names["helper"] = cuda.jit(device=True)(names["helper"])
+    lines = ex.simulate(names["kernel"], 1, 1, np.zeros(1), n).lines
+    assert {row.line: row.runs for row in lines if row.runs} == +counts
+
+
+def test_coverage_counts_kernel_lines_and_branches_as_it_would_plain_python(tmp_path):
+    pytest.importorskip("coverage")
+    for name in ("plain", "simulated", "omitted"):
+        (tmp_path / f"{name}.py").write_text(PROGRAM)
+    (tmp_path / "main.py").write_text("""
+import numpy, plain, simulated, omitted, explainer
+from numba import cuda
+plain.kernel([0], 3)
+for module in (simulated, omitted):
+    module.helper = cuda.jit(device=True)(module.helper)
+    explainer.simulate(module.kernel, 1, 1, numpy.zeros(1), 3)
+""")
+    for words in (["run", "--branch", "--include=plain.py,simulated.py", "main.py"], ["json"]):
+        subprocess.run([sys.executable, "-m", "coverage", *words], cwd=tmp_path, check=True)
+    files = json.loads((tmp_path / "coverage.json").read_text())["files"]
+    assert files.keys() == {"plain.py", "simulated.py"} and files["plain.py"]["missing_lines"] == [19]
+    assert files["simulated.py"] == files["plain.py"]
