@@ -71,7 +71,7 @@ def load_ipython_extension(shell: Any) -> None:
     require_cuda_target()
     from explainer.simulator.host.notebook import Extension
 
-    shell.explainer_extension = Extension(shell)
+    shell.explainer_extension = Extension(shell, lambda launch: __getattr__("viz").explore_kernel(launch))
 
 
 def unload_ipython_extension(shell: Any) -> None:

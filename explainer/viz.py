@@ -1,6 +1,7 @@
 """Pictures. `plot_*` returns a matplotlib Figure, and `explore_*` a widget."""
 
-from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan, explore_trace
+from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan
+from explainer.pictures.explorers.kernels import explore_kernel, explore_trace
 from explainer.pictures.explorers.structs import explore_layout
 from explainer.pictures.explorers.sums import explore_prefix_sum
 from explainer.pictures.figures.blocks import plot_balance, plot_blocks
@@ -14,6 +15,7 @@ from explainer.pictures.figures.traces import plot_sectors, plot_trace
 __all__ = [
     "explore_balance",
     "explore_join",
+    "explore_kernel",
     "explore_layout",
     "explore_plan",
     "explore_prefix_sum",

@@ -12,8 +12,11 @@ from unittest.mock import patch
 
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import InputError
+from explainer.base.tracebacks import LIBRARY_FOLDERS
 from explainer.cli.console import command, note
+from explainer.cli.reports import report_path, write_report
 from explainer.simulator import Launch
+from explainer.simulator.checks.lines import Lines
 from explainer.simulator.host.options import add_options, settings_of
 from explainer.simulator.host.sessions import Session, Tally
 
@@ -23,6 +26,10 @@ def add_commands(commands: Any) -> None:
     parser = command(commands, run, with_json=False)
     parser.usage = "explainer run [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]"
     add_options(parser)
+    parser.add_argument(
+        "--profile", action="store_true", help="print each kernel's source with its cost by line"
+    )
+    parser.add_argument("--report", metavar="FILE", help="write the findings and the lines as .json or .html")
     parser.add_argument("-m", dest="module", nargs=REMAINDER, help="a module to run, and its arguments")
     parser.add_argument("script", nargs=REMAINDER, help="a Python file to run, and its arguments")
 
@@ -39,15 +46,29 @@ def run(options: Namespace) -> int:
     if not options.module and not Path(words[0]).exists():
         raise InputError(f"{words[0]}: no such file")
 
+    path, lines = options.report and report_path(options.report), dict[Any, Lines]()
+
     def listen(launch: Launch, _: bool) -> None:
         for finding in tally.add(launch):
-            file, line = getattr(finding, "file", None), getattr(finding, "line", None)
-            note(f"{file}:{line}: {finding}" if file else finding)
+            note(f"{_place(finding)}{finding}")
+        if (options.profile or path) and launch.lines:
+            kernel = launch.lines[0].file, launch.lines[0].line
+            lines[kernel] = lines.get(kernel, Lines()) + launch.lines
 
     with standing_in(Session(settings, listen)):
-        status = _execute(words, bool(options.module))
+        status = _execute(words, bool(options.module)) or int(not tally.report().ok)
+    for rows in lines.values() if options.profile else ():
+        note(f"\n{rows!r}\n")
     note(f"explainer: {tally.summary()}")
-    return status or int(not tally.report().ok)
+    if path:
+        write_report(path, words[0], tally, lines, status)
+    return status
+
+
+def _place(finding: Any) -> str:
+    """Return the innermost line that is the user's own, as editors link it."""
+    own = [frame for frame in finding.stack if not frame.file.startswith(LIBRARY_FOLDERS)]
+    return f"{(own or [finding])[-1].file}:{(own or [finding])[-1].line}: " if finding.file else ""
 
 
 def _execute(words: list[str], is_module: bool) -> int:

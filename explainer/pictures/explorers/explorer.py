@@ -90,11 +90,13 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         """
         if self.error:
             raise self.error
-        document = page.whole_page(Path(path).stem, self._as_html())
+        document = page.whole_page(Path(path).stem, self.as_html())
         with whole_file(Path(path)) as partial:
             partial.write_text(document, "utf-8")
 
-    def _as_html(self) -> str:
+    def as_html(self, most_frames: int | None = None) -> str:
+        """Return what `save` writes, as a part of a page."""
+
         def draw(values: Values) -> tuple[Sheet, bool]:
             try:
                 return self._drawn(page.WIDTH, values), False
@@ -107,7 +109,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             for name in self._stepping
             if name in self.controls
         ]
-        return page.fragment(axes, draw, self.controls["play"].interval if "play" in self.controls else 0)
+        interval = self.controls["play"].interval if "play" in self.controls else 0
+        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES)
 
     def _values(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items()}
@@ -132,6 +135,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         try:
             for name, value in (*sets.items(), *(adds or {}).items()):
                 if name:
+                    value = tuple(value) if isinstance(value, list) else value  # JSON has no tuples.
                     self.controls[name].value = (
                         self.controls[name].value + value if name in (adds or {}) else value
                     )

@@ -1,7 +1,7 @@
-"""Explorers of a plan, a run and a trace."""
+"""Explorers of a plan and a run."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import ipywidgets
@@ -16,9 +16,7 @@ from explainer.pictures.figures.blocks import draw_balance
 from explainer.pictures.figures.items import draw_items
 from explainer.pictures.figures.naming import Names
 from explainer.pictures.figures.output import MAX_WHOLE_BLOCK, PHASES, draw_output, first_stretch
-from explainer.pictures.figures.traces import Steps
 from explainer.plan import WorkPlan, build_plan
-from explainer.simulator import Launch
 
 GENERATED_ROWS, GENERATED_KEYS, GENERATED_UNIT = 128, 64, 32
 MAX_UNIT = 4096
@@ -99,27 +97,3 @@ def explore_join(run: PlanRun) -> Explorer:
         draw_output(sheet, run, names, now["block"], now["phase"], now.get("stretch", 0))
 
     return Explorer(controls, draw, ["phase", "block", "stretch"], reconcile)
-
-
-def explore_trace(launch: Launch, block: Any = None, thread: Any = None) -> Explorer:
-    """Return one thread's steps, to point at and click, with controls for the block and the thread."""
-    expect(launch, Launch, "simulate or run.launches")
-    traced, steps_of = launch.trace.threads() or [(0, 0)], lru_cache(maxsize=4)(partial(Steps, launch))
-    blocks = index_control("block", {each for each, _ in traced}, block)
-    threads = index_control("thread", {each for _, each in traced}, thread)
-
-    def draw(sheet: Sheet, now: Values) -> None:
-        steps_of(now["block"], now["thread"]).draw(sheet, now["step"])
-
-    controls = {"block": blocks, "thread": threads, "step": slider("step", 0, 0, 0)}
-    return Explorer(controls, draw, ["step", "thread", "block"])
-
-
-def index_control(name: str, indices: set[Any], start: Any) -> Any:
-    """Return a slider over blocks or threads, or a menu of them if they have several dimensions."""
-    known = sorted(indices if start is None else indices | {start})
-    value = known[0] if start is None else start
-    if isinstance(value, tuple):
-        options = [(str(each), each) for each in known]
-        return ipywidgets.Dropdown(options=options, value=value, description=name, **compact())
-    return slider(name, value, known[0], known[-1])

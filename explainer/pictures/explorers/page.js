@@ -28,7 +28,7 @@ async function standIn(el, packed) {
 
   function send({ sets, adds, view }) {
     const at = axes.map(({ name, values }, axis) =>
-      (name in (sets ?? {}) ? values.indexOf(sets[name]) : now.at[axis]) + (adds?.[name] ?? 0));
+      (name in (sets ?? {}) ? values.map(String).indexOf(String(sets[name])) : now.at[axis]) + (adds?.[name] ?? 0));
     const says = go(at.includes(-1) ? at.map(() => -1) : at);
     on["msg:custom"]({ view: (on.view = view), says });
   }

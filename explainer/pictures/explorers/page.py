@@ -31,15 +31,15 @@ class Axis(NamedTuple):
 
 
 def fragment(
-    axes: Sequence[Axis], draw: Callable[[Mapping[str, Any]], tuple[Sheet, bool]], interval: int
+    axes: Sequence[Axis], draw: Callable[[Mapping[str, Any]], tuple[Sheet, bool]], interval: int, most: int
 ) -> str:
     """Return the HTML of one explorer. `draw` also says whether it failed, and `interval` is Play's, or 0."""
     pool: dict[str, int] = {}
     frames: list[dict[str, Any]] = []
     names, note = {axis.name for axis in axes}, ""
     for at, sheet, is_error in _outward(axes, draw):
-        if len(frames) == MAX_FRAMES:
-            note = f"<p>This page keeps only the {MAX_FRAMES:,} frames around the choice at which it was saved.</p>"
+        if len(frames) == most:
+            note = f"<p>This page keeps only the {most:,} frames around the choice at which it was saved.</p>"
             break
         runs: list[list[int]] = []
         for element in svg.elements(_offline(mark, names) for mark in sheet.marks):

@@ -1,11 +1,14 @@
 """The command, the pytest plugin and the notebook extension, each in a process of its own."""
 
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 from cases import run_python
+
+from explainer.cli import main
 
 KERNEL = """
 import sys
@@ -69,6 +72,25 @@ def test_run_refuses_bad_options_in_a_line(folder, words):
     assert done.returncode == 2 and len(done.stderr.splitlines()) == 1
 
 
+def test_run_profiles_and_reports(folder, capsys):
+    (script := folder / "both.py").write_text(f"{KERNEL}for _ in range(3): launch(4)")
+    for name in ("report.json", "report.html"):
+        assert main(["run", "--profile", "--report", str(folder / name), str(script)]) == 1
+    said, report = capsys.readouterr().err, json.loads((folder / "report.json").read_text())
+    assert said.startswith(f"{script}:8: race") and "count, by line" in said
+    ((finding,), (kernel,)) = report["findings"], report["kernels"]
+    assert (report["ok"], finding["kind"], finding["line"], finding["scope"]) == (False, "race", 8, "warp")
+    assert finding["other"]["stack"][0]["function"] == "count" and kernel["lines"][0]["runs"] == 12
+    assert all(
+        words in (folder / "report.html").read_text() for words in ("by line", "explainer-page", "total[0]")
+    )
+    for name, cause in (("report.txt", "ends in .json"), ("absent/report.json", "no folder")):
+        assert (
+            main(["run", "--report", str(folder / name), str(script)]) == 2
+            and cause in capsys.readouterr().err
+        )
+
+
 def test_a_test_fails_on_a_finding_of_its_own(folder):
     (folder / "conftest.py").write_text("import kernel")
     (folder / "test_it.py").write_text("""
@@ -105,6 +127,7 @@ shell, numbas = InteractiveShell.instance(), cuda.to_device
 assert cell("%load_ext explainer") == cell({KERNEL!r}) == ""
 assert "count[1, 4] on the simulator: FAILED" in cell("launch(4)")
 assert "9 launches on the simulator: FAILED, 1 finding" in cell("for _ in range(9): launch(4)")
+assert "race" in shell.run_line_magic("explore", "").caption
 assert cell("pass") == cell("%explainer --ignore all --seed 1") == ""
 assert "simulator: ok" in cell("launch(4)")
 cell("%unload_ext explainer")

@@ -1,0 +1,249 @@
+"""One block of a launch at one step: its source, its threads, their variables, and the arrays."""
+
+import linecache
+from bisect import bisect_left
+from collections import Counter
+
+import numpy as np
+
+from explainer.base.tables import counted
+from explainer.pictures.drawing import lettering
+from explainer.pictures.drawing.marks import INERT, Box, Live, Sheet, page_of
+from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, LINE, MUTED, ORANGE
+from explainer.pictures.figures.elements import GUTTER, Elements
+from explainer.simulator import Hazard, Launch
+from explainer.simulator.checks.hazards import Side
+from explainer.simulator.checks.recording import RETURNED, WAITING, Step
+from explainer.simulator.checks.variables import NAME, Assignment, Moment, shown
+from explainer.simulator.frontend.ir import WARP, Where
+
+SOURCE_ROWS, VARIABLE_ROWS, ROW, COLUMN = 11, 6, 16, 46
+STATES = {"active": BLUE, "at a barrier": ORANGE, "on another line": LINE, "returned": FAINT}
+
+
+class Stepping:
+    """A replayed block. A thread goes by its flat number in the block, and a step by its place among those kept."""
+
+    def __init__(self, launch: Launch, block: int) -> None:
+        self.launch, self.record = launch, launch.replay.record(block, launch.findings)  # type: ignore[arg-type]
+        record, survey = self.record, self.record.survey
+        self.steps, self.block = record.steps, record.grid.who(record.numbers[0])[0]
+        at = {id(survey.sides[place]): step - record.first for place, step in survey.steps_of.items()}
+        self.found: dict[int, tuple[Hazard, Side]] = {}
+        """The finding that is shown at a step, with its side there."""
+        stops = []
+        for hazard in (each for each in launch.findings if isinstance(each, Hazard)):
+            sides = [
+                side for side in (hazard.own, hazard.other) if side and self._is_kept(at.get(id(side), -1))
+            ]
+            self.found = {at[id(side)]: (hazard, side) for side in reversed(sides)} | self.found
+            stops += [max(at[id(side)] for side in sides)] if sides else []
+        breakpoints = [
+            step - record.first for step in survey.breakpoints if self._is_kept(step - record.first)
+        ]
+        self.stops = {
+            "barrier": [number for number, step in enumerate(self.steps) if step.waits == "barrier"],
+            "breakpoint": breakpoints,
+            "finding": sorted(stops),
+        }
+        self.opening = next(iter(breakpoints or stops), 0)
+
+    def _is_kept(self, step: int) -> bool:
+        return 0 <= step < len(self.steps)
+
+    def thread_at(self, step: int) -> int:
+        """Return the thread to look at first."""
+        if step in self.found:
+            return self.record.grid.number(0, self.found[step][1].thread)
+        return int(self.steps[step].slots[0]) if self.steps else 0
+
+    def draw(self, sheet: Sheet, step: int, thread: int) -> None:
+        """Draw a step, with the variables and elements around one thread's."""
+        step = min(step, len(self.steps) - 1)
+        sheet.limits["step"], now = len(self.steps) - 1, self.steps[step]
+        sheet.summary = f"{self.launch.kernel}, block {self.block}, step {self.record.first + step:,}"
+        sheet.title(sheet.summary, room=self._draw_buttons(sheet, step))
+        left, columns = 0.58 * sheet.width, min(16, int((sheet.width - GUTTER) / COLUMN))
+        bottom = max(
+            self._draw_source(sheet, Box(0, 28, left, ROW), step),
+            self._draw_threads(sheet, Box(left + 52, 28, sheet.width - left - 54, ROW), step, thread),
+        )
+        cell = Box(GUTTER, bottom + 8, (sheet.width - GUTTER - 2) / columns, ROW + 1)
+        bottom = self._draw_variables(sheet, cell, step, page_of(thread, columns, len(now.states)), thread)
+        elements = Elements(self.record, step, thread, self.found.get(step))
+        sheet.height = elements.draw(sheet, cell._replace(y=bottom + 4), columns) + 2
+        sheet.caption = self._caption(step)
+
+    def _caption(self, step: int) -> str:
+        now, record = self.steps[step], self.record
+        if step in self.found:
+            text = f"{self.found[step][0].kind}: {self.found[step][0].laid_out()}"
+        else:
+            who = (
+                counted(len(now.slots), "thread")
+                if len(now.slots) > 1
+                else f"thread {self._who(now.slots[0])}"
+            )
+            text = f"Step {record.first + step:,}: {who} ran line {now.where.line} of {now.where.function}."
+        if record.first or record.survey.is_cut:
+            text += f"\nThe block has too many steps to keep. These are {record.first:,} to "
+            text += f"{record.first + len(self.steps) - 1:,}; breakpoint() in the kernel picks others."
+        return text
+
+    def _who(self, thread: int) -> object:
+        return self.record.grid.who(thread)[1]
+
+    def _go(self, step: int) -> dict[str, object]:
+        return {"step": step} | ({"thread": self._who(self.thread_at(step))} if step in self.found else {})
+
+    def _draw_buttons(self, sheet: Sheet, step: int) -> float:
+        """Return where they start."""
+        buttons = {"◀ back": step - 1, "step ▶": step + 1}
+        for name, steps in self.stops.items():
+            if steps:
+                buttons[f"{name} ▶"] = steps[bisect_left(steps, step + 1) % len(steps)]
+        x = sheet.width
+        for name, target in reversed(buttons.items()):
+            x -= (width := lettering.width(name) + 14) + 3
+            tip = f"Go to step {self.record.first + target:,}"
+            live = Live(f"go{name[2]}", tip, sets=self._go(target)) if self._is_kept(target) else INERT
+            sheet.cell(
+                Box(x, 1, width, 21),
+                ALERT if "finding" in name else LINE,
+                0.15 if live is INERT else 0.45,
+                name,
+                live,
+            )
+        return x
+
+    def _draw_source(self, sheet: Sheet, box: Box, step: int) -> float:
+        """Draw the lines that called this function, and then its own. Return where they end."""
+        where = self.steps[step].where
+        own = [row.line for row in self.launch.lines if (row.file, row.function) == where[:2]] or [where.line]
+        callers = list(where.stack())[:-1]
+        callers[1:-1] = []
+        lines = [
+            each for each in range(min(own), max(own) + 1) if each in own or _code(where._replace(line=each))
+        ]
+        near = bisect_left(lines, where.line)
+        room = SOURCE_ROWS - len(callers)
+        first = max(0, min(near // 4 * 4 - (room - 4) // 2, len(lines) - room))
+        rows = [where._replace(line=line) for line in lines[first : first + room]]
+        indent = min(len(_code(each)) - len(_code(each).lstrip()) for each in rows)
+        sides, gap = self._marks(step)
+        for caller in callers:
+            self._draw_line(sheet, box, caller, f"{_code(caller).strip()}", step, 0.12)
+            box = box.lowered(ROW)
+        if callers:
+            sheet.note((2, box.y + 8), f"↳ in {where.function}", "start")
+            box = box.lowered(ROW)
+        for row in rows:
+            box = _draw_gap(sheet, box, gap[1]) if gap[0] == row.line - 0.5 else box
+            self._draw_line(sheet, box, row, _code(row)[indent:], step, 0.3 if row == where else 0)
+            if row.line in sides:
+                sheet.shape("box", box._replace(width=3), ALERT)
+            box = _draw_gap(sheet, box.lowered(ROW), gap[1]) if gap[0] == row.line else box.lowered(ROW)
+        return box.y
+
+    def _marks(self, step: int) -> tuple[set[int], tuple[float, str]]:
+        """Return this function's lines of the finding, and for a race after which line a barrier is missing."""
+        if step not in self.found:
+            return set(), (0, "")
+        hazard, where = self.found[step][0], self.steps[step].where
+        lines = [
+            next(
+                (frame.line for frame in reversed(side.stack) if (frame.file, frame.function) == where[:2]), 0
+            )
+            for side in (hazard.own, hazard.other)
+            if side
+        ]
+        if hazard.scope not in ("warp", "block") or hazard.is_collision or not all(lines):
+            return set(lines), (0, "")
+        later, earlier = lines
+        if later == earlier:
+            return {later}, (later, "a barrier is missing between this line's read and its write")
+        return set(lines), (later - 0.5 if later > earlier else earlier, "a barrier is missing here")
+
+    def _draw_line(self, sheet: Sheet, box: Box, where: Where, code: str, step: int, strength: float) -> None:
+        visits = [number for number, each in enumerate(self.steps) if each.where[:3] == where[:3]]
+        target = visits[bisect_left(visits, step + 1) % len(visits)] if visits else None
+        tip = f"{code.strip()}\n{counted(len(visits), 'step')} on line {where.line} of {where.function}."
+        tip += " Click for the next." if visits else ""
+        live = Live(f"line{where.line}", tip, sets=None if target is None else self._go(target))
+        sheet.shape("box", box, ORANGE, strength, live)
+        sheet.code((6, box.y + ROW / 2), f"{where.line:>3}  {code}", box.width - 8, INK if visits else MUTED)
+
+    def _draw_threads(self, sheet: Sheet, area: Box, step: int, chosen: int) -> float:
+        now = self.steps[step]
+        states = np.where(now.states == RETURNED, 3, 2)
+        states[now.slots], states[now.states == WAITING] = 0, 1
+        names, warps = [list(STATES)[each] for each in states], -(-len(states) // WARP)
+        height = min(ROW + 2, (SOURCE_ROWS - 2) * ROW / warps)
+        cell = Box(area.x, area.y, area.width / min(WARP, max(len(states), 12)), height)
+        for thread, name in enumerate(names):
+            box, who = cell.column(thread % WARP).lowered(thread // WARP * height), self._who(thread)
+            line = f", at line {now.lines[thread]}" if now.lines[thread] and name != "returned" else ""
+            live = Live(f"t{thread}", f"Thread {who}: {name}{line}", sets={"thread": who})
+            sheet.cell(box, STATES[name], 1, thread if height > 12 and cell.width > 15 else "", live)
+        for warp in range(0, warps, -(-12 // int(height))):
+            sheet.note((area.x - 4, area.y + (warp + 0.5) * height), f"warp {warp}", "end")
+        sheet.outline(cell.column(chosen % WARP).lowered(chosen // WARP * height), INK, 1.5)
+        key, counts = area.lowered(warps * height + 4), Counter(names)
+        for place, (name, colour) in enumerate(STATES.items()):
+            x, y = key.x - 44 + place % 2 * (key.width + 44) / 2, key.y + place // 2 * 15
+            sheet.cell(Box(x, y + 2, 11, 11), colour)
+            sheet.note((x + 15, y + 7.5), f"{counts[name]:,} {name}", "start")
+        return key.y + 30
+
+    def _draw_variables(self, sheet: Sheet, cell: Box, step: int, threads: range, chosen: int) -> float:
+        """Those of this line come first, and what this step assigned is tinted."""
+        now, before = self.steps[step], self.steps[max(step - 1, 0)]
+        held = {thread: _assignments(now, now.where, thread) for thread in threads}
+        values = {
+            thread: {name: shown(each.value(thread)) for name, each in own.items()}
+            for thread, own in held.items()
+        }
+        numbers = dict.fromkeys(
+            name for own in values.values() for name, text in own.items() if "<" not in text
+        )
+        used = [name for name in NAME.findall(_code(now.where)) if name in numbers]
+        kept = list(dict.fromkeys([*used, *reversed(numbers)]))[:VARIABLE_ROWS]
+        names = [name for name in numbers if name in kept]
+        sheet.label(cell, "thread")
+        for column, thread in enumerate(threads):
+            box, who, is_active = cell.column(column), self._who(thread), thread in now.slots
+            tip = "\n".join(
+                [f"Thread {who}", *(f"{name} = {text[:60]}" for name, text in values[thread].items())]
+            )
+            live = Live(f"t{thread}", tip, sets={"thread": who})
+            sheet.cell(
+                box, BLUE if is_active else FAINT, 0.3 if is_active else 1, str(who).replace(" ", ""), live
+            )
+            old = _assignments(before, now.where, thread) if step else {}
+            for row, name in enumerate(names, 1):
+                text, is_new = values[thread].get(name, ""), held[thread].get(name) is not old.get(name)
+                tip = f"Thread {who}: {name} = {text}" if text else f"Thread {who} has not assigned {name}"
+                live = Live(f"v{row}-{thread}", tip, f"t{thread}", {"thread": who})
+                fill = (ORANGE, 0.35) if is_new else (FAINT, 0.6)
+                sheet.cell(box.lowered(row * cell.height), *fill, Elements.fitted(text, cell.width), live)
+        for row, name in enumerate(names, 1):
+            sheet.label(cell.lowered(row * cell.height), lettering.shortened(name, GUTTER - 8))
+        table = cell._replace(height=cell.height * (len(names) + 1))
+        sheet.outline(table.column(chosen - threads.start), INK, 1.2)
+        return table.y + table.height
+
+
+def _assignments(step: Step, where: Where, thread: int) -> dict[str, Assignment]:
+    return Moment(thread, where, step.scopes).assignments(where)
+
+
+def _code(where: Where) -> str:
+    return linecache.getline(where.file, where.line).split("  #")[0].rstrip()
+
+
+def _draw_gap(sheet: Sheet, box: Box, text: str) -> Box:
+    sheet.shape("box", box, ALERT, 0.15)
+    sheet.text(
+        (38, box.y + ROW / 2), lettering.shortened(f"▸ {text}", box.width - 40, 11), ALERT, "start bold", 11
+    )
+    return box.lowered(ROW)
