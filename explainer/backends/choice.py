@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import BackendError, DeviceFull, InputError, unknown_name, whole_number
+from explainer.base.tracebacks import brief_if_stopped
 from explainer.kernels import MAX_THREADS
 from explainer.plan import WorkPlan
 
@@ -72,6 +73,7 @@ class Choice(NamedTuple):
         return Choice("cpu", str(error).partition(". ")[0])
 
 
+@brief_if_stopped()
 def with_fallback(choice: Choice, work: Callable[[Choice], Result]) -> Result:
     """Return `work(choice)`, done again on the CPU if "auto" took a GPU that proved too full."""
     try:

@@ -6,10 +6,13 @@ from difflib import get_close_matches
 from numbers import Integral
 
 from explainer.base.tables import ShownAsTable, Table, counted
+from explainer.base.tracebacks import in_brief
 
 
 class ExplainerError(Exception):
     """The base of every error that this library raises on purpose."""
+
+    _render_traceback_ = in_brief
 
 
 class InputError(ExplainerError, ValueError):

@@ -45,7 +45,7 @@ class Table:
 
         body = "\n".join(line("td", row) for row in self.rows)
         head = f"<thead>{line('th', self.header)}</thead>" if self.header else ""
-        style = "margin-left:0;font-family:monospace;line-height:0.6" if self.is_code else "margin-left:0"
+        style = "margin-left:0;font:12px/0.6 monospace" if self.is_code else "margin-left:0"
         table = f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
         notes = "".join(f'<div style="opacity:0.75">{html_text(note)}</div>\n' for note in self.notes)
         title = f"<b>{html_text(self.title)}</b>"

@@ -1,8 +1,11 @@
-"""Tell a user's own lines from a library's."""
+"""Tell a user's own lines from a library's, so that a notebook need not show a screenful of ours."""
 
 import os
 import sysconfig
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 LIBRARY_FOLDERS = (
@@ -19,3 +22,19 @@ def users_line(error: BaseException) -> str:
         function = "" if frame.name == "<module>" else f" of {frame.name}"
         return f"line {frame.lineno}{function}" + (f" (`{frame.line}`)" if frame.line else "")
     return ""
+
+
+def in_brief(error: BaseException) -> list[str]:
+    """Return what IPython shows for an exception that has this as its `_render_traceback_`."""
+    name, line = f"\x1b[31m{type(error).__name__}\x1b[0m", users_line(error)
+    return [f"{name}: {str(error) or 'it was stopped'}", *([f"at {line}"] if line else [])]
+
+
+@contextmanager
+def brief_if_stopped() -> Iterator[None]:
+    """Have a notebook's stop button show only the user's line. It decorates whatever can take long."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        vars(stop)["_render_traceback_"] = partial(in_brief, stop)
+        raise

@@ -11,6 +11,7 @@ from dataclasses import fields
 from typing import Any
 
 from explainer.base.report import InputError, Report, unknown_name, whole_number
+from explainer.base.tracebacks import brief_if_stopped
 from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks, stage_tasks
 from explainer.exercises.checker import grade
 from explainer.exercises.exercise import Cases, Exercise
@@ -37,6 +38,7 @@ class _Text(str):
         return str(self)
 
 
+@brief_if_stopped()
 def check(name: str | Exercise, fn: Callable[..., Any], seed: int = 0) -> Report:
     """Return the report of trying `fn` on an exercise's cases, which `seed` varies.
 
@@ -54,10 +56,14 @@ def check(name: str | Exercise, fn: Callable[..., Any], seed: int = 0) -> Report
 def progress(required: Iterable[str] | None = None) -> Report:
     """Return a table of done, failing and not tried, by each exercise's latest check. It is ok if all are done.
 
-    It covers the exercises checked in this process, or else exactly those `required`.
+    It judges the exercises checked in this process, and shows the rest of their lessons. Or give those `required`.
     """
     chosen = _LATEST if required is None else [required] if isinstance(required, str) else required
-    return summarise({name: _LATEST.get(name if name in _LATEST else get(name).name) for name in chosen})
+    reports = {name: _LATEST.get(name if name in _LATEST else get(name).name) for name in chosen}
+    begun = [
+        lesson for lesson in _LESSONS if required is None and any(each.name in reports for each in lesson)
+    ]
+    return summarise(reports, [each.name for lesson in begun for each in lesson])
 
 
 def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) -> Exercise:
@@ -116,11 +122,15 @@ def hint(name: str | Exercise, number: int = 1) -> str:
 
 
 def solution(name: str | Exercise) -> str:
-    """Return the source of an exercise's solution, ready to paste. The function itself is `get(name).solution`."""
+    """Return a solution's source, ready to paste over its cell. The function is `get(name).solution`."""
     exercise = get(name)
     if exercise.solution is None:
         return _Text(f"{exercise.name} has no solution to show.")
     try:
-        return _Text(pasteable(exercise.solution))
+        source = pasteable(exercise.solution)
     except (OSError, TypeError):
         return _Text(f"The source of {exercise.name}'s solution is not at hand.")
+    if exercise.name not in names():
+        return _Text(source)
+    checking = f"exercises.check({exercise.name!r}, {exercise.solution.__name__})"
+    return _Text(f"from explainer import exercises\n{source}\n\n\n{checking}")

@@ -40,10 +40,10 @@ def plain(value: Any) -> Any:
     return [plain(part) for part in value] if isinstance(value, list | tuple | range | CountedList) else value
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, most: int = MAX_CHARACTERS) -> str:
     """Return a value's repr, cut short."""
     text = _brief.repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
-    return text if len(text) <= MAX_CHARACTERS else f"{text[: MAX_CHARACTERS - 3]}..."
+    return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def has_a_float(value: Any) -> bool:
@@ -63,7 +63,8 @@ def first_difference(expected: Any, found: Any) -> tuple[tuple[int, ...], Any, A
             expected != expected and found != found
         )
     else:
-        is_same = expected is ANYTHING or bool(expected == found)
+        other = expected + 1 if isinstance(expected, int) else object()  # What equals that too is no answer.
+        is_same = expected is ANYTHING or bool(expected == found and not other == found)  # noqa: SIM201
     return None if is_same else ((), expected, found)
 
 

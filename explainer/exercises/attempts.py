@@ -1,6 +1,7 @@
 """Run a student's function or kernel on one case."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ from explainer.base.tracebacks import users_line
 from explainer.exercises.answers import brief, first_difference, plain
 from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.limits import CountedList, Endless, call_bounded
-from explainer.simulator import Buffer, Cost, simulate
+from explainer.simulator import TRACE_LIMIT, Buffer, Cost, Hazard, Launch, simulate
 
 KERNEL_STEP_LIMIT = 300_000
+THROUGH_SHARED = "have the threads pass their values through a cuda.shared.array"
+CASE_CHARACTERS = 110
 ENDLESS = "Does every pass bring the end closer?"
 
 
@@ -28,6 +31,11 @@ class Attempt(NamedTuple):
     outputs: tuple[str, ...] = ()
     """For a kernel, the names of the arrays that `found` came from."""
     uses_shared: bool = False
+    launch: Launch | None = None
+
+    def said(self, fault: str) -> str:
+        """Return a fault with its case. A kernel's case is long, so it comes second."""
+        return f"{self.call}: {fault}" if self.launch is None else f"{fault}\nin {self.call}"
 
 
 def try_python(exercise: Exercise, function: Callable[..., Any], case: Case) -> Attempt:
@@ -79,27 +87,24 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
         if not isinstance(part, Buffer)
     }
     before = deepcopy(given)
-    shown = ", ".join(f"{name}={brief(value)}" for name, value in given.items())
+    inputs = given
+    if len(given) > len(case):  # As for a plan, whose eleven arrays all follow from three relations.
+        inputs = dict(zip(_parameters(exercise.oracle, len(case)), case, strict=True))
+    shown = ", ".join(
+        f"{name}={brief(value, CASE_CHARACTERS)}" for name, value in inputs.items() if " " not in name
+    )
     call = f"{exercise.name}[{blocks}, {threads}] with {shown}"
     try:
         report = simulate(
             kernel, blocks, threads, *arguments, shared_bytes=_for_case(exercise.shared_bytes, case) or 0,
-            seed=seed, step_limit=KERNEL_STEP_LIMIT, trace_limit=0,
+            seed=seed, step_limit=KERNEL_STEP_LIMIT, trace_limit=TRACE_LIMIT if exercise.own_elements else 0,
         )  # fmt: skip
     except InputError as error:
         return Attempt(call, faults=(Finding("error", str(error)),))
     if any(": NotImplementedError" in finding.message for finding in report.findings):
         raise NotImplementedError
-    faults = [
-        Finding(
-            each.kind,
-            f"{each.message.partition(' If this loop does end')[0]} {ENDLESS}"
-            if each.kind == "step-limit"
-            else each.message,
-        )
-        for each in report.findings[:3]
-    ]
-    excess = list(_overspent(exercise, case, report.cost))
+    faults = [Finding(each.kind, _for_a_student(each)) for each in report.findings[:3]]
+    excess = [*_dodges(exercise, kernel, report), *_overspent(exercise, case, report.cost)]
     for name in given.keys() - outputs.keys():
         if not any(
             np.may_share_memory(given[name], getattr(each, "values", each)) for each in outputs.values()
@@ -114,7 +119,31 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
         tuple(excess),
         tuple(outputs),
         uses_shared,
+        report,
     )
+
+
+def _for_a_student(finding: Hazard) -> str:
+    if finding.kind != "step-limit":
+        return finding.laid_out()
+    return re.sub(r" *If this loop does end.*", "", finding.laid_out()) + f"\n{ENDLESS}"
+
+
+def _dodges(exercise: Exercise, kernel: Any, launch: Launch) -> Iterator[Finding]:
+    called = {(row.file, row.function) for row in launch.lines} if exercise.forbids else set()
+    for helper in exercise.forbids if kernel is not exercise.solution else ():
+        code = getattr(helper, "py_func", helper).__code__
+        if (code.co_filename, code.co_name) in called:
+            yield Finding(
+                "borrowed", f"it calls {code.co_name}, which is what this exercise asks you to write"
+            )
+    size = launch.replay.grid.block_size
+    for event in launch.trace:
+        if event.space == "global" and event.index != event.block * size + event.thread:  # type: ignore[operator]
+            yield Finding(
+                "no-shared-memory", f"{event.who} touches {event.element} in global memory; {THROUGH_SHARED}"
+            )
+            return
 
 
 def _overspent(exercise: Exercise, case: Case, cost: Cost) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 import dis
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -11,24 +11,17 @@ import numpy as np
 
 from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
+from explainer.exercises.advice import advice, uncalled_barrier
 from explainer.exercises.answers import UNWRITTEN, brief, first_difference, has_a_float, plain, size
-from explainer.exercises.attempts import Attempt, try_kernel, try_python
+from explainer.exercises.attempts import THROUGH_SHARED, Attempt, try_kernel, try_python
 from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.limits import capped_output
+from explainer.simulator import Launch
 
 # A mistake is named only if it gives the student's own answer in each of this many failures.
 FAILURES_TO_DIAGNOSE = 8
+Failure = tuple[list[Finding], Launch | None]
 IDLE_INSTRUCTIONS = ("RESUME", "NOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST", "POP_TOP", "STORE_FAST")
-NEXT_STEPS = {
-    "wrong-answer": "work this case through by hand, and compare",
-    "error": "mend that line, using only what the lesson has shown",
-    "out-of-bounds": "work out this thread's index by hand: either it is wrong, or the thread should skip the line",
-    "same-value-race": "two threads do one job. cuda.threadIdx.x repeats in each block, and cuda.grid(1) does not",
-    "race": "give each thread its own element, or put a barrier between the two accesses, or use an atomic",
-    "uninitialized-read": "write that element first, with a barrier after it if another thread reads it",
-    "divergent-barrier": "every thread of a block must reach each barrier, in the functions that it calls too. So "
-    "keep those out of an `if`, and out of a loop that some threads leave sooner",
-}
 
 
 @dataclass(frozen=True)
@@ -40,8 +33,12 @@ class WrongAnswer(Finding):
     found: Any
 
 
+@dataclass(frozen=True, repr=False)
 class ExerciseReport(Report):
     """A Report that does not call an exercise failed before it has been tried."""
+
+    launch: Launch | None = field(default=None, compare=False)
+    """Of the case that a kernel fails, for `viz.explore_kernel`."""
 
     def _verdict(self) -> str:
         return "not done yet" if [f.kind for f in self.findings] == ["unfinished"] else super()._verdict()
@@ -67,16 +64,22 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
         return unfinished
     if not failures:
         how = ", each on the simulator in two orders" if exercise.launch else ""
-        return ExerciseReport(title, checked=(counted(len(cases), "case") + how,))
-    causes = [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
-    if not causes and (advice := NEXT_STEPS.get(failures[0][0].kind)):
-        causes = [Finding("next", advice + (f"; {hint}" if exercise.hints else ""))]
-    return ExerciseReport(title, (*failures[0], *causes))
+        is_plain = exercise.launch and not hasattr(function, "py_func")
+        reminder = (
+            ("a launch by kernel[blocks, threads], which needs @cuda.jit above the def",) if is_plain else ()
+        )
+        return ExerciseReport(title, (), (counted(len(cases), "case") + how,), reminder)
+    (findings, launch), causes = failures[0], [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
+    if slip := uncalled_barrier(function):
+        causes = [Finding("likely-mistake", slip)]
+    if not causes and (step := advice(findings[0].kind, launch)):
+        causes = [Finding("next", step + (f"; {hint}" if exercise.hints else ""))]
+    return ExerciseReport(title, (*findings, *causes), launch=launch)
 
 
 def _failures(
     exercise: Exercise, function: Callable[..., Any], cases: list[Case], seed: int
-) -> Iterator[list[Finding]]:
+) -> Iterator[Failure]:
     answers = [plain(exercise.oracle(*deepcopy(case))) for case in cases]
     allows_floats, uses_shared = bool(exercise.launch) or has_a_float(answers), False
     for case, expected in zip(cases, answers, strict=True):
@@ -88,19 +91,17 @@ def _failures(
             )
             uses_shared |= attempt.uses_shared
             if not attempt.faults and (fault := _fault(exercise, case, expected, attempt, allows_floats)):
-                yield [WrongAnswer("wrong-answer", f"{attempt.call}: {fault}", case, expected, attempt.found)]
+                wrong = WrongAnswer("wrong-answer", attempt.said(fault), case, expected, attempt.found)
+                yield [wrong], attempt.launch
                 break
             if findings := attempt.faults or attempt.excess[:1]:
                 first, *rest = findings
-                yield [Finding(first.kind, f"{attempt.call}: {first.message}"), *rest]
+                yield [Finding(first.kind, attempt.said(first.message)), *rest], attempt.launch
                 if first.kind in ("step-limit", "kernel-error"):
                     return
                 break
     if exercise.needs_shared and not uses_shared:
-        advice = (
-            "it never reads shared memory; have the threads pass their values through a cuda.shared.array"
-        )
-        yield [Finding("no-shared-memory", advice)]
+        yield [Finding("no-shared-memory", f"it never reads shared memory; {THROUGH_SHARED}")], None
 
 
 def _fault(
@@ -141,8 +142,8 @@ def _if_none(found: Any) -> str:
     return "; is a return missing?" if found is None else ""
 
 
-def _diagnose(exercise: Exercise, failures: list[list[Finding]]) -> Iterator[Finding]:
-    wrong = [finding for failure in failures for finding in failure if isinstance(finding, WrongAnswer)]
+def _diagnose(exercise: Exercise, failures: list[Failure]) -> Iterator[Finding]:
+    wrong = [finding for found, _ in failures for finding in found if isinstance(finding, WrongAnswer)]
     for explanation, mistaken in exercise.mistakes.items():
         if wrong and all(_gives(mistaken, answer) for answer in wrong):
             yield Finding("likely-mistake", explanation)

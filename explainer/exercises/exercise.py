@@ -13,7 +13,16 @@ Cases: TypeAlias = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]
 PerCase: TypeAlias = int | Callable[..., int] | None
 """A number, or a function from a case's arguments to one."""
 
-FOR_KERNELS = ("answer", "shared_bytes", "max_loads", "max_stores", "max_barriers", "needs_shared")
+FOR_KERNELS = (
+    "answer",
+    "shared_bytes",
+    "max_loads",
+    "max_stores",
+    "max_barriers",
+    "needs_shared",
+    "own_elements",
+    "forbids",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +53,10 @@ class Exercise:
     max_stores: PerCase = None
     max_barriers: PerCase = None
     needs_shared: bool = False
+    own_elements: bool = False
+    """Whether a thread may touch global memory only at `cuda.grid(1)`."""
+    forbids: Sequence[Callable[..., Any]] = ()
+    """Device functions that the kernel may not call."""
 
     def __post_init__(self) -> None:
         given = [

@@ -142,6 +142,7 @@ EXERCISES = (
         ),
         max_loads=6,
         needs_shared=True,
+        own_elements=True,
     ),
     Exercise(
         "lost_update",

@@ -67,7 +67,7 @@ def capped_output() -> Iterator[None]:
     finally:
         shown = "".join(printed.getvalue()[:MAX_PRINTED_CHARACTERS].splitlines(True)[:MAX_PRINTED_LINES])
         if shown != printed.getvalue():
-            shown = f"{shown.rstrip()}\n(The rest is cut. Call the function yourself to see one case.)\n"
+            shown = f"{shown.rstrip()}\n(The rest is cut.)\n"
         print(end=shown)
 
 

@@ -1,6 +1,6 @@
 """How far a student has got."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from explainer.base.report import Finding, Report
@@ -19,8 +19,8 @@ class Progress(Report):
         return Table(f"{self.title}: {len(self.checked)} of {len(self.rows)} done", rows=self.rows)
 
 
-def summarise(reports: Mapping[str, Report | None]) -> Progress:
-    """Return the standing of some exercises, from each one's latest report."""
+def summarise(reports: Mapping[str, Report | None], lessons: Sequence[str]) -> Progress:
+    """Return the standing of some exercises, from each one's latest report. All those of `lessons` are shown."""
     rows = []
     for name, report in reports.items():
         kind = "unfinished" if report is None else report.findings[0].kind if report.findings else ""
@@ -29,4 +29,6 @@ def summarise(reports: Mapping[str, Report | None]) -> Progress:
     if not rows:
         findings = [Finding("not-tried", "no exercise has been checked; run the cells above first")]
     done = tuple(name for name, state, _ in rows if state == "done")
-    return Progress("Exercises", tuple(findings), done, (), tuple(rows))
+    shown = {name: (name, "not checked", "run its cell") for name in lessons} | {row[0]: row for row in rows}
+    unseen = tuple(name for name in lessons if name not in reports)
+    return Progress("Exercises", tuple(findings), done, unseen, tuple(shown.values()))

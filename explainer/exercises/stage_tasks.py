@@ -18,7 +18,7 @@ from explainer.plan import build_plan
 from explainer.simulator import device_array
 
 Pairs = list[tuple[int, int]]
-LARGEST_KEY = 2**32 - 1
+LARGEST_KEY, SPARSE_ROWS = 2**32 - 1, 1500
 
 
 @cuda.jit
@@ -89,7 +89,9 @@ def _ranges(
     xy: Pairs,
     yz: Pairs,
     xz: Pairs,
-    *_: int,
+    unit: int,
+    threads: int,
+    *,
     choose: Callable[..., int] = min,
     past: int = 0,
     keys: str = "yx",
@@ -147,6 +149,8 @@ def _wave_cases(random: Generator) -> Iterator[Case]:
         yield from (
             (xy, yz, xz, unit, threads, first) for first in (0, unit) if first < len(_items(xy, yz, xz))
         )
+    # Rows with no work let one block span more rows than it has room for in shared memory.
+    yield [(0, y) for y in range(SPARSE_ROWS + 1)], [(0, 1), (SPARSE_ROWS, 1)], [(0, 1)], 256, 256, 0
 
 
 def _packed(
@@ -291,6 +295,7 @@ EXERCISES = (
         max_stores=lambda values, threads: 4 * _halvings(threads) + 4,
         max_barriers=lambda values, threads: 4 * _halvings(threads),
         needs_shared=True,
+        forbids=[plain.block_scan],
     ),
     Exercise(
         "add_tile_offsets",

@@ -10,6 +10,7 @@ import numpy as np
 from explainer.backends.run import PlanRun
 from explainer.base.report import Finding, InputError, Report, whole_number
 from explainer.base.tables import counted, preview
+from explainer.base.tracebacks import brief_if_stopped
 from explainer.data.plan_struct import BLOCK_ARRAYS, RANGE_ARRAYS, SCRATCH_ARRAYS
 from explainer.plan import WorkPlan, build_plan
 from explainer.verify.fields import CHECK_ORDER, Mismatch, verify_plan
@@ -26,6 +27,7 @@ class FailingCase(Finding):
     block_work_unit: int
 
 
+@brief_if_stopped()
 def verify_port(fn: Callable[..., Any], seed: int = 0) -> Report:
     """Return the report of trying `fn(xy, yz, xz, block_work_unit)` on seeded cases that cover the join's rules.
 

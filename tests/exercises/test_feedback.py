@@ -1,5 +1,7 @@
 """What a student is told, what an instructor can ask for, and what must not pass."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from numba import cuda
@@ -39,6 +41,37 @@ EDITS = [
         r"work\[0\] should be \d, and was never written",
     ),
     ("lost_update", "if row < len(keys):", "for row in range(len(keys) * (row == 0)):", "over-budget"),
+    ("missing_barrier", "tile[thread - 1] if", "values[index - 1] + 0 * tile[thread] if", "touches values"),
+    ("missing_barrier", "cuda.syncthreads()", "cuda.syncthreads", "without its brackets"),
+    ("missing_barrier", "cuda.syncthreads()", "if thread: cuda.syncthreads()", "out of any `if`"),
+    ("missing_barrier", "cuda.syncthreads()", "pass", r"after line \d+ and before line"),
+    (
+        "lost_update",
+        "cuda.atomic.add(degrees, keys[row], 1)",
+        "degrees[keys[row]] += 1",
+        "no barrier can help",
+    ),
+    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", "Let one do it"),
+    (
+        "scan_tiles",
+        "def block_scan(",
+        "def mine():\n    pass\nfrom explainer.kernels.plain import block_scan\ndef unused(",
+        "borrowed",
+    ),
+    ("shorter_length", "cuda.grid(1)", "cuda.threadIdx.x", "repeats in each block"),
+    ("count_hits", "plan.xy_x[row]", "plan.xy_X[row]", "did you mean xy_x"),
+    (
+        "count_hits",
+        "= block_scan(sums, 1 if hit else 0)",
+        "= block_scan(sums, 1) if hit else (0, 0)",
+        "must call it",
+    ),
+    (
+        "count_hits",
+        "= count\n",
+        "= 9\n",
+        r"block_counts\[0\] should be 1, and is 9\s+in .*xy=\[\(0, 1\)\], yz=",
+    ),
     ("shorter_length", "min(", "max(", "the longer side"),
     ("shorter_length", "if row < len(work):", "for row in range(len(work) * (row == 0)):", "over-budget"),
     ("plan_rows", "x, y = int64", "y, x = int64", "swapped"),
@@ -79,7 +112,7 @@ EDITS = [
 def pasted(name, old="", new=""):
     names = {}
     assert old in exercises.solution(name)
-    exec(exercises.solution(name).replace(old, new), names)
+    exec(exercises.solution(name).rpartition("\n")[0].replace(old, new) + "\n", names)  # Without its check.
     return names[name]
 
 
@@ -173,3 +206,19 @@ def test_progress_follows_the_latest_check(monkeypatch):
     for name in ("round_up", "locate"):
         exercises.check(name, pasted(name))
     assert exercises.progress().ok and "1 of 3 done" in repr(exercises.progress(exercises.names(1)))
+
+
+def test_one_exercise_done_is_not_a_lesson_done(monkeypatch):
+    monkeypatch.setattr(exercises, "_LATEST", {})
+    exec(exercises.solution("shorter_length"), {})  # It ends with its own check.
+    assert "1 of 7 done" in repr(exercises.progress()) and len(exercises.progress().not_checked) == 6
+
+
+def test_an_object_that_equals_everything_is_no_answer():
+    assert not exercises.check("round_up", lambda offset, align: ANY).ok
+
+
+def test_a_kernel_without_its_decorator_is_reminded():
+    kernel = pasted("missing_guard")
+    reports = [exercises.check("missing_guard", each) for each in (kernel, kernel.py_func)]
+    assert all(reports) and ["@cuda.jit" in repr(report) for report in reports] == [False, True]

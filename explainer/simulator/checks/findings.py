@@ -52,7 +52,7 @@ class Tally:
         assert own is not None
         detail = own.remark or self.detail
         if self.scope:
-            detail = f"{SCOPES[self.scope]}, {detail}{COLLISION if self.is_collision else ''}"
+            detail = f"the race is {SCOPES[self.scope]}; {detail}{COLLISION if self.is_collision else ''}"
         sentences = [*sentences_of(own)]
         if other:
             sentences[-1] += "; and"

@@ -71,6 +71,9 @@ class Lines(ShownAsTable, Sequence[Line]):
     def __add__(self, other: "Lines") -> "Lines":
         return Lines([*self._rows, *other])
 
+    def __radd__(self, _: int) -> "Lines":  # For sum.
+        return self
+
     def __reduce__(self) -> Any:
         return Lines, (self._rows,)
 
@@ -92,11 +95,11 @@ class Lines(ShownAsTable, Sequence[Line]):
         return Table(title, header, rows, list(self._remarks()), is_code=True)
 
     def _remarks(self) -> Iterator[str]:
-        for row in sorted(self, key=lambda row: -row.waste.total())[:3]:
-            place, array = (
-                f"Line {row.line} of {row.function}",
-                max(row.waste, key=row.waste.__getitem__, default=""),
-            )
+        worst = {
+            max(row.waste, key=row.waste.__getitem__): row for row in sorted(self, key=_waste) if _waste(row)
+        }
+        for array, row in sorted(worst.items(), key=lambda each: -_waste(each[1]))[:3]:
+            place = f"Line {row.line} of {row.function}"
             if row.sectors >= WASTEFUL * row.fewest_sectors > 0:
                 yield (
                     f"{place} fetches {row.sectors / row.fewest_sectors:.1f} times the fewest sectors: neighbouring "
@@ -106,3 +109,7 @@ class Lines(ShownAsTable, Sequence[Line]):
                 yield f"{place} has bank conflicts: threads of a warp touch different words of {array} in one bank."
         if never := sum(not row.runs for row in self):
             yield f"Nothing was checked on the {'line' if never == 1 else f'{never} lines'} that never ran."
+
+
+def _waste(row: Line) -> int:
+    return row.waste.total()

@@ -162,7 +162,7 @@ class Races(Listener):
         other = other._replace(value=None) if place.site.dtype.itemsize > 8 else other
         detail = "no barrier stands between the two"
         if other.block != event.block:
-            detail = "which run in any order, and no barrier spans them"
+            detail = "blocks run in any order, and no barrier spans them"
         if self._fences:
             missing = self._fences.what_is_missing(int(witness[THREAD]), int(witness[TIME]), thread)
         else:

@@ -72,8 +72,9 @@ def in_words(type_: Any) -> str:
 
 def nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
     """Return the end of a sentence that suggests a known name, or nothing."""
-    public = [each for each in known if not each.startswith("_")]
-    return "".join(f"; did you mean {prefix}{match}?" for match in get_close_matches(name, public, n=1))
+    public = {each.lower(): each for each in known if not each.startswith("_")}
+    matches = get_close_matches(name.lower(), public, n=1)
+    return "".join(f"; did you mean {prefix}{public[match]}?" for match in matches)
 
 
 def failed_call(function: Any, name: str, arguments: Sequence[Any]) -> NotRunnable:

@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from explainer.base.report import CheckFailed, InputError
+from explainer.base.tracebacks import brief_if_stopped
 from explainer.simulator.checks.findings import KINDS
 from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
@@ -26,6 +27,7 @@ from explainer.simulator.host.resources import Shape
 from explainer.simulator.host.sessions import Session
 
 
+@brief_if_stopped()
 def launch(
     session: Session, kernel: Any, shape: Shape, given: Sequence[Any], notes: Sequence[str] = ()
 ) -> Launch:

@@ -359,3 +359,14 @@ def test_shared_arrays_are_padded_before_they_are_counted():
         cuda.shared.array(1, int32), cuda.shared.array(6143, int64), cuda.shared.array(1, int32)
 
     assert "49,156 bytes" in ex.simulate(kernel, 1, 1).findings[0].message
+
+
+@pytest.mark.parametrize(("mask", "kinds_found"), [(0, []), (1, ["uninitialized-read"])])
+def test_an_undefined_value_survives_a_shuffle_but_not_a_mask_of_zero(mask, kinds_found):
+    def kernel(a, mask):
+        value = cuda.shfl_down_sync(0xF, a[0], 1)
+        a[1 + cuda.threadIdx.x] = cuda.shfl_sync(0xF, value, 3) & mask
+
+    assert [
+        each.kind for each in ex.simulate(kernel, 1, 4, np.zeros(5, np.int64), mask).findings
+    ] == kinds_found

@@ -1,0 +1,76 @@
+"""What a student should do next about a kernel, chosen by the cause of its findings."""
+
+import dis
+from itertools import pairwise
+from typing import Any
+
+from explainer.simulator import Hazard, Launch
+
+BY_KIND = {
+    "wrong-answer": "work this case through by hand, and compare",
+    "error": "mend that line, using only what the lesson has shown",
+    "out-of-bounds": "work out this thread's index by hand: either it is wrong, or the thread should skip the line",
+    "uninitialized-read": "give it a value first, with a barrier after that if another thread reads it",
+}
+
+
+def advice(kind: str, launch: Launch | None) -> str:
+    """Return the next step after a finding, or nothing. A barrier that goes wrong causes races, so it comes first."""
+    found = {each.kind: each for each in reversed(launch.findings if launch is not None else ())}
+    if isinstance(barrier := found.get("divergent-barrier"), Hazard):
+        return _about_a_barrier(barrier)
+    race = found.get("race") or found.get("same-value-race")
+    if isinstance(race, Hazard) and launch is not None and kind != "out-of-bounds":
+        return _about_a_race(race, launch)
+    return BY_KIND.get(kind, "")
+
+
+def uncalled_barrier(kernel: Any) -> str:
+    """Return what to say of a `cuda.syncthreads` with no brackets, if there is one."""
+    code = getattr(getattr(kernel, "py_func", kernel), "__code__", None)
+    for step, following in pairwise(dis.get_instructions(code) if code else ()):
+        if step.argval == "syncthreads" and following.opname == "POP_TOP" and step.positions:
+            return (
+                f"cuda.syncthreads on line {step.positions.lineno} does nothing without its brackets: add ()"
+            )
+    return ""
+
+
+def _about_a_barrier(barrier: Hazard) -> str:
+    own, *called = barrier.stack
+    what = (
+        f"{called[0].function} has barriers in it, so every thread of the block must call it"
+        if called
+        else ("every thread of the block must reach a barrier")
+    )
+    return f"{what}. Take line {own.line} out of any `if`, and out of any loop that some threads leave sooner"
+
+
+def _about_a_race(race: Hazard, launch: Launch) -> str:
+    assert race.own is not None and race.other is not None
+    first, second = (side.stack[0].line for side in (race.other, race.own))
+    kinds = {race.own.kind, race.other.kind}
+    if race.own.line == race.other.line and "read" in kinds and (race.is_collision or race.scope == "grid"):
+        return (
+            f"line {second} reads an element and then writes it, and no barrier can help. Use cuda.atomic.add"
+        )
+    if race.scope == "grid":
+        cure = "no barrier orders two blocks, so give each block elements of its own"
+        is_twin = race.thread == race.other.thread
+        return (
+            f"{cure}. cuda.threadIdx.x repeats in each block, and cuda.grid(1) does not" if is_twin else cure
+        )
+    if race.kind == "same-value-race":
+        return (
+            f"several threads do one job on line {second}. Let one do it, as with `if cuda.threadIdx.x == 0:`"
+        )
+    if race.is_collision:
+        return f"several threads write one element on line {second}. Give each its own, or let only one write"
+    skipped = (row.line for row in launch.lines if not row.runs and "syncthreads(" in row.source)
+    if line := next(skipped, None):
+        return f"the barrier on line {line} never ran in this case. Put it where every thread reaches it"
+    if first == second:
+        return f"split line {first}: read into a variable, call cuda.syncthreads(), and then write"
+    return (
+        f"put cuda.syncthreads() after line {first} and before line {second}, where every thread reaches it"
+    )
