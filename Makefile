@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 # A notebook's cells must stay in one process.
 IN_PARALLEL := --numprocesses 2 --dist loadscope
 
-.PHONY: setup demo lab test test-oldest test-packages test-numba lint notebooks bench clean
+.PHONY: setup demo lab site test test-site test-oldest test-packages test-numba lint notebooks bench clean
 
 setup: .venv/dev
 
@@ -31,6 +31,12 @@ test-numba:
 	$(PYTHON) -m venv .venv-numba
 	.venv-numba/bin/python -m pip install --quiet --no-compile -e . pytest pytest-timeout pytest-xdist
 	.venv-numba/bin/python scripts/numba_tests.py
+
+site: .venv/c
+	$(BIN)/explainer publish --out build/site
+
+test-site: .venv/dev site
+	$(BIN)/python scripts/check_site.py build/site
 
 test-packages: .venv/dev
 	$(BIN)/python scripts/check_packages.py

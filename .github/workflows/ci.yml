@@ -14,3 +14,20 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: build/site
+  # To publish the lessons, set the repository's Pages source to GitHub Actions, and its variable PAGES to true.
+  pages:
+    if: github.event_name == 'push' && github.ref == 'refs/heads/main' && vars.PAGES == 'true'
+    needs: ci
+    runs-on: ubuntu-latest
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deployment.outputs.page_url }}
+    steps:
+      - id: deployment
+        uses: actions/deploy-pages@v4

@@ -1,4 +1,4 @@
-"""The command that opens the notebooks."""
+"""The commands that open the notebooks, and publish them."""
 
 import os
 import subprocess
@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from explainer.base.report import BackendError
+from explainer.base.report import BackendError, InputError
 from explainer.cli.console import command, note
 from explainer.files.output import make_folder, whole_file
 
@@ -18,7 +18,12 @@ NOTEBOOKS = next((f for f in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks
 
 
 def add_commands(commands: Any) -> None:
-    """Declare this file's command."""
+    """Declare this file's commands."""
+    parser = command(commands, publish, with_json=False)
+    parser.add_argument(
+        "notebooks", metavar="NOTEBOOK", nargs="*", type=Path, help="default: the four lessons"
+    )
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder of the site")
     parser = command(commands, lab, with_json=False)
     parser.add_argument(
         "folder",
@@ -33,6 +38,40 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--no-browser", action="store_true", help="print the address, and open no browser")
     parser.add_argument("--port", type=int)
+
+
+def publish(options: Namespace) -> None:
+    """Run notebooks, and write them as a site that needs no Python and no network."""
+    import nbformat
+
+    from explainer.cli import site
+
+    paths = options.notebooks or sorted(NOTEBOOKS.glob("*.ipynb"))
+    notebooks, names = [site.read(path) for path in paths], [path.stem for path in paths]
+    taken = ["index", *map(str.lower, names)]
+    if twice := next((name for name in taken if taken.count(name) > 1), None):
+        raise InputError(f"two pages would be called {twice}.html; rename a notebook")
+    make_folder(options.out)
+    titles = {
+        path.stem: site.title_of(notebook, path) for path, notebook in zip(paths, notebooks, strict=True)
+    }
+    written = {"index.html": site.index(titles)}
+    for place, (path, notebook) in enumerate(zip(paths, notebooks, strict=True)):
+        note(f"running {path.name}")
+        links = [(f"← {titles[name][0]}", name) for name in names[:place][-1:]]
+        links += [
+            ("All lessons", "index"),
+            *((f"{titles[name][0]} →", name) for name in names[place + 1 :][:1]),
+        ]
+        written[f"{path.stem}.html"] = site.page(
+            titles[path.stem][0], site.body_of(notebook, path, names), links
+        )
+        if path.resolve() != (options.out / path.name).resolve():  # The author's own copy keeps its outputs.
+            written[path.name] = nbformat.writes(notebook)
+    for name, text in written.items():
+        with whole_file(options.out / name) as partial:
+            partial.write_text(text, "utf-8")
+    print(options.out / "index.html")
 
 
 def keep_still_pictures(model: dict[str, Any], **_: Any) -> None:

@@ -18,6 +18,7 @@ CELLS = {
     "plan": "viz.explore_plan(large)",
     "join": "viz.explore_join(ex.run_plan(large, 'cpu'))",
     "balance": "viz.explore_balance()",
+    "kernel": "viz.explore_kernel(ex.run_plan(plan, 'simulator', threads_per_block=1024).launches[-3])",
     "trace": "viz.explore_trace(next(each for each in run.launches if each.kernel == 'count_hits'), 1, 1)",
 }
 

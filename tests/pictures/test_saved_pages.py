@@ -56,7 +56,6 @@ def test_a_scan_cell_lights_what_it_adds_and_rounds_come_one_at_a_time(saved, pa
         ]
         assert shown == [int(place < step) for place in range(4)]
     assert "keeps only" not in page.locator("body").inner_text()
-    assert not view.locator("[data-drag]").count()
 
 
 def test_an_item_a_row_a_block_and_an_edge_each_light_the_others(saved, page):

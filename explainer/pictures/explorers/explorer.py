@@ -3,7 +3,7 @@
 import base64
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from explainer.pictures.drawing.marks import NARROWEST, WIDEST, Sheet
 from explainer.pictures.explorers import page
 
 STILL_NOTE = "This is a still picture. Run the cell again to point, click and drag."
+# In a page, how many things can be dragged, and by how much either way.
+MOST_GESTURES, DRAG_REACH = 33, 6
 Values = Mapping[str, Any]
 
 
@@ -110,7 +112,27 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             if name in self.controls
         ]
         interval = self.controls["play"].interval if "play" in self.controls else 0
-        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES)
+        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES, list(self._gestures()))
+
+    def _gestures(self) -> Iterator[page.Gesture]:
+        """Make each drag that the picture offers, and then undo it."""
+        offered, before = {}, self._values()
+        for live in (mark.live for mark in self._drawn(page.WIDTH, {}).marks):
+            if live.drag and live.drag.control not in self._stepping:
+                sets = {
+                    name: value for name, value in (live.sets or {}).items() if name not in self._stepping
+                }
+                offered[*sets.items(), live.drag.control] = sets, live.drag
+        for sets, (_, name, start, *_) in list(offered.values())[:MOST_GESTURES]:
+            control, sheets = self.controls[name], {}
+            for value in range(
+                max(control.min, start - DRAG_REACH), min(control.max, start + DRAG_REACH) + 1
+            ):
+                self._update(sets | {name: value})
+                sheets[value] = self._drawn(page.WIDTH, {})
+            self._update(sets | {name: start})
+            self._update({each: before[each] for each in (*self._stepping, *sets) if each in before})
+            yield page.Gesture(sets, name, start, sheets)
 
     def _values(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items()}
@@ -166,6 +188,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return f"<Explorer: {self.caption}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        if os.environ.get(page.PUBLISHING) and not self.error:
+            return {"text/html": self.as_html(page.PUBLISHED_FRAMES)}
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         bundle = {"text/plain": f"{self!r}\n{STILL_NOTE}", "application/vnd.jupyter.widget-view+json": view}
         if not self.error:

@@ -27,7 +27,9 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
     >>> explore_kernel(ex.simulate(double, 1, 1, np.zeros(4), 2)).caption.partition("): ")[2]
     'block 0 thread 0 writes values[4], with i = 2:\\nits shape is (4,)'
     """
-    expect(launch, Launch, "simulate or run.launches")
+    if (failed := getattr(launch, "launch", None)) is not None:  # An exercise's report has its failing case.
+        launch = failed
+    expect(launch, Launch, "simulate, run.launches or a failing exercise")
     grid, stop = launch.replay.grid, launch.replay.breakpoint
     found = (each.block for each in launch.findings if isinstance(each, Hazard) and each.block is not None)
     if block is None:

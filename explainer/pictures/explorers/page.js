@@ -2,7 +2,7 @@
 async function standIn(el, packed) {
   const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
   const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const { pool, frames, axes, width, interval } = await new Response(unpacked).json();
+  const { pool, frames, axes, drags, width, interval } = await new Response(unpacked).json();
   const on = {}, bar = el.appendChild(document.createElement("div"));
   const add = (parent, tag, properties) => Object.assign(parent.appendChild(document.createElement(tag)), properties);
   let now = frames[0], player;
@@ -26,7 +26,22 @@ async function standIn(el, packed) {
     return others.length && !at.includes(-1) ? "" : "This page does not have that picture. Run the notebook to see it.";
   }
 
+  function dragTo(drag, value) { // One change at a time, each from the picture as it was saved.
+    if (!(value in drag.sheets)) return "This page has nothing further that way. Run the notebook to go on.";
+    go(frames[0].at);
+    now = { ...drag.sheets[value], at: now.at, drag, value };
+    on["change:frame"]();
+    return "";
+  }
+
   function send({ sets, adds, view }) {
+    const changes = { ...sets, ...adds };
+    const drag = drags.find((each) => each.control in changes && Object.keys(each.sets).every((name) => each.sets[name] === sets[name]));
+    if (drag) {
+      const value = sets?.[drag.control] ?? (now.drag === drag ? now.value : drag.start) + adds[drag.control];
+      return on["msg:custom"]({ view, says: dragTo(drag, value) });
+    }
+    if (now.drag && !axes.some(({ name }) => name in changes)) return on["msg:custom"]({ view });
     const at = axes.map(({ name, values }, axis) =>
       (name in (sets ?? {}) ? values.map(String).indexOf(String(sets[name])) : now.at[axis]) + (adds?.[name] ?? 0));
     const says = go(at.includes(-1) ? at.map(() => -1) : at);

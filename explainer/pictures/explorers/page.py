@@ -16,7 +16,9 @@ VIEW, STAND_IN, RULES = (
     files(__package__).joinpath(name).read_text("utf-8") for name in ("view.js", "page.js", "view.css")
 )
 STYLE = RULES + svg.COLOUR_RULES
-MAX_FRAMES, WIDTH = 1000, 860
+MAX_FRAMES, PUBLISHED_FRAMES, WIDTH = 1000, 400, 860
+PUBLISHING = "EXPLAINER_PUBLISHING"
+"""The variable by which `explainer publish` has each explorer show itself as such HTML."""
 Places = tuple[int, ...]
 
 
@@ -30,24 +32,43 @@ class Axis(NamedTuple):
     is_slider: bool
 
 
+class Gesture(NamedTuple):
+    """A drag of a control that is no axis. It has a frame for each value, with all else as it is at present."""
+
+    sets: Mapping[str, Any]
+    control: str
+    start: int
+    sheets: Mapping[int, Sheet]
+
+
 def fragment(
-    axes: Sequence[Axis], draw: Callable[[Mapping[str, Any]], tuple[Sheet, bool]], interval: int, most: int
+    axes: Sequence[Axis],
+    draw: Callable[[Mapping[str, Any]], tuple[Sheet, bool]],
+    interval: int,
+    most: int,
+    gestures: Sequence[Gesture],
 ) -> str:
     """Return the HTML of one explorer. `draw` also says whether it failed, and `interval` is Play's, or 0."""
     pool: dict[str, int] = {}
     frames: list[dict[str, Any]] = []
-    names, note = {axis.name for axis in axes}, ""
-    for at, sheet, is_error in _outward(axes, draw):
-        if len(frames) == most:
-            note = f"<p>This page keeps only the {most:,} frames around the choice at which it was saved.</p>"
-            break
+    names, note = {axis.name for axis in axes} | {each.control for each in gestures}, ""
+
+    def stored(sheet: Sheet, is_error: bool = False) -> dict[str, Any]:
         runs: list[list[int]] = []
         for element in svg.elements(_offline(mark, names) for mark in sheet.marks):
             place = pool.setdefault(element, len(pool))
             runs.append([runs.pop()[0] if runs and runs[-1][1] == place else place, place + 1])
-        frames.append(
-            {"at": at, "runs": runs, "height": sheet.height, "caption": sheet.caption, "is_error": is_error}
-        )
+        return {"runs": runs, "height": sheet.height, "caption": sheet.caption, "is_error": is_error}
+
+    for at, sheet, is_error in _outward(axes, draw):
+        if len(frames) == most:
+            note = f"<p>This page keeps only the {most:,} frames around the choice at which it was saved.</p>"
+            break
+        frames.append({"at": at} | stored(sheet, is_error))
+    drags = [
+        each._replace(sheets={value: stored(sheet) for value, sheet in each.sheets.items()})._asdict()  # type: ignore[misc]
+        for each in gestures
+    ]
     columns = list(zip(*(frame["at"] for frame in frames), strict=True))
     for frame in frames:
         frame["at"] = [place - min(column) for place, column in zip(frame["at"], columns, strict=True)]
@@ -65,7 +86,9 @@ def fragment(
             }
         )
     data = {"pool": list(pool), "frames": frames, "axes": described, "width": WIDTH, "interval": interval}
-    packed = base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode()
+    packed = base64.b64encode(
+        gzip.compress(json.dumps(data | {"drags": drags}).encode(), 6, mtime=0)
+    ).decode()
     start = f'standIn(document.currentScript.previousSibling, "{packed}");'
     script = f"(() => {{{VIEW.partition('export default')[0]}{STAND_IN}{start}}})()"
     return f'<style>{STYLE}</style><div class="explainer-page"></div><script>{script}</script>{note}'
@@ -110,9 +133,7 @@ def _outward(
 def _offline(mark: Mark, names: set[str]) -> Mark:
     """Offer no gesture that needs Python."""
     live = mark.live
-    if not live.sets and not live.drag:
+    if (not live.sets and not live.drag) or (live.drag and live.drag.control in names):
         return mark
     sets = {name: value for name, value in (live.sets or {}).items() if name in names}
-    return mark._replace(
-        live=live._replace(sets=sets, drag=live.drag if live.drag and live.drag.control in names else None)
-    )
+    return mark._replace(live=live._replace(sets=sets, drag=None))

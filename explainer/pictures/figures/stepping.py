@@ -209,7 +209,7 @@ class Stepping:
         used = [name for name in NAME.findall(_code(now.where)) if name in numbers]
         kept = list(dict.fromkeys([*used, *reversed(numbers)]))[:VARIABLE_ROWS]
         names = [name for name in numbers if name in kept]
-        sheet.label(cell, "thread")
+        sheet.label(cell, "threadIdx")
         for column, thread in enumerate(threads):
             box, who, is_active = cell.column(column), self._who(thread), thread in now.slots
             tip = "\n".join(
