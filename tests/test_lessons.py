@@ -1,0 +1,209 @@
+"""nbval does not read the prose. So its outline is pinned, and whatever it tells a reader to try is tried here."""
+
+import json
+import re
+from itertools import pairwise
+
+import nbformat
+import numpy as np
+import pytest
+from cases import DATA, ROOT
+from IPython.core.interactiveshell import InteractiveShell
+from numba import cuda
+
+import explainer as ex
+from explainer import exercises, layouts, simulator, viz
+from explainer.pictures.explorers.kernels import Stepping
+
+LESSONS = [nbformat.read(path, 4).cells for path in sorted((ROOT / "notebooks").glob("*.ipynb"))]
+PLAN = ex.build_plan(*ex.datasets.lesson_graph().relations(), 8)
+
+
+def outline(cells):
+    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    return re.findall(r"^#+ .*|^\*\*Predict.*", text, re.MULTILINE)
+
+
+def run(lesson, words, old="", new="", **names):
+    """Run the cell that has some words, with one edit, and return its names."""
+    (source,) = (
+        cell.source for cell in LESSONS[lesson - 1] if cell.cell_type == "code" and words in cell.source
+    )
+    assert old in source
+    names |= {"np": np, "cuda": cuda, "int64": np.int64, "ex": ex, "viz": viz, "layouts": layouts}
+    exec(source.replace(old, new), names)
+    return names
+
+
+def says(lesson, words):
+    return any(words in cell.source for cell in LESSONS[lesson - 1] if cell.cell_type == "markdown")
+
+
+def test_each_lessons_sections_and_predicts_are_pinned():
+    assert list(map(outline, LESSONS)) == json.loads((DATA / "outlines.json").read_text("utf-8"))
+
+
+def test_each_predict_is_the_last_word_before_the_code_that_answers_it():
+    for cells in LESSONS:
+        for cell, following in pairwise(cells):
+            if "\n**Predict" in f"\n{cell.source}":
+                assert (
+                    cell.source.rpartition("\n")[2].startswith("**Predict") and following.cell_type == "code"
+                )
+
+
+def test_1_the_best_order_is_16_bytes():
+    explorer = viz.explore_layout()
+    explorer.controls["field"].value, explorer.controls["position"].value = "flag", 2
+    assert says(1, "The best is 16 bytes") and "and 16 in the order" in explorer.caption
+
+
+@pytest.mark.parametrize(("type_", "is_right"), [("i64", False), ("c_long", True)])
+def test_1_c_long_repairs_the_binding(type_, is_right):
+    shown, targets = [], {"LINUX": "x86_64-unknown-linux-gnu", "WINDOWS": "x86_64-pc-windows-msvc"}
+    run(1, "Long2 { long", "i64", type_, display=shown.append, **targets)
+    assert says(1, "change both `i64` to `c_long`") and shown[0].ok == is_right
+
+
+def test_2_more_skew_leaves_more_threads_idle():
+    explorer, idle = viz.explore_balance(), []
+    for explorer.controls["skew"].value in (0, 1, 2):
+        idle.append(int(re.search(r"waiting for its warp, (\d+)%", explorer.as_html(1))[1]))
+    assert idle == sorted(set(idle)), explorer.caption
+
+
+def test_2_later_entries_move_and_the_cuts_stay():
+    explorer = viz.explore_prefix_sum(PLAN)
+    assert "is 0 2 2 4 5" in explorer.caption
+    explorer.controls["row"].value, explorer.controls["work"].value = 1, 5
+    assert "is 0 2 7 9 10" in explorer.caption and "blocks of 8" in explorer.caption
+
+
+def test_2_rows_5_and_10_are_cut_and_item_9_is_cdh():
+    assert says(2, "Rows 5 and 10 are cut") and says(2, "That is CDH")
+    assert [PLAN.locate(cut)[0] for cut in (8, 16, 24) if PLAN.locate(cut)[1]] == [5, 10]
+    explorer = viz.explore_plan(PLAN)
+    explorer.controls["item"].value = 9
+    assert "(C, D). Its candidate H is a hit" in explorer.caption
+
+
+def test_3_the_threads_part_in_the_search_and_meet_at_the_barrier():
+    launches = ex.run_plan(PLAN, "simulator", threads_per_block=4).launches
+    block = Stepping(next(each for each in launches if each.kernel == "count_hits"), 1)
+    parted, barrier = next(step for step in block.steps if len(step.slots) < 4), block.stops["barrier"][0]
+    assert says(3, "part at an `if` in the search") and parted.where.function == "lower_bound"
+    sums = [
+        block.record.latest("sums", address, barrier).value for address in block.record.cells["sums"].tolist()
+    ]
+    assert (
+        len(block.steps[barrier].slots) == 4 and sums == ex.run_plan(PLAN, "cpu").block(1).hits[:4].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_right", "is_ok"),
+    [("", "", True, False), (", seed=1", "", False, False), ("# cuda.sync", "cuda.sync", True, True)],
+)
+def test_3_the_luck_runs_out_without_the_seed(old, new, is_right, is_ok):
+    names = run(3, "def add_left", old, new)
+    assert says(3, "Take out `seed=1`")
+    assert (names["out"].tolist() == [1, 3, 5, 7], names["report"].ok) == (is_right, is_ok)
+
+
+def test_4_a_guard_mends_the_first_launch():
+    with simulator.enabled() as launches:
+        run(4, "def double")
+        run(4, "def double", "    doubled[index] =", "    if index < len(values): doubled[index] =")
+    assert [launch.ok for launch in launches] == [False, True] and launches[0].findings[0].count == 3
+
+
+def edited(stage, *edits):
+    source, names = exercises.solution(stage).rpartition("\n")[0], {}
+    for old, new in edits:
+        assert old in source
+        source = source.replace(old, new)
+    exec(source, names)
+    return names[stage]
+
+
+ROWS_ONCE = (
+    "    count = 0\n",
+    """    count, rows = 0, cuda.shared.array(2, int64)
+    if cuda.threadIdx.x == 0:
+        rows[0] = lower_bound(plan.prefix, 0, len(plan.prefix), block_start + 1) - 1
+        rows[1] = lower_bound(plan.prefix, 0, len(plan.prefix), block_end)
+    cuda.syncthreads()
+""",
+)
+SEARCH = "row = lower_bound(plan.prefix, 0, len(plan.prefix), item + 1) - 1"
+SHARED_ROWS = (
+    "    # All threads make",
+    """    near, span = cuda.shared.array(256, int64), rows[1] - rows[0]
+    for place in range(cuda.threadIdx.x, span if FITS else 0, cuda.blockDim.x):
+        near[place] = plan.prefix[rows[0] + place]
+    cuda.syncthreads()
+    # All threads make""",
+)
+IN_SHARED = SEARCH, f"{SEARCH} if not FITS else rows[0] + lower_bound(near, 0, span, item + 1) - 1"
+IN_A_LINE = """for number in range(cuda.threadIdx.x, 3 * (end - start), cuda.blockDim.x):
+        slot, axis = block * unit + number // 3, number % 3
+        value = scratch.x[slot] if axis == 0 else scratch.y[slot] if axis == 1 else scratch.z[slot]
+        triangles[start + number // 3, axis] = value
+    for hit in range(0):"""
+TRICKS = {
+    "Search in step": ("plan_rows", (", yz_start, len", ", 0, len"), (", xz_start, len", ", 0, len")),
+    "Find the block's rows once": (
+        "count_hits",
+        ROWS_ONCE,
+        (SEARCH, "row = lower_bound(plan.prefix, rows[0], rows[1], item + 1) - 1"),
+    ),
+    "Share the rows": ("count_hits", ROWS_ONCE, SHARED_ROWS, IN_SHARED, ("FITS", "span <= 256")),
+    "Write in a line": (
+        "write_triangles",
+        ("for hit in range(cuda.threadIdx.x, end - start, cuda.blockDim.x):", IN_A_LINE),
+    ),
+}
+
+
+@pytest.mark.parametrize("trick", TRICKS)
+def test_4_each_trick_passes_and_is_cheaper(trick):
+    stage, kernel = TRICKS[trick][0], edited(*TRICKS[trick])
+    exercises.check(stage, kernel).raise_if_failed()
+    skewed = ex.build_plan(*ex.datasets.kronecker(scale=8).relations(), 256)
+    runs = (ex.run_plan(skewed, "simulator", kernels, 64) for kernels in ({stage: kernel}, "plain"))
+    own, plain = (sum(launch.cost.sectors for launch in each.launches) for each in runs)
+    assert says(4, trick) and own < plain
+
+
+def test_4_rows_that_overflow_shared_memory_fail_and_can_be_stepped_through():
+    report = exercises.check(
+        "count_hits", edited("count_hits", ROWS_ONCE, SHARED_ROWS, IN_SHARED, ("FITS", "True"))
+    )
+    assert "near[256]" in report.findings[0].message and "near[256]" in viz.explore_kernel(report).caption
+
+
+@pytest.mark.parametrize("passing", [0, 4, 5])
+def test_4_the_scoreboard_has_no_score_of_yours_until_all_pass(passing):
+    stages = "plan_rows scan_tiles add_tile_offsets count_hits write_triangles".split()  # noqa: SIM905
+    kernels = {stage: exercises.get(stage).solution for stage in stages[:passing]}
+    names = run(4, "rivals =", "scale=8", "scale=4", kernels=kernels, written=stages, datasets=ex.datasets)
+    assert ("yours" in names["scored"]) == (passing == 5)
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("ex.read_graph('edgse.csv')", "edgse.csv"),
+        ("ex.layouts.parse_rust('#[repr(C)] struct L { x: clong }').layout('L')", "clong"),
+        ("ex.Graph([('Ann' 'Bo'), ('Bo', 'Cy')])", "InputError"),
+        ("ex.verify_port(stop)", "it was stopped"),
+    ],
+)
+def test_a_mistake_shows_its_message_and_the_users_line(code, cause, capsys):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    shell = InteractiveShell(user_ns={"ex": ex, "stop": stop})
+    shell.run_cell(f"pass\n{code}")
+    said = capsys.readouterr().out.splitlines()
+    assert len(said) == 2 and cause in said[0] and (code in said[1] or "KeyboardInterrupt" in said[1])
