@@ -68,7 +68,7 @@ def test_1_c_long_repairs_the_binding(type_, is_right):
 def test_2_more_skew_leaves_more_threads_idle():
     explorer, idle = viz.explore_balance(), []
     for explorer.controls["skew"].value in (0, 1, 2):
-        idle.append(int(re.search(r"waiting for its warp, (\d+)%", explorer.as_html(1))[1]))
+        idle.append(int(re.search(r"waiting for its warp, (\d+)%", explorer._view.frame["marks"])[1]))
     assert idle == sorted(set(idle)), explorer.caption
 
 

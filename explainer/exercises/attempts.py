@@ -13,7 +13,7 @@ from explainer.base.tracebacks import users_line
 from explainer.exercises.answers import brief, first_difference, plain
 from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.limits import CountedList, Endless, call_bounded
-from explainer.simulator import TRACE_LIMIT, Buffer, Cost, Hazard, Launch, simulate
+from explainer.simulator import TRACE_LIMIT, Buffer, Cost, Launch, simulate
 
 KERNEL_STEP_LIMIT = 300_000
 THROUGH_SHARED = "have the threads pass their values through a cuda.shared.array"
@@ -123,7 +123,7 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
     )
 
 
-def _for_a_student(finding: Hazard) -> str:
+def _for_a_student(finding: Finding) -> str:
     if finding.kind != "step-limit":
         return finding.laid_out()
     return re.sub(r" *If this loop does end.*", "", finding.laid_out()) + f"\n{ENDLESS}"
