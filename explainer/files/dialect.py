@@ -14,6 +14,8 @@ from explainer.files.pairs import Options
 
 FIRST_LINES, MAX_TITLES = 200, 20
 SPACES = " "
+# It stands for a line break within quotes, so that a row is always one line. A file with one is refused as binary.
+BREAK = "\0"
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
 NUMBER = r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?"
 SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"
@@ -31,17 +33,24 @@ class Lines:
     """An edge list's text. Its `head` has the first rows after any titles, of which the first may be a header."""
 
     def __init__(self, text: str, name: str, options: Options) -> None:
-        self.text, self.name, self.options = text, name, options
+        self.name, self.options = name, options
         self.signs = ["#", "%", "//"] if options.comment is None else list(options.comment)
         starts = "|".join(map(re.escape, self.signs)) or "(?!)"
         self.comment = re.compile(rf"^[ \t]*(?!{SPREADSHEET_ERROR})(?:{starts}).*", re.MULTILINE)
+        self.remark = re.compile(rf"[ \t]+(?:{starts})+")
+        self.text = self._with_rows_on_one_line(text) if _has_a_break_in_quotes(text) else text
         first = list(islice(self._filled(), FIRST_LINES))
         if not first:
             raise InputError(
                 f"{name} has no edges, only comments. If its ids start with # or %, give comment=''"
             )
-        self.delimiter = _delimiter([line[0] for _, line in first], options)
-        rows = [Row(number, line.end() + 1, split(line[0], self.delimiter)) for number, line in first]
+        whole = [line[0] for _, line in first]
+        cut = [re.sub(rf'(?<![ \t]){self.remark.pattern} [^"]*$', "", line) for line in whole]
+        self.delimiter = _delimiter(cut if options.comment else whole, options)
+        rows = [
+            Row(number, line.end() + 1, split(short if self.delimiter == SPACES else line[0], self.delimiter))
+            for (number, line), short in zip(first, cut, strict=True)
+        ]
         start = self._after_titles(rows)
         self.titles, self.head = rows[:start], rows[start:]
 
@@ -50,8 +59,10 @@ class Lines:
         piece = (what if isinstance(what, str) else max(what, key=len)).partition('"')[0]
         for number, line in self._filled():
             cells = split(line[0], self.delimiter) if piece in line[0] and number >= self.head[0].line else []
-            if what == cells or what in cells:
-                raise InputError(f"{self.name}, line {number} ({line[0].strip()[:60]!r}): {fault}")
+            if what == cells or what in cells or (isinstance(what, list) and self._is_cut(what, cells)):
+                raise InputError(
+                    f"{self.name}, line {number} ({line[0].strip().partition(BREAK)[0][:60]!r}): {fault}"
+                )
         raise InputError(f"{self.name}, at {what!r:.60}: {fault}")
 
     def recurs(self, cells: list[str], after: Row) -> bool:
@@ -74,11 +85,20 @@ class Lines:
         # Single letters are common names for nodes too.
         return len(ends) > 1 and ((is_first and len(ends[0]) > 1) or not self.recurs(ends, row))
 
+    def _is_cut(self, short: list[str], cells: list[str]) -> bool:
+        return cells[: len(short)] == short and "".join(cells[len(short) :][:1]) in self.signs
+
+    def _with_rows_on_one_line(self, text: str) -> str:
+        inside = rf"[^\n{re.escape(''.join(DELIMITERS) + (self.options.delimiter or ''))}]"
+        cells = rf'(?m){self.comment.pattern}|(?<!{inside})"(?:[^"]|"")*+"(?!{inside})'
+        return re.sub(cells, lambda cell: cell[0].replace("\n", BREAK), text)
+
     def _filled(self) -> Iterator[tuple[int, re.Match[str]]]:
-        lines = enumerate(re.finditer(r"^.*$", self.text, re.MULTILINE), start=1)
-        return (
-            (n, line) for n, line in lines if line[0].strip(' \t,;|"') and not self.comment.match(line[0])
-        )
+        number = 1
+        for line in re.finditer(r"^.*$", self.text, re.MULTILINE):
+            if line[0].strip(' \t,;|"') and not self.comment.match(line[0]):
+                yield number, line
+            number += 1 + line[0].count(BREAK)
 
     def _after_titles(self, rows: list[Row]) -> int:
         for position, row in enumerate(rows[:MAX_TITLES] if self.options.header is not False else ()):
@@ -125,6 +145,13 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell, re.ASCII) is not None
 
 
+def _has_a_break_in_quotes(text: str) -> bool:
+    if '"' not in text:
+        return False
+    marks = text.encode().translate(None, bytes(set(range(256)) - set(b'"\n')))
+    return b'"' in marks.replace(b'""', b"")
+
+
 def _starts_with_numbers(cells: list[str]) -> bool:
     return len(cells) >= 2 and is_number(cells[0]) and is_number(cells[1])
 
@@ -132,8 +159,10 @@ def _starts_with_numbers(cells: list[str]) -> bool:
 def _delimiter(lines: list[str], options: Options) -> str:
     if options.delimiter is not None:
         delimiter = options.delimiter.replace("\\t", "\t")
-        if len(delimiter) != 1 or delimiter in '"\n\r':
-            raise InputError(f"delimiter must be one character, not {options.delimiter!r}")
+        if len(delimiter) != 1 or delimiter in '"\n\r\0':
+            raise InputError(
+                f"delimiter must be one character, and no quote or line end, not {options.delimiter!r}"
+            )
         return delimiter
 
     def score(delimiter: str) -> tuple[int, bool, int]:

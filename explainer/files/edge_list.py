@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from explainer.base.report import InputError
 from explainer.data.columns import endpoint_positions, pick_columns
-from explainer.files.dialect import NUMBER, Lines, is_number
+from explainer.files.dialect import NUMBER, SPACES, Lines, is_number
 from explainer.files.ids import plain_integers, read_ids
 from explainer.files.pairs import Options, Pairs
 from explainer.files.table import PICK, every, read_columns, with_rows
@@ -48,6 +48,8 @@ def read_edge_list(text: str, name: str, options: Options, letters: str = "") ->
     names = [*(header or []), *[""] * len(columns)][: len(columns)]
     named = pick_columns(names, name, *options.columns(names)) or _by_letters(names, letters, name)
     named = named or endpoint_positions(names)
+    if options.source is None:
+        _check_names_are_whole(lines, columns, header)
     if not named:
         _check_not_a_matrix(lines, [row.cells for row in lines.head[bool(header) :]], len(columns[0]))
     ends = named or _ends(columns, names if header else [], name, is_a_graph=not letters)
@@ -142,7 +144,7 @@ def _shares(columns: list[Any], places: list[int], needs_all: bool) -> dict[tupl
     for place in places[:MAX_UNNAMED_COLUMNS]:
         distinct = pc.utf8_trim_whitespace(columns[place].unique())
         if not pc.any(pc.match_substring_regex(distinct, FRACTION)).as_py():
-            ids[place] = distinct.filter(pc.not_equal(distinct, ""))
+            ids[place] = distinct.filter(pc.match_substring_regex(distinct, "."))
         if len(ids) == 2 and not needs_all and _shared(*ids.values()) >= 1 / MORE_SHARED:
             break  # No other pair can displace these.
     return {(one, other): _shared(ids[one], ids[other]) for one, other in combinations(ids, 2)}
@@ -177,6 +179,17 @@ def _check_not_a_matrix(lines: Lines, rows: list[list[str]], count: int) -> None
     if width > MAX_UNNAMED_COLUMNS or is_matrix or (is_all_ids and width >= max(4, count)):
         like = "like an adjacency matrix or list, or edges written along its rows"
         raise InputError(f"{lines.name} has {width:,} columns of numbers, {like}. If it is not: {PICK}")
+
+
+def _check_names_are_whole(lines: Lines, columns: list[Any], header: list[str] | None) -> None:
+    """Stop at `Ann Lee Bo Chen`: columns of words, of which the first two are not the ends of edges."""
+    if lines.delimiter != SPACES or len(columns) < 4 or len(header or ()) >= len(columns):
+        return
+    are_words = all(every(column, r"\pL.*") for column in columns[:4])
+    shares = _shares(columns, list(range(len(columns))), True) if are_words else {}
+    if shares and shares[0, 1] <= max(shares[0, 2], shares.get((0, 3), 0)):
+        why = "its names seem to have spaces in them. Put a tab or a comma between the two, or quotes round each"
+        lines.fail(f"{why}. Or: {PICK}", lines.head[bool(header)].cells)
 
 
 def _check_first_row(pairs: Pairs, cells: list[str], lines: Lines, is_guessed: bool) -> None:

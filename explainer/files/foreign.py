@@ -51,8 +51,8 @@ def read_gml(text: str, name: str, _options: Options) -> Pairs:
     import networkx
 
     # Unless told so, NetworkX refuses a repeated edge, and real files have them.
-    text = re.sub(r"(?m)^[ \t]*multigraph\s+\d", "", text)
-    text = re.sub(r"(?m)^[ \t]*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1)
+    words = r'("[^"]*"|#.*)|\bmultigraph\s+\d|\b(graph\s*\[)'
+    text = re.sub(words, lambda found: found[1] or (f"{found[2]} multigraph 1 " if found[2] else ""), text)
     with _parsing(name, "GML"):
         graph = networkx.parse_gml(text, label=None)
     labels = dict(graph.nodes(data="label"))

@@ -26,7 +26,7 @@ SUFFIXES = {f".{name}": name for name in FORMATS if name != "edges"} | {".pq": "
 SIGNATURES = {
     "mtx": r"\A\s*%+ ?MatrixMarket",
     "graphml": r"\A\s*<[\s\S]*<graphml",
-    "gml": r"^[ \t]*graph\s*\[",
+    "gml": r'^[ \t]*(\w+[ \t]+("[^"\n]*"|[\d.]+)[ \t]+)*graph\s*\[',
     "dimacs": r"^p\s+[a-z]+\s+\d+\s+\d+\s*$",
     "pajek": r"^[ \t]*\*(vertices|network)\b",
 }

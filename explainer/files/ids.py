@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from explainer.data.columns import Column, narrowed, object_column
-from explainer.files.dialect import NUMBER, Lines, split
+from explainer.files import arrow
+from explainer.files.dialect import BREAK, NUMBER, Lines, split
 from explainer.files.pairs import Pairs
 from explainer.files.table import PICK
 
@@ -29,42 +30,44 @@ def read_ids(columns: list[Any], ends: tuple[int, int], lines: Lines) -> Pairs:
     if not lines.options.text_ids and (numbers := plain_integers(both)) is not None:
         return Pairs(*numbers.reshape(2, -1))
     codes, written = _encoded(both)
-    spellings = pc.utf8_trim_whitespace(written)
+    spellings, notes = _without_remarks(
+        pc.utf8_trim_whitespace(pc.replace_substring(written, BREAK, "\n")), lines
+    )
     if not lines.options.text_ids and not pc.all(pc.string_is_ascii(spellings)).as_py():
         # One accented name has two spellings in Unicode, and macOS often saves the other.
-        spellings = pa.array([normalize("NFC", each) for each in spellings.to_pylist()])
+        spellings = arrow.strings([normalize("NFC", each) for each in spellings.to_pylist()])
     if not spellings.equals(written):
         merged, spellings = _encoded(pa.chunked_array([spellings]))
         codes = merged[codes]
-    order = pc.sort_indices(spellings).to_numpy()
+    order = pc.sort_indices(spellings)
     ranks = np.empty(len(order), np.uint32)
-    ranks[order] = np.arange(len(order))
+    ranks[arrow.numbers(order)] = np.arange(len(order))
     codes, spellings = ranks[codes].reshape(2, -1), spellings.take(order)
-    labels = spellings.to_numpy(zero_copy_only=False)
+    labels = object_column(spellings.to_pylist())
     if len(labels) and not labels[0]:  # An empty cell sorts first. A row of them is no edge.
         for row in np.flatnonzero((codes[0] == 0) != (codes[1] == 0))[:1].tolist():
             cells = split(lines.delimiter.join(each[row].as_py() for each in columns), lines.delimiter)
             lines.fail("an edge needs two ids, and one is missing", cells)
         codes, spellings, labels = codes[:, codes[0] > 0] - 1, spellings[1:], labels[1:]
     if lines.options.text_ids:
-        return Pairs(codes[0], codes[1], labels=labels)
+        return Pairs(codes[0], codes[1], notes, labels=labels)
     _check_numbers(
         codes,
         labels,
-        pc.match_substring_regex(spellings, f"^{NUMBER}$").to_numpy(zero_copy_only=False),
+        arrow.flags(pc.match_substring_regex(spellings, f"^{NUMBER}$")),
         lines,
     )
-    return Pairs(codes[0], codes[1], notes=_differing_in_case(spellings), labels=labels)
+    return Pairs(codes[0], codes[1], notes + _differing_in_case(spellings), labels=labels)
 
 
 def plain_integers(column: Any) -> Column | None:
     """Return a column as int64, if each cell is the usual spelling of one."""
     try:
         column.slice(0, 100).cast(pa.int64())
-        numbers: Column = column.cast(pa.int64()).to_numpy()
+        numbers = arrow.numbers(column.cast(pa.int64()))
     except pa.ArrowInvalid:
         return None
-    is_padded = pc.sum(pc.starts_with(column, "0")).as_py() != pc.sum(pc.equal(column, "0")).as_py()
+    is_padded = pc.sum(pc.starts_with(column, "0")) != pc.sum(pc.equal(column, arrow.strings("0")[0]))
     return (
         None
         if is_padded or (numbers.min(initial=1) <= 0 and pc.any(pc.starts_with(column, "-0")).as_py())
@@ -96,9 +99,29 @@ def whole_numbers(spellings: Column, fail: Callable[[str, str], NoReturn]) -> Co
     return narrowed(object_column(map(numbers.get, spellings)))
 
 
+def _without_remarks(spellings: Any, lines: Lines) -> tuple[Any, tuple[str, ...]]:
+    """Cut the remark off `Bo  # met at school`, keep a name such as `Flat #4`, and stop where it may be either."""
+    if not lines.signs or not pc.any(pc.match_substring_regex(spellings, lines.remark.pattern)).as_py():
+        return spellings, ()
+    names = spellings.to_pylist()
+    known, quoted = set(names), set(re.findall(r'"([^"\n]*)"', lines.text))
+    remarks = {name: found for name in names if (found := lines.remark.search(name)) and name not in quoted}
+    follows_an_id = {name for name, found in remarks.items() if name[: found.start()] in known}
+    is_spaced = {name for name, found in remarks.items() if not name[found.end() :][:1].strip()}
+    suspects = follows_an_id | is_spaced
+    if suspects and not follows_an_id & is_spaced and lines.options.comment is None:
+        name = min(suspects)
+        advice = "Give the signs that start a comment with comment= (--comment), or '' for none"
+        lines.fail(f"{remarks[name][0].strip()} may start a remark, or be part of a name. {advice}", name)
+    notes = (f"cut a remark off {len(suspects):,} of the ids, such as {min(suspects)!r}",) if suspects else ()
+    return arrow.strings(
+        [name[: remarks[name].start()] if name in suspects else name for name in names]
+    ), notes
+
+
 def _encoded(column: Any) -> tuple[Column, Any]:
-    chunks = column.dictionary_encode().chunks or [pa.array([], pa.string()).dictionary_encode()]
-    return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
+    chunks = column.dictionary_encode().chunks or [arrow.strings([]).dictionary_encode()]
+    return arrow.numbers(pa.chunked_array([chunk.indices for chunk in chunks])), chunks[-1].dictionary
 
 
 def _check_numbers(codes: Column, labels: Column, is_number: Column, lines: Lines) -> None:
@@ -118,6 +141,8 @@ def _differing_in_case(spellings: Any) -> tuple[str, ...]:
     counts = pc.value_counts(lower) if not lower.equals(spellings) else None
     if counts is None or len(counts) == len(spellings):
         return ()
-    twins = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    example = " and ".join(map(repr, spellings.filter(pc.equal(lower, twins[0])).to_pylist()[:3]))
+    twins = np.flatnonzero(arrow.numbers(counts.field("counts")) > 1).tolist()
+    example = " and ".join(
+        map(repr, spellings.filter(pc.equal(lower, counts.field("values")[twins[0]])).to_pylist()[:3])
+    )
     return (f"kept apart ids that differ only in case, such as {example} ({len(twins):,} in all)",)

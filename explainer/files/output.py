@@ -20,6 +20,8 @@ from explainer.base.report import InputError
 from explainer.files.text import open_file, plain_suffix
 
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
+# Python writes so many in less time than Arrow takes to start.
+FEW_ROWS = 50_000
 
 
 @contextmanager
@@ -84,13 +86,12 @@ def write_csv(
     file: TextIO, batches: Iterable[NDArray[Any]], delimiter: str = ",", header: Iterable[str] = "xyz"
 ) -> None:
     """Write rows under a header. A name that a spreadsheet would run gets a leading quote."""
-    import pyarrow
-    import pyarrow.csv
-
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerow(header)
     for batch in batches:
-        if batch.dtype.kind in "iu":
+        if batch.dtype.kind in "iu" and len(batch) > FEW_ROWS:
+            import pyarrow.csv
+
             sink = pyarrow.BufferOutputStream()
             options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
             pyarrow.csv.write_csv(pyarrow.table(dict(zip("xyz", batch.T, strict=True))), sink, options)

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import pandas as pd
 
 from explainer.base.report import InputError
-from explainer.data.columns import Column
+from explainer.data.columns import Column, object_column
 from explainer.data.graph import Graph, Numbered
 from explainer.files.dialect import is_number
 from explainer.files.formats import read_pairs
@@ -21,8 +20,10 @@ def read_one_graph(path: Path, options: Options) -> Graph:
     try:
         if pairs.labels is not None and (options.text_ids or not all(map(is_number, pairs.labels))):
             graph = Graph(Numbered(np.column_stack([pairs.first, pairs.second]), pairs.labels, True))
+        elif pairs.labels is not None:
+            graph = Graph(whole_numbers(pairs.labels, _fail)[np.column_stack([pairs.first, pairs.second])])
         else:
-            graph = Graph(_frame(*_one_kind(pairs.columns(), options.text_ids or pairs.labels is None)))
+            graph = Graph(_frame(*_one_kind(pairs.columns(), is_as_written=True)))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     graph.notes = pairs.notes
@@ -30,7 +31,7 @@ def read_one_graph(path: Path, options: Options) -> Graph:
 
 
 def read_join_tables(paths: list[Path], options: Options) -> tuple[list[Any], list[str]]:
-    """Return xy, yz and xz as DataFrames, and the notes on them."""
+    """Return xy, yz and xz as tables of pairs, and the notes on them."""
     # A file that serves twice cannot be headed for both places.
     letters = {
         path: "xy" if paths.count(path) > 1 else name
@@ -65,7 +66,9 @@ def _one_kind(columns: tuple[Column, Column], is_as_written: bool) -> list[Colum
     ]
     if is_as_written:
         return texts
-    codes, spellings = pd.factorize(np.concatenate(texts))
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(text, len(places)) for column in texts for text in column], np.intp)
+    spellings = object_column(places)
     return (
         np.split(whole_numbers(spellings, _fail)[codes], [len(texts[0])])
         if all(map(is_number, spellings))
@@ -78,6 +81,10 @@ def _fail(fault: str, _: str) -> NoReturn:
 
 
 def _frame(*columns: Column) -> Any:
+    if columns[0].dtype == columns[1].dtype:
+        return np.column_stack(columns)
+    import pandas as pd
+
     return pd.DataFrame(
         {i: pd.Series(each, dtype=each.dtype, copy=False) for i, each in enumerate(columns)}, copy=False
     )

@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from explainer.base.report import InputError
-from explainer.files.dialect import NUMBER, SPACES, Lines, is_number, split
+from explainer.files import arrow
+from explainer.files.dialect import BREAK, NUMBER, SPACES, Lines, is_number, split
 
 PICK = "Pick the two columns with source= and target= (--source, --target)"
 BLOCK_BYTES, SAMPLE_CHARACTERS = 1 << 22, 1 << 14
+UNIT_SEPARATOR = "\x1f"
 
 
 def read_columns(lines: Lines) -> tuple[list[Any], list[list[str]]]:
@@ -23,15 +25,16 @@ def read_columns(lines: Lines) -> tuple[list[Any], list[list[str]]]:
     counts = Counter(len(split(f"{line}{delimiter}.", delimiter)) - 1 for line in sample)
     width = max(2, min(counts, key=lambda each: (-counts[each], each), default=len(lines.head[0].cells)))
     names, ragged, has_quotes = list(map(str, range(width))), list[str](), '"' in body
-    data = pa.py_buffer(body.encode() or b"\n")
+    in_ascii = delimiter if delimiter.isascii() else UNIT_SEPARATOR  # Arrow takes no other.
+    data = pa.py_buffer(body.replace(delimiter, in_ascii).encode() or b"\n")
     del body
 
     def set_aside(row: Any) -> str:
-        ragged.append(row.text)
+        ragged.append(row.text.replace(in_ascii, delimiter))
         return "skip"
 
     parsing = csv.ParseOptions(
-        delimiter=delimiter, newlines_in_values=has_quotes, invalid_row_handler=set_aside
+        delimiter=in_ascii, newlines_in_values=has_quotes, invalid_row_handler=set_aside
     )
     as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
@@ -40,13 +43,20 @@ def read_columns(lines: Lines) -> tuple[list[Any], list[list[str]]]:
         )
     except pa.ArrowInvalid as error:
         raise InputError(f"{lines.name} is no edge list; is a quotation mark left open? {error}") from None
-    spans = (each.filter(pc.match_substring(each, "\n")).to_pylist() for each in table.columns if has_quotes)
-    for text in (*(cell for cells in spans for cell in cells), *ragged):
-        start, *rest = text.split("\n")
-        if any(line.count(delimiter) >= width - 1 for line in rest):
-            what = split(start, delimiter) if text in ragged else start.strip()
+    columns = table.columns
+    if has_quotes and in_ascii != delimiter:
+        columns = [pc.replace_substring(each, in_ascii, delimiter) for each in columns]
+    spans = (each.filter(pc.match_substring_regex(each, r"[\n\x00]")) for each in columns if has_quotes)
+    first_row = lines.text[lines.text.rfind("\n", 0, lines.head[0].end - 1) + 1 : lines.head[0].end - 1]
+    # Prose has a space after a comma, and a spreadsheet's rows have none.
+    between = re.escape(delimiter) + ("" if f"{delimiter} " in first_row.partition('"')[0] else "(?! )")
+    for text in (*lines.head[0].cells, *(cell for cells in spans for cell in cells.to_pylist()), *ragged):
+        rest = re.split(f"[\n{BREAK}]", text)[1:]
+        if any(len(re.findall(between, line)) >= width - 1 for line in rest):
+            whole = text.partition("\n")[0]
+            what = split(whole, delimiter) if text in ragged else whole.strip()
             lines.fail("a quotation mark is not closed on its line, and swallows the next rows", what)
-    return table.columns, [cells for text in ragged if (cells := split(text, delimiter))]
+    return columns, [cells for text in ragged if (cells := split(text, delimiter))]
 
 
 def with_rows(lines: Lines, columns: list[Any], rows: list[list[str]], header: list[str] | None) -> list[Any]:
@@ -66,10 +76,11 @@ def with_rows(lines: Lines, columns: list[Any], rows: list[list[str]], header: l
         )
         if header and lines.delimiter != SPACES:
             is_odd = len(cells) > max(len(header), width)
-        if is_odd and lines.options.source is None and len(columns[0]):
-            why = "An adjacency list is not an edge list, and a name with the delimiter in it needs quotes"
+        if is_odd and lines.options.source is None and len(columns[0]) and not lines.remark.search(cells[1]):
+            sign = "a space" if lines.delimiter == SPACES else "the delimiter"
+            why = f"An adjacency list is not an edge list, and a name with {sign} in it needs quotes"
             lines.fail(f"it has {len(cells)} columns, unlike other rows. {why}. Or: {PICK}", cells)
-    more = (pa.array(["".join(cells[i : i + 1]) for cells in rows], pa.string()) for i in range(width))
+    more = (arrow.strings(["".join(cells[i : i + 1]) for cells in rows]) for i in range(width))
     return [pa.chunked_array([new, *old.chunks]) for new, old in zip(more, columns, strict=True)]
 
 
@@ -89,12 +100,15 @@ def _plain_body(lines: Lines) -> tuple[str, str]:
             cells, after = split(comment[0], delimiter), first._replace(end=comment.end())
             is_row = len(cells) == len(first.cells) and re.match(r"[#%]\w", cells[0])
             if is_row and (comment.start() >= first.end or lines.recurs(cells[:2], after)):
-                line = lines.text.count("\n", 0, comment.start()) + 1
+                line = 1 + sum(lines.text.count(end, 0, comment.start()) for end in ("\n", BREAK))
                 advice = "Give the signs that start a comment with comment= (--comment): '#', or '' for none"
                 raise InputError(f"{lines.name}, line {line}: it may be a comment or an edge. {advice}")
-    body = lines.comment.sub("", body) if any(sign[0] in body for sign in lines.signs) else body
-    if is_numeric and options.comment is None and "#" in body:
-        body = re.sub(r'(?m)[ \t]+#[^\n"]*$', "", body)
+    if any(sign[0] in body for sign in lines.signs):
+        body = lines.comment.sub("", body)
+        if is_numeric or delimiter == SPACES:  # No id can hold a remark. See `ids.py` for those that can.
+            body = re.sub(
+                rf'(?m)(?<![ \t]){lines.remark.pattern}{"" if is_numeric else " "}[^\n"]*$', "", body
+            )
     body = re.sub(r"(?m)[ \t]\{'.*\}$", "", body) if "{" in body else body  # NetworkX's attributes.
     # Between plain numbers a tab and a space are the same, and files typed by hand mix them.
     is_plain = is_numeric and not options.delimiter and all(len(row.cells) <= 2 for row in lines.head[1:])

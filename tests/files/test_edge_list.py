@@ -65,6 +65,11 @@ SAVED = {
     "pandas": frame().to_csv(),
     "pandas' default names": frame(columns=(0, 1)).to_csv(),
     "pandas twice": frame().reset_index(names="Unnamed: 0").to_csv(sep="\t"),
+    "remarks of each sign": lines("{},{} % a, b").replace("%", "//", 2),
+    "a line break in the header": '"first\nend",second,note\n' + lines("{},{},x"),
+    "notes of several lines": "source,target,note\n"
+    + lines('{},{},"one\n\n# two, or three, or so\n% ""4"""'),
+    "notes from the first row on": lines('{}\t{}\t"one\n// two"'),
     "R": '"a" "b"\n' + lines('"{row}" {} {}'),
 }
 
@@ -146,9 +151,13 @@ LONG = "".join(f"{k} {k * 7 % 1000}\n" for k in range(5000))
         ("source,weight\na,1\n", "not clear which"),
         ("1 2\n2.5 3\n", "line 2.*not a whole number"),
         ("1,2\n1.23457E+15,3\n", "line 2.*spreadsheet has rounded"),
-        ('a,b\n"c,d\ne,f\n', "line 2"),
+        ('a,b\n"c,d\ne,f\n', "line 2.*quotation mark"),
         ("a,b\nSmith, J,b\nb,c\n", "line 2.*needs quotes"),
-        ("New York Boston\nBoston Rome\nRome Paris\n", "line 1.*needs quotes"),
+        ("New York Boston\nBoston Rome\nRome Paris\n", "line 1.*a space in it needs quotes"),
+        ("Ann Lee Bo Chen\nAnn Lee Cy Diaz\n", "line 1.*spaces in them"),
+        ("from to\nAnn Lee Bo Chen\nBo Chen Cy Diaz\n", "line 2.*spaces in them"),
+        ('source,target,note\na,b,"x\ny\nz"\nb,,w\n', "line 5.*one is missing"),
+        ('source,target,note\na,b,"5 inch\nb,c,x\nc,a,6"\n', "line 2.*quotation mark"),
         (LONG + "7\n", "line 5001.*one is missing"),
         (LONG + "7 oops\n", "line 5001.*not a number"),
         (LONG + "1 2 3 4\n", "line 5001.*4 columns"),
@@ -220,7 +229,7 @@ def test_a_reported_file(case, read):
     try:
         graph = read(case["text"], case["name"])
     except ex.InputError as error:
-        assert case["may_refuse"] and case.get("says", "") in str(error)
+        assert case["may_refuse"] and case["says"] in str(error)
     else:
         assert (ex.count_triangles(graph), graph.edge_count) == (case["triangles"], case["edges"])
         assert case.get("note", "") in " ".join(graph.notes)
@@ -243,9 +252,13 @@ def test_the_ends_are_the_columns_that_share_ids(header, row, repeats, read):
 
 
 @pytest.mark.parametrize("before", [3, 2501])
-@pytest.mark.parametrize("row", ["7", "7,", "7,8,9", "7,oops", "7,08", "7,8.5", '"7,8'])
-def test_a_broken_row_is_an_error_on_any_line(row, before, read):
-    with pytest.raises(ex.InputError, match=f"line {before + 1} "):
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("7", "missing"), ("7,", "missing"), ("7,8,9", "3 columns"), ("7,oops", "not a number"), ("7,08", "one id or two"),
+     ("7,8.5", "not a whole number"), ('"7,8', "quotation mark")],
+)  # fmt: skip
+def test_a_broken_row_is_an_error_on_any_line(row, cause, before, read):
+    with pytest.raises(ex.InputError, match=f"line {before + 1} .*{cause}"):
         read("1,8\n" * before + row + "\n" + lines("{},{}"), delimiter=",")
 
 
@@ -280,3 +293,41 @@ def test_per_node_writes_a_table_with_no_formula(tmp_path):
         "node,degree,triangles,clustering",
         "'=a,2,1,1.0",
     ]
+
+
+@pytest.mark.parametrize("delimiter", "\t,; ")
+@pytest.mark.parametrize("remark", ["  # met, at school", " % old", " // see above"])
+@pytest.mark.parametrize("rows", [1, 6])
+def test_a_remark_after_names_is_no_part_of_them(delimiter, remark, rows, read):
+    names = ["", "Ann", "Bo", "Cy", "Di", "Ed"]
+    text = frame(names).to_csv(sep=delimiter, header=False, index=False)
+    text = text.replace("\n", f"{remark}\n", rows)
+    assert_same(read(text, comment=remark.split()[0]), names)
+    if (delimiter, rows) == (" ", 6) and "," in remark:  # Every line has a comma, which may be the delimiter.
+        with pytest.raises(ex.InputError, match="# may start a remark"):
+            read(text)
+    else:
+        assert_same(read(text), names)
+
+
+def test_a_sign_within_a_name_stays_or_is_asked_about(read):
+    names = ["", "Flat #1", "Flat #2", "C#", "Di", "50%"]
+    assert_same(read(frame(names).to_csv(header=False, index=False)), names)
+    assert "Bo # 2" in read('Ann,Bo\nAnn,"Bo # 2"\n').labels
+    for name, cut in (("Bo #friend", "Bo"), ("Di # new", "Di")):
+        with pytest.raises(ex.InputError, match=r"line 2.*# may start a remark.*comment="):
+            read(text := f"Ann,Bo\nAnn,{name}\n")
+        assert name in read(text, comment="").labels and {*read(text, comment="#").labels} == {
+            "Ann",
+            "Bo",
+            cut,
+        }
+
+
+@pytest.mark.parametrize("delimiter", ["§", "→", "\x1f", ":"])
+def test_any_character_may_be_the_delimiter(delimiter, read):
+    names = ["", f"a{delimiter}b", "two\nlines", "é", "d", "e"]
+    text = frame(names, ("source", "target")).to_csv(sep=delimiter, index=False)
+    assert_same(read(text, delimiter=delimiter), names)
+    with pytest.raises(ex.InputError, match=r"line 3.*one is missing"):
+        read(f"1{delimiter}2\n2{delimiter}3\n3\n", delimiter=delimiter)

@@ -83,6 +83,7 @@ BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
         ("a.mtx", BANNER + "3 3 2\n1 2\n1 9\n", "Line 4"),
         ("a.mtx", "3 3 1\n1 2\n", "format='edges'"),
         ("a.graph", "99999999999 99999999999\n2\n1\n", "truncated, or is not METIS"),
+        ("a.graph", "4 2\n2\n3\n4\n1\n", "4 ends that do not pair up"),
         ("a.graph", "3 2\n2\n1 x\n", "line 3: 'x' is not a node"),
         ("a.graph", "1 2\n2 3\n3 1\n", "line 2.*not a node"),
         ("a.clq", "p edge 3 2\ne 1 2\ne 3\n", "line 3"),
@@ -118,3 +119,19 @@ def test_a_wide_array_needs_its_columns_and_format_overrides_a_suffix(tmp_path):
     assert ex.read_graph(tmp_path / "a.npy", source="1", target="2").edge_count == 78
     np.savetxt(tmp_path / "a.graph", EDGES, "%d")
     assert ex.read_graph(tmp_path / "a.graph", format="edges").edge_count == 78
+
+
+def test_a_stored_zero_is_no_edge(tmp_path):
+    (tmp_path / "a.mtx").write_text(BANNER.replace("pattern", "real") + "3 3 3\n1 2 1\n2 3 5\n3 1 0\n")
+    assert ex.read_graph(tmp_path / "a.mtx").edge_count == 2
+
+
+@pytest.mark.parametrize("name", ["a.gml", "a.txt"])
+@pytest.mark.parametrize(
+    "start", ['Creator "graph [" graph [ multigraph 0', "# graph [\nVersion 1.0 graph ["]
+)
+def test_gml_may_repeat_an_edge_however_it_starts(name, start, tmp_path):
+    nodes = 'node [ id 1 label "multigraph 1" ] node [ id 2 label "graph [" ]'
+    (tmp_path / name).write_text(f"{start} {nodes} {'edge [ source 1 target 2 ] ' * 2}]")
+    graph = ex.read_graph(tmp_path / name)
+    assert (sorted(graph.labels), graph.repeats_dropped) == (["graph [", "multigraph 1"], 1)

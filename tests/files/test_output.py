@@ -8,7 +8,7 @@ import pytest
 
 import explainer as ex
 from explainer.files.fields import read_fields, write_fields
-from explainer.files.output import whole_file
+from explainer.files.output import FEW_ROWS, whole_file, write_rows
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])
@@ -58,3 +58,13 @@ def test_any_one_damaged_bit_of_an_npz_is_harmless_or_an_input_error(tmp_path):
         except ex.InputError:
             refused += 1
     assert refused > 4 * len(whole)
+
+
+@pytest.mark.parametrize(("name", "sign"), [("a.tsv", "\t"), ("a.csv", ",")])
+@pytest.mark.parametrize(("row", "count"), [([1, 2, 3], 1), ([1, 2, 3], FEW_ROWS + 1), (["a", "b", "c"], 1)])
+def test_the_suffix_chooses_the_delimiter(name, sign, row, count, tmp_path):
+    write_rows(tmp_path / name, [np.array([row] * count)], count)
+    assert (tmp_path / name).read_text().splitlines() == [
+        sign.join("xyz"),
+        *[sign.join(map(str, row))] * count,
+    ]
