@@ -29,6 +29,8 @@ from timing import race
 import explainer as ex
 from explainer import datasets
 
+SCALES = 16, 18, 20
+
 
 def shuffled(pairs: Any) -> np.ndarray:
     pairs = np.asarray(pairs, np.uint32)
@@ -70,7 +72,7 @@ def count(files: list[str]) -> None:
         "NetworKit": peers.networkit_count,
     }
     ratios = []
-    for name in (*files, 16, 18, 20):
+    for name in (*files, *SCALES):
         edges = edges_of(name)
         ours, others = (
             partial(ex.count_triangles, edges, backend="cpu"),
@@ -94,7 +96,7 @@ def list_(files: list[str]) -> None:
 
 def simple(files: list[str]) -> None:
     ratios = []
-    for name in (*files, 16, 18, 20):
+    for name in (*files, *SCALES):
         edges = simple_edges_of(name)
         others = {
             f"GraphBLAS {form}": partial(peers.graphblas_by(form, True), edges) for form in ("rows", "dot")

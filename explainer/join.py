@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 
 from explainer.backends.choice import Choice, Options, choose_for_answer, choose_for_plan, with_fallback
 from explainer.backends.run import PlanRun
+from explainer.backends.small_join import SmallJoin
 from explainer.base.report import DeviceFull, whole_number
 from explainer.data.columns import Keys
 from explainer.data.graph import Graph
 from explainer.data.numbering import number_relations
 from explainer.data.relation import Relations
+from explainer.data.small import is_small
 from explainer.plan import WorkPlan
 
 if TYPE_CHECKING:
-    from explainer.backends.cpu import MarkJoin
+    from explainer.backends.cpu import HubJoin, MarkJoin
     from explainer.backends.waves import Waves
 
 
@@ -97,16 +99,9 @@ def count_triangles(graph: Any, *, backend: str = "auto") -> int:
     >>> count_triangles([(1, 2), (2, 3), (3, 1), (3, 4), (4, 1)])
     2
     """
-    from explainer.backends import cpu
-
     graph = Graph(graph)
-
-    def count(where: Choice) -> int:
-        if where.backend == "cpu":
-            return cpu.count_oriented(graph.oriented.starts, graph.oriented.neighbours)
-        return _prepare(graph.relations(), where).count()
-
-    return with_fallback(choose_for_answer(backend, graph.edge_count), count)
+    choice = choose_for_answer(backend, graph.edge_count)
+    return with_fallback(choice, lambda where: _prepare_graph(graph, where, in_order=False).count())
 
 
 def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
@@ -119,7 +114,7 @@ def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
     """
     graph = Graph(graph)
     choice = choose_for_answer(backend, graph.edge_count)
-    return with_fallback(choice, lambda where: _prepare(graph.relations(), where).rows(graph.labels))
+    return with_fallback(choice, lambda where: _prepare_graph(graph, where, in_order=True).rows(graph.labels))
 
 
 def node_triangles(graph: Any) -> Any:
@@ -132,10 +127,14 @@ def node_triangles(graph: Any) -> Any:
     """
     import pandas as pd
 
-    from explainer.backends import cpu
-
     graph = Graph(graph)
-    degree, triangles = cpu.count_by_node(graph.oriented.starts, graph.oriented.neighbours)
+    if graph.is_small and (join := _if_small(graph.relations())):
+        tables = np.asarray(graph.relations()[0]), join.rows()
+        degree, triangles = (np.bincount(keys.ravel(), minlength=graph.node_count) for keys in tables)
+    else:
+        from explainer.backends.cpu import count_by_node
+
+        degree, triangles = count_by_node(graph.oriented.starts, graph.oriented.neighbours)
     clustering = 2 * triangles / np.maximum(degree * (degree - 1), 1)
     index = pd.Index(graph.labels, name="node", tupleize_cols=False)
     return pd.DataFrame(
@@ -143,8 +142,27 @@ def node_triangles(graph: Any) -> Any:
     )
 
 
-def _prepare(relations: Relations, choice: Choice) -> "MarkJoin | Waves":
+def _if_small(relations: Relations) -> SmallJoin | None:
+    join = SmallJoin(*relations) if is_small(sum(map(len, relations))) else None
+    return join if join and is_small(join.total_work) else None
+
+
+def _prepare_graph(graph: Graph, choice: Choice, in_order: bool) -> "SmallJoin | HubJoin | MarkJoin | Waves":
+    if choice.backend != "cpu":
+        return _prepare(graph.relations(), choice)
+    if graph.is_small and (join := _if_small(graph.relations())):
+        return join
+    from explainer.backends.cpu import HubJoin
+
+    return HubJoin(
+        graph.oriented.starts, graph.relations()[0].col1 if in_order else graph.oriented.neighbours
+    )
+
+
+def _prepare(relations: Relations, choice: Choice) -> "SmallJoin | MarkJoin | Waves":
     if choice.backend == "cpu":
+        if join := _if_small(relations):
+            return join
         from explainer.backends.cpu import MarkJoin
 
         return MarkJoin(*relations)

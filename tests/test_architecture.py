@@ -7,7 +7,8 @@ from cases import ROOT
 
 from explainer.simulator.checks.findings import KINDS
 
-LAYERS = "cli exercises viz pictures verify join gpu backends kernels plan datasets files data simulator layouts base"
+LAYERS = """cli pytest_plugin exercises viz pictures verify join gpu backends kernels plan datasets files data
+simulator layouts base"""
 KNOW_NOTHING_OF_JOINS = {"simulator": {"simulator", "base"}, "layouts": {"layouts", "base"}}
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(

@@ -114,12 +114,13 @@ def test_our_simulator_works_beside_numbas():
     run_python(code, NUMBA_ENABLE_CUDASIM="1")
 
 
-def test_importing_the_package_loads_only_numpy():
+def test_the_package_and_its_pytest_plugin_load_nothing():
     code = """
-import sys
+import sys, pytest
 before = set(sys.modules)
-import explainer
+import explainer.pytest_plugin
 loaded = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
-assert {name for name in loaded if name[0] != "_"} <= {"explainer", "numpy"}, loaded
+assert {name for name in loaded if name[0] != "_"} == {"explainer"}, loaded
+assert sum(name.startswith("explainer") for name in sys.modules) == 4
 """
     run_python(code)

@@ -13,6 +13,7 @@ import explainer as ex
 from explainer import datasets
 from explainer.backends.choice import KERNELS
 from explainer.base import memory
+from explainer.data import small
 
 KEY_SETS = [range(4), range(9), [0, 1, 2, 2**31, TOP - 1, TOP]]
 joins = st.sampled_from(KEY_SETS).flatmap(
@@ -26,6 +27,7 @@ def test_the_simulator_agrees_with_sets(relations, unit, threads, kernels, seed)
     check_run(*relations, unit, backend="simulator", kernels=kernels, threads_per_block=threads, seed=seed)
 
 
+@pytest.mark.usefixtures("either_path")
 @settings(max_examples=200)
 @given(joins, st.integers(1, 12))
 def test_the_cpu_agrees_with_sets(relations, unit):
@@ -71,22 +73,38 @@ def test_each_threaded_route_satisfies_the_oracle(make):
     assert np.array_equal(np.concatenate(list(ex.iter_join(*relations, 50_001))), run.triangles)
 
 
+@pytest.mark.usefixtures("either_path")
 @settings(max_examples=100)
 @given(st.integers(0, 200), st.floats(0, 1), st.integers(0, 99))
 def test_graph_counts_agree_with_networkx(nodes, density, seed):
     graph = networkx.gnp_random_graph(nodes, density**3, seed)
     assert ex.count_triangles(graph) == sum(networkx.triangles(graph).values()) // 3
+    assert ex.node_triangles(graph)["triangles"].to_dict() == networkx.triangles(graph)
 
 
-def test_the_threaded_word_count_agrees_with_the_join():
-    edges = datasets.kronecker_edges(15)
-    assert ex.count_triangles(edges) == ex.count_join(*ex.Graph(edges).relations())
+@pytest.mark.parametrize("nodes", [0, 3, 511, 512, 513, 2047, 2049, 2600, 9000])
+def test_the_hubs_matrix_gives_the_joins_rows_in_its_order(nodes, monkeypatch):
+    monkeypatch.setattr(small, "FREE_STEPS", -1)
+    monkeypatch.setattr(small, "ALLOWED_STEPS", -10)
+    ends = nodes * np.random.default_rng(nodes).random((30 * nodes, 2)) ** 2
+    graph = ex.Graph(ends.astype(int))
+    rows = graph.labels[ex.triangle_join(*graph.relations())]
+    assert np.array_equal(ex.list_triangles(graph), rows) and ex.count_triangles(graph) == len(rows)
+
+
+def test_a_process_leaves_numpy_once_it_has_spent_its_allowance(monkeypatch):
+    monkeypatch.setattr(small, "_spent", 0)
+    edges = datasets.kronecker_edges(10)
+    paths = [ex.Graph(edges).is_small for _ in range(80)]
+    assert (
+        paths[0] and not paths[-1] and paths == sorted(paths, reverse=True) and ex.Graph(edges[:99]).is_small
+    )
 
 
 @pytest.mark.parametrize(
     "ids", ["abcd", [-5, 0, 7, 2**40], [2**64 - k for k in (1, 2, 3, 4)], [1, "1", (1, 2), 2.5]]
 )
-def test_triangles_come_once_in_the_users_ids(ids):
+def test_triangles_come_once_in_the_users_ids(ids, either_path):
     edges = list(combinations(ids, 2))
     found = ex.list_triangles(edges).tolist()
     assert len(found) == 4 and set(map(frozenset, found)) == set(map(frozenset, combinations(ids, 3)))
@@ -96,7 +114,7 @@ def test_triangles_come_once_in_the_users_ids(ids):
 @pytest.mark.parametrize(
     "ids", [["b", "a", "é"], [-1, 5, 2**33], [2**53, 2**53 + 1, 2**63 + 1], [-1, 2**63, 2**70]]
 )
-def test_other_keys_are_numbered_together_and_come_back(ids):
+def test_other_keys_are_numbered_together_and_come_back(ids, either_path):
     a, b, c = ids
     xy, yz, xz = [(a, b), (b, b), (a, b)], [(b, c), (b, a)], [(a, c), (b, a), (b, c)]
     assert as_tuples(ex.triangle_join(xy, yz, xz)) == set_join(xy, yz, xz)

@@ -5,9 +5,9 @@ from explainer.backends.choice import Choice, Options, refuse_a_long_simulation
 from explainer.backends.device import Device
 from explainer.backends.machine import Machine
 from explainer.backends.simulated import Simulator
+from explainer.base.simulator_options import STEP_LIMIT
 from explainer.data.relation import Relations
 from explainer.plan import WorkPlan, build_plan
-from explainer.simulator.host.report import STEP_LIMIT
 
 ANSWER_UNIT = 1024
 SIMULATED_ANSWER_THREADS = 32

@@ -1,51 +1,79 @@
-"""Compiled loops, and the threads that run them.
+"""The threads that run compiled loops.
 
-The loops release the GIL and run on ordinary Python threads, not under numba's `parallel=True`. They compile
-faster that way, are safe to call from several threads at once, and Ctrl-C is heard between any two jobs.
+They are ordinary Python threads, not numba's `parallel=True`. Loops compile faster that way, are safe to call from
+several threads at once, and Ctrl-C is heard between any two jobs.
 """
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# Starting threads takes about as long as this many simple steps.
-STEPS_WORTH_A_THREAD = 1 << 17
-
-
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a loop on its first call, and keep the machine code on disk if there is anywhere to."""
-    loop = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
-        loop.enable_caching()
-    return cast(Callable[..., Any], loop)
-
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a small function into the loops that call it. It owns no array, so it counts no references."""
-    return cast(Callable[..., Any], numba.njit(nogil=True, forceinline=True, _nrt=False)(function))
+# Waking a thread takes about as long as this many simple steps.
+STEPS_WORTH_A_THREAD = 1 << 16
+MAX_HELPERS = 256
 
 
 def thread_count(steps: int) -> int:
     """Return how many threads this much work deserves, within numba's setting."""
-    most = steps // STEPS_WORTH_A_THREAD
-    return min(most, int(numba.get_num_threads())) if most > 1 else 1
+    if (most := steps // STEPS_WORTH_A_THREAD) <= 1:
+        return 1
+    import numba
+
+    return min(most, int(numba.get_num_threads()))
 
 
 def run_jobs(task: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
-    """Return `task(job)` for each job, in order. A thread that finishes one job takes the next."""
-    if threads <= 1:
-        return [task(job) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(task, jobs))
+    """Return `task(job)` for each job, in order. A thread that finishes one job takes the next.
+
+    The caller works too, so it never waits for a pool that others keep busy. No job outlives the call.
+    """
+    waiting = deque(enumerate(jobs))
+    results: list[Any] = [None] * len(waiting)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    number, job = waiting.popleft()
+                except IndexError:
+                    return
+                results[number] = task(job)
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the other threads stop as well.
+
+    helpers: list[Future[None]] = []
+    try:
+        with suppress(RuntimeError):  # No thread can start, as when Python is shutting down.
+            helpers.extend(_pool().submit(work) for _ in range(min(threads, len(results)) - 1))
+        work()
+    finally:
+        waiting.clear()
+        if helpers := [helper for helper in helpers if not helper.cancel()]:
+            wait(helpers)
+    for helper in helpers:
+        helper.result()
+    return results
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Return threads that start when needed, and then stay: starting them took a fifth of a small count."""
+    return ThreadPoolExecutor(min(MAX_HELPERS, (os.cpu_count() or 1) + 1), "explainer")
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def even_cuts(prefix: NDArray[Any], parts: int) -> list[tuple[int, int]]:
@@ -54,5 +82,5 @@ def even_cuts(prefix: NDArray[Any], parts: int) -> list[tuple[int, int]]:
     >>> even_cuts(np.array([0, 1, 2, 3, 6]), 2)
     [(0, 3), (3, 4)]
     """
-    shares = np.linspace(0, int(prefix[-1]), parts + 1)[1:-1].astype(prefix.dtype)
+    shares = np.array([int(prefix[-1]) * part // parts for part in range(1, parts)], prefix.dtype)
     return list(pairwise(sorted({0, *np.searchsorted(prefix, shares).tolist(), len(prefix) - 1})))

@@ -4,30 +4,44 @@ It exits 0 on success, 1 where a check fails, and 2 on bad input, a missing tool
 """
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TextIO
 
 from explainer import __version__
 from explainer.base.report import ExplainerError
-from explainer.cli import joins, lessons, programs, structs, tour
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
+GROUPS = {
+    "tour": ("demo", "doctor"),
+    "lessons": ("publish", "lab"),
+    "joins": ("triangles", "join", "plan", "verify"),
+    "programs": ("run",),
+    "structs": ("layout", "compare"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. Imports make many objects and little garbage, and at the exit none needs collecting.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     parser = argparse.ArgumentParser(
         prog="explainer", description="See and verify how a GPU runs a worst-case-optimal triangle join."
     )
     parser.add_argument("--version", action="version", version=f"explainer {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (tour, lessons, joins, programs, structs):
-        group.add_commands(commands)
     try:
         try:
+            for group in [group for group, names in GROUPS.items() if {*arguments[:1]} & {*names}] or GROUPS:
+                import_module(f"explainer.cli.{group}").add_commands(commands)
             options = parser.parse_args(arguments)
             return int(options.run(options) or 0)
         finally:

@@ -1,6 +1,7 @@
 """How every command is declared and how it speaks."""
 
 import json
+import logging
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
@@ -39,18 +40,18 @@ def show_report(options: Namespace, report: Report) -> int:
 @contextmanager
 def announcing_compilation() -> Iterator[None]:
     """Say so, once, if numba has to compile: a silent pause looks like a hang."""
-    from numba.core import event
+    logger = logging.getLogger("explainer.base.compiling")
 
-    class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
+    def announce(_: logging.LogRecord) -> bool:
+        note("compiling for this machine; that takes a few seconds, the first time only")
+        logger.setLevel(logging.NOTSET)
+        logger.removeFilter(announce)
+        return False
 
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                note("compiling for this machine; that takes a few seconds, the first time only")
-            self.said = True
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
+    logger.setLevel(logging.DEBUG)
+    logger.addFilter(announce)
+    try:
         yield
+    finally:
+        logger.setLevel(logging.NOTSET)
+        logger.removeFilter(announce)

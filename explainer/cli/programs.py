@@ -12,12 +12,13 @@ from unittest.mock import patch
 
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import InputError
+from explainer.base.simulator_options import add_options
 from explainer.base.tracebacks import LIBRARY_FOLDERS
 from explainer.cli.console import command, note
 from explainer.cli.reports import report_path, write_report
 from explainer.simulator import Launch
 from explainer.simulator.checks.lines import Lines
-from explainer.simulator.host.options import add_options, settings_of
+from explainer.simulator.host.report import settings_of
 from explainer.simulator.host.sessions import Session, Tally
 
 

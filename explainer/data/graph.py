@@ -8,6 +8,7 @@ import numpy as np
 
 from explainer.base.report import InputError
 from explainer.base.tables import Table, counted
+from explainer.data import small
 from explainer.data.columns import Column, Keys, checked, object_column, pair_columns
 from explainer.data.numbering import check_they_can_meet, common_dtype, number_together
 from explainer.data.relation import Relation, Relations, read_only
@@ -33,16 +34,21 @@ class Graph:
     labels: Column
     self_loops_dropped: int
     repeats_dropped: int
+    is_small = False
+    """Whether it was oriented in NumPy, which leaves its ranges sorted."""
     notes: tuple[str, ...] = ()
     """How `read_graph` understood the file: the format, the columns taken and the lines passed over."""
 
     def __init__(self, edges: Any, source: Any = None, target: Any = None) -> None:
-        from explainer.data.orientation import orient
-
         if isinstance(edges, Graph):
             vars(self).update(vars(edges))
             return
         numbered = edges if isinstance(edges, Numbered) else _number_edges(edges, source, target)
+        self.is_small = small.is_small(small.STEPS_PER_EDGE * len(numbered.pairs) + len(numbered.labels))
+        if self.is_small:
+            from explainer.data.small import orient
+        else:
+            from explainer.data.orientation import orient
         self.oriented = orient(numbered.pairs, len(numbered.labels), numbered.all_are_nodes)
         self.labels = read_only(numbered.labels[self.oriented.ids])
         self.self_loops_dropped = self.oriented.self_loops
@@ -71,9 +77,13 @@ class Graph:
 
     @cached_property
     def _edges(self) -> Relation:
+        starts, neighbours = self.oriented[:2]
+        if self.is_small:
+            lower = np.repeat(np.arange(self.node_count, dtype=np.uint32), np.diff(starts))
+            return Relation.of_sorted(lower, neighbours.copy(), self.labels)
         from explainer.data.orientation import sorted_columns
 
-        return Relation.of_sorted(*sorted_columns(self.oriented), self.labels)
+        return Relation.of_sorted(*sorted_columns(starts, neighbours), self.labels)
 
     def __repr__(self) -> str:
         size = f"Graph of {counted(self.node_count, 'node')} and {counted(self.edge_count, 'edge')}"

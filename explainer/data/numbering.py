@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from explainer.base.report import InputError
+from explainer.base.threads import run_jobs, thread_count
 from explainer.data.columns import Column, Keys, fits_u32, object_column, pair_columns
 from explainer.data.relation import Relation, Relations, distinct_tables
 
+# Sorting so few ids is about as quick as hashing them, and spares importing pandas.
+MAX_SORTED_IDS = 1 << 15
 # By what pandas infers of a column.
 FAMILIES = {
     **dict.fromkeys(("number", "integer", "floating", "mixed-integer-float", "decimal"), "numbers"),
@@ -48,7 +51,6 @@ def number_relations(xy: Any, yz: Any, xz: Any) -> tuple[Relations, Column | Non
 
 def _sorted_relations(columns: list[Column], ready: list[Relation | None]) -> list[Relation]:
     """Return a Relation for each two columns, unless one is ready."""
-    from explainer.base.threads import run_jobs, thread_count
 
     def make(table: int) -> Relation:
         known = ready[table]
@@ -65,9 +67,14 @@ def number_together(columns: Sequence[Column]) -> tuple[list[Keys], Column]:
     >>> [column.tolist() for column in keys], labels.tolist()
     ([[2, 0], [2, 1]], [-5, 9, 70])
     """
+    dtype, ends = common_dtype(columns), np.cumsum([len(column) for column in columns])
+    if dtype.kind in "iu" and ends[-1] <= MAX_SORTED_IDS:
+        distinct, codes = np.unique(
+            np.concatenate(columns, dtype=dtype, casting="unsafe"), return_inverse=True
+        )
+        return np.split(codes.astype(np.uint32), ends[:-1]), distinct
     import pandas as pd
 
-    dtype = common_dtype(columns)
     if dtype.hasobject:
         columns = _with_times_alike(columns)
     try:
@@ -80,7 +87,7 @@ def number_together(columns: Sequence[Column]) -> tuple[list[Keys], Column]:
     order = _sorted_order(distinct)
     ranks = np.empty(len(order), np.uint32)
     ranks[order] = np.arange(len(order), dtype=np.uint32)
-    return np.split(ranks[codes], np.cumsum([len(column) for column in columns])[:-1]), distinct[order]
+    return np.split(ranks[codes], ends[:-1]), distinct[order]
 
 
 def common_dtype(columns: Sequence[Column]) -> np.dtype[Any]:

@@ -1,30 +1,25 @@
 """From raw edges to ranges of neighbours, with nodes numbered by rising degree.
 
 Each edge is kept once, at its lower-numbered end, so a hub keeps few: no node keeps more than sqrt(2m) of
-m edges. Counting needs no sorting. Edges are grouped twice by tally and scatter, first by id to drop repeats and
-learn the true degrees, then by the new numbers. Each thread has its own row of tallies, so none share a
-counter.
+m edges. Counting needs no sorting. The edges are grouped by tally and scatter, on the guess that none is repeated. If
+one is, the degrees were wrong, and they are grouped again. Each thread has its own tallies, so none share a counter.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Sized
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.base.threads import compiled, even_cuts, run_jobs, thread_count
+from explainer.base.compiling import compiled
+from explainer.base.threads import even_cuts, run_jobs, thread_count
 from explainer.data.columns import Keys
+from explainer.data.relation import Oriented
 
 # As 64-bit numbers, this many edges stay in a core's own cache.
 SORTED_AT_ONCE = 1 << 15
-
-
-class Oriented(NamedTuple):
-    """Node `x` has the higher neighbours `neighbours[starts[x]:starts[x + 1]]`, and was `ids[x]`."""
-
-    starts: Keys
-    neighbours: Keys
-    ids: Keys
-    self_loops: int
+# A share's room has a slot for each end of its edges, and is indexed with 32 bits.
+MAX_SHARE_EDGES = 1 << 30
 
 
 def orient(edges: Keys, id_count: int, keep_isolated: bool) -> Oriented:
@@ -32,37 +27,43 @@ def orient(edges: Keys, id_count: int, keep_isolated: bool) -> Oriented:
     edges = np.ascontiguousarray(edges).view()
     edges.flags.writeable = False  # One array type, so one compilation.
     # A thread's tallies should not outweigh its share of the edges.
-    threads = min(thread_count(len(edges)), len(edges) // max(id_count, 1) + 2)
+    threads = min(thread_count(2 * len(edges)), len(edges) // max(id_count, 1) + 2)
+    shares = np.array_split(edges, max(threads, len(edges) // MAX_SHARE_EDGES + 1))
 
-    shares = np.array_split(edges, threads)
-    cursors = np.zeros((threads, id_count), np.uint32)
-    run_jobs(lambda i: _tally_edges(shares[i], cursors[i]), range(threads), threads)
-    starts = _tallies_to_cursors(cursors)
-    grouped = np.empty(len(edges), np.uint32)
-    run_jobs(lambda i: _scatter_edges(shares[i], cursors[i], grouped), range(threads), threads)
+    def each(task: Callable[[int], Any], parts: Sized) -> list[Any]:
+        return run_jobs(task, range(len(parts)), threads)
 
+    tallies = np.zeros((len(shares), id_count), np.uint32)
+    each(lambda i: _tally_ends(shares[i].reshape(-1), tallies[i]), shares)
+    ids, ranks = _rank_by_degree(tallies.sum(axis=0, dtype=np.uint32), keep_isolated)
+    # A node keeps no more edges than it has ends, so that tally says how much room to give it.
+    rooms = np.empty((len(shares), shares[0].size), np.uint32)
+    spans = np.empty((len(shares), len(ids), 2), np.uint32)
+    each(lambda i: _scatter_edges(shares[i], ids, ranks, tallies[i], spans[i], rooms[i]), shares)
+    starts = _starts_of(spans)
     cuts = even_cuts(starts, threads)
-    parts = range(len(cuts))
-    ends = np.empty(id_count, np.uint32)
-    degrees = np.zeros((threads, id_count), np.uint32)
-    loops = run_jobs(lambda i: _drop_repeats(*cuts[i], starts, ends, grouped, degrees[i]), parts, threads)
-    ids, ranks = _rank_by_degree(degrees.sum(axis=0, dtype=np.uint32), starts, keep_isolated)
+    ends, grouped = np.empty(len(ids), np.uint32), np.empty(len(edges), np.uint32)
+    self_loops = sum(each(lambda i: _gather_distinct(*cuts[i], spans, rooms, starts, ends, grouped), cuts))
+    if np.array_equal(ends, starts[1:]):
+        return Oriented(starts, grouped, ids, 0)
+    rooms = spans = np.empty((0, 0), np.uint32)  # The memory is needed again.
 
-    cursors = np.zeros((threads, len(ids)), np.uint32)
-    run_jobs(lambda i: _tally_ranked(*cuts[i], starts, ends, grouped, ranks, cursors[i]), parts, threads)
-    ranked_starts = _tallies_to_cursors(cursors)
-    neighbours = np.empty(ranked_starts[-1], np.uint32)
-    run_jobs(
-        lambda i: _scatter_ranked(*cuts[i], starts, ends, grouped, ranks, cursors[i], neighbours),
-        parts,
-        threads,
-    )
-    return Oriented(ranked_starts, neighbours, ids, sum(loops))
+    tallies = np.zeros((len(cuts), len(ids)), np.uint32)
+    each(lambda i: _tally_degrees(*cuts[i], starts, ends, grouped, tallies[i]), cuts)
+    by_id = np.sort(ids)  # Ties go by id, and not by the guess.
+    order, _ = _rank_by_degree(tallies.sum(axis=0, dtype=np.uint32)[ranks[by_id]], True)
+    ids, true_ranks = by_id[order], np.empty(len(ids), np.uint32)
+    true_ranks[ranks[ids]] = np.arange(len(ids))
+    tallies[:] = 0
+    each(lambda i: _tally_ranked(*cuts[i], starts, ends, grouped, true_ranks, tallies[i]), cuts)
+    true_starts = _tallies_to_cursors(tallies)
+    neighbours = np.empty(true_starts[-1], np.uint32)
+    each(lambda i: _scatter_ranked(*cuts[i], starts, ends, grouped, true_ranks, tallies[i], neighbours), cuts)
+    return Oriented(true_starts, neighbours, ids, self_loops)
 
 
-def sorted_columns(graph: Oriented) -> tuple[Keys, Keys]:
+def sorted_columns(starts: Keys, neighbours: Keys) -> tuple[Keys, Keys]:
     """Return the edges as two sorted columns. Only the ranges need sorting, so it goes a few at a time."""
-    starts, neighbours = graph.starts, graph.neighbours
     lower, higher = np.empty_like(neighbours), np.empty_like(neighbours)
 
     def sort(nodes: tuple[int, int]) -> None:
@@ -88,9 +89,9 @@ def _pack_edges(first: int, last: int, starts: Keys, neighbours: Keys, lower: Ke
 
 
 @compiled
-def _tally_edges(edges: Keys, tallies: Keys) -> None:
-    for row in range(len(edges)):
-        tallies[min(edges[row, 0], edges[row, 1])] += 1
+def _tally_ends(ends: Keys, tallies: Keys) -> None:
+    for place in range(len(ends)):
+        tallies[ends[place]] += 1
 
 
 @compiled
@@ -110,54 +111,75 @@ def _tallies_to_cursors(tallies: Keys) -> Keys:
 
 
 @compiled
-def _scatter_edges(edges: Keys, cursors: Keys, grouped: Keys) -> None:
+def _scatter_edges(edges: Keys, ids: Keys, ranks: Keys, tallies: Keys, spans: Keys, room: Keys) -> None:
+    """Put each edge's higher rank in its lower rank's span of `room`. A span is its start and its end."""
+    start = 0
+    for node in range(len(ids)):
+        spans[node, 0] = spans[node, 1] = start
+        start += tallies[ids[node]]
     for row in range(len(edges)):
-        low, high = min(edges[row, 0], edges[row, 1]), max(edges[row, 0], edges[row, 1])
-        slot = cursors[low]
-        cursors[low] = slot + 1
-        grouped[slot] = high
+        one, other = ranks[edges[row, 0]], ranks[edges[row, 1]]
+        slot = spans[min(one, other), 1]
+        spans[min(one, other), 1], room[slot] = slot + 1, max(one, other)
 
 
 @compiled
-def _drop_repeats(first: int, last: int, starts: Keys, ends: Keys, grouped: Keys, degrees: Keys) -> int:
-    """Close up each group over its repeats and self-loops, and return the number of self-loops."""
+def _starts_of(spans: Keys) -> Keys:
+    """Return where each node's group starts, once the shares' spans are put together."""
+    starts, total = np.zeros(spans.shape[1] + 1, np.uint32), np.int64(0)
+    for node in range(spans.shape[1]):
+        for share in range(len(spans)):
+            total += np.int64(spans[share, node, 1] - spans[share, node, 0])
+        starts[node + 1] = total
+    return starts
+
+
+@compiled
+def _gather_distinct(
+    first: int, last: int, spans: Keys, rooms: Keys, starts: Keys, ends: Keys, out: Keys
+) -> int:
+    """Put each node's spans together, less repeats and self-loops, and return the number of self-loops."""
     seen_from = np.zeros(len(ends), np.uint32)
     self_loops = 0
     for node in range(first, last):
-        stamp = np.uint32(node + 1)
-        seen_from[node] = stamp
+        seen_from[node] = stamp = np.uint32(node + 1)
         end = np.uint64(starts[node])
-        for slot in range(end, np.uint64(starts[node + 1])):
-            other = grouped[slot]
-            is_new = seen_from[other] != stamp
-            seen_from[other] = stamp
-            grouped[end] = other
-            end += np.uint64(is_new)
-            degrees[other] += is_new
-            self_loops += other == node
+        for share in range(len(rooms)):
+            for slot in range(np.uint64(spans[share, node, 0]), np.uint64(spans[share, node, 1])):
+                out[end] = other = rooms[share, slot]
+                end += np.uint64(seen_from[other] != stamp)
+                seen_from[other] = stamp
+                self_loops += other == node
         ends[node] = end
-        degrees[node] += end - starts[node]
     return self_loops
 
 
 @compiled
-def _rank_by_degree(degrees: Keys, starts: Keys, keep_isolated: bool) -> tuple[Keys, Keys]:
+def _rank_by_degree(degrees: Keys, keep_isolated: bool) -> tuple[Keys, Keys]:
     """Return the ids by rising degree, ties by id, and each id's place among them: a counting sort."""
-    present = np.empty(len(degrees), np.bool_)
-    cursors = np.zeros(len(degrees) + 1, np.uint32)
+    most = np.uint32(0)
     for node in range(len(degrees)):
-        present[node] = keep_isolated or degrees[node] > 0 or starts[node + 1] > starts[node]
-        cursors[degrees[node] + 1] += present[node]
-    for degree in range(len(degrees)):
+        most = max(most, degrees[node])
+    most = min(most, np.uint32(len(degrees)))  # A greater degree has repeats in it, and is only a guess.
+    cursors = np.zeros(np.int64(most) + 2, np.uint32)
+    for node in range(len(degrees)):
+        cursors[np.uint64(min(degrees[node], most)) + np.uint64(1)] += 1
+    for degree in range(most):
         cursors[degree + 1] += cursors[degree]
-    ids = np.empty(cursors[-1], np.uint32)
-    ranks = np.empty(len(degrees), np.uint32)
+    absent = np.uint32(0 if keep_isolated else cursors[1])
+    ids, ranks = np.empty_like(degrees), np.empty_like(degrees)
     for node in range(len(degrees)):
-        rank = ranks[node] = cursors[degrees[node]]
-        if present[node]:
-            ids[rank] = node
-            cursors[degrees[node]] += 1
-    return ids, ranks
+        place = cursors[min(degrees[node], most)]
+        cursors[min(degrees[node], most)], ids[place], ranks[node] = place + 1, node, place - absent
+    return ids[absent:], ranks
+
+
+@compiled
+def _tally_degrees(first: int, last: int, starts: Keys, ends: Keys, grouped: Keys, degrees: Keys) -> None:
+    for node in range(first, last):
+        degrees[node] += ends[node] - starts[node]
+        for slot in range(np.uint64(starts[node]), np.uint64(ends[node])):
+            degrees[grouped[slot]] += 1
 
 
 @compiled

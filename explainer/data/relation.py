@@ -1,7 +1,7 @@
 """A relation: a set of u32 pairs, sorted by (first, second) and held as two columns."""
 
 from collections.abc import Iterator
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,6 +83,15 @@ class Relation(ShownAsTable):
 
 
 Relations: TypeAlias = tuple[Relation, Relation, Relation]
+
+
+class Oriented(NamedTuple):
+    """A graph in which node `x` has the higher neighbours `neighbours[starts[x]:starts[x + 1]]`, and was `ids[x]`."""
+
+    starts: Keys
+    neighbours: Keys
+    ids: Keys
+    self_loops: int
 
 
 def key_columns(pairs: Any, name: str) -> tuple[Keys, Keys]:

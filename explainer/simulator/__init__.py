@@ -10,11 +10,12 @@ from typing import Any
 
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import whole_number
+from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import ArrayCost, Cost
 from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.checks.trace import Event, Trace
-from explainer.simulator.host.report import STEP_LIMIT, TRACE_LIMIT, Launch, Settings
+from explainer.simulator.host.report import TRACE_LIMIT, Launch, Settings
 from explainer.simulator.host.sessions import Session, keep, last_launch
 
 __all__ = [

@@ -4,14 +4,16 @@ import signal
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import shared
+from cases import run_python, shared
 
-from explainer.cli import main
+from explainer.cli import GROUPS, main
 
 
 @pytest.fixture
@@ -110,10 +112,35 @@ def test_compare_exits_by_what_it_found(explainer):
 
 
 def test_a_first_compilation_says_so_and_the_next_run_does_not(explainer, tmp_path):
-    command = [sys.executable, "-m", "explainer", "triangles", "k4.txt"]
+    command = [sys.executable, "-m", "explainer", "plan", "k4.txt", "--backend", "cpu", "--out", "plan.npz"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     runs = [subprocess.run(command, env=environment, capture_output=True, text=True) for _ in range(2)]
-    assert [(run.stdout, "compiling" in run.stderr) for run in runs] == [("4\n", True), ("4\n", False)]
+    assert [(run.returncode, run.stderr.count("compiling")) for run in runs] == [(0, 1), (0, 0)]
+
+
+@pytest.mark.parametrize(
+    "text", ["1 2\n2 3\n3 1\n", "from,to\nZoë,b\nb,B\nB,Zoë\n", "1.0 9e9 1\n9e9 3 1\n3 1 1\n"]
+)
+def test_a_small_graph_needs_neither_numba_nor_pandas(text, tmp_path):
+    (tmp_path / "e.txt").write_text(text, "utf-8")
+    code = f"""
+import os, sys
+from explainer.cli import main
+os.chdir({str(tmp_path)!r})
+main(["triangles", "e.txt", "--list", "out.csv"])
+print({{"numba", "pandas"}} & set(sys.modules))
+main(["triangles", "e.txt", "--per-node", "out.csv"])
+main(["join", "e.txt", "e.txt", "e.txt", "--count"])
+print("numba" in sys.modules)
+"""
+    assert run_python(code).split() == ["1", "set()", "1", "0", "False"]
+
+
+def test_each_command_is_found_in_its_own_file():
+    for group, names in GROUPS.items():
+        commands = ArgumentParser().add_subparsers()
+        import_module(f"explainer.cli.{group}").add_commands(commands)
+        assert tuple(commands.choices) == names
 
 
 def test_ctrl_c_stops_a_long_stream_and_leaves_the_old_file(explainer):

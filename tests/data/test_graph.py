@@ -3,9 +3,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 
 import explainer as ex
 from explainer import datasets
+from explainer.data import orientation, small
 
 KARATE = networkx.karate_club_graph()
 EDGES = np.array(KARATE.edges)
@@ -31,7 +34,7 @@ def edge_set(graph):
     ],
     ids=lambda edges: type(edges).__name__,
 )
-def test_any_form_gives_the_same_graph(edges):
+def test_any_form_gives_the_same_graph(edges, either_path):
     graph = ex.Graph(edges)
     assert edge_set(graph) == set(map(frozenset, KARATE.edges))
     assert graph.labels.tolist() == sorted(KARATE, key=lambda node: (KARATE.degree[node], node))
@@ -56,7 +59,7 @@ def test_columns_are_picked_by_name_and_never_guessed():
         ex.Graph(frame, source="a", target="c")
 
 
-def test_tuples_may_be_ids_and_isolated_nodes_stay():
+def test_tuples_may_be_ids_and_isolated_nodes_stay(either_path):
     grid = networkx.triangular_lattice_graph(2, 2)
     grid.add_node("alone")
     assert ex.Graph(grid).node_count == len(grid)
@@ -70,5 +73,14 @@ def test_a_stored_zero_is_no_edge_and_a_matrix_must_be_square():
         ex.Graph(scipy.sparse.eye(18, 14))
 
 
-def test_an_empty_graph_has_no_triangles():
+def test_an_empty_graph_has_no_triangles(either_path):
     assert ex.count_triangles([]) == 0 and ex.list_triangles([(1, 1)]).shape == (0, 3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), max_size=80), st.booleans(), st.booleans())
+def test_numpy_and_the_compiled_loops_orient_alike(pairs, keep_isolated, is_simple):
+    pairs = {(min(pair), max(pair)) for pair in pairs if len({*pair}) == 2} if is_simple else pairs
+    edges = np.array([*pairs], np.uint32).reshape(-1, 2)
+    plain, fast = (each.orient(edges, 10, keep_isolated) for each in (small, orientation))
+    fast = fast._replace(neighbours=orientation.sorted_columns(*fast[:2])[1])
+    assert all(map(np.array_equal, plain, fast))

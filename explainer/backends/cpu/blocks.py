@@ -10,8 +10,8 @@ from explainer.backends.choice import Choice, Options
 from explainer.backends.cpu.marks import MarkJoin
 from explainer.backends.cpu.ranges import own_plan
 from explainer.backends.run import PlanRun
+from explainer.base.compiling import compiled
 from explainer.base.memory import allocate
-from explainer.base.threads import compiled
 from explainer.data.columns import Keys
 from explainer.plan import Numbers, WorkPlan
 

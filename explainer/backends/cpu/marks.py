@@ -17,8 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.backends.cpu.ranges import key_range, lower_bound, plan_work
+from explainer.base.compiling import compiled, inlined
 from explainer.base.memory import allocate_triangles
-from explainer.base.threads import compiled, even_cuts, inlined, run_jobs, thread_count
+from explainer.base.threads import even_cuts, run_jobs, thread_count
 from explainer.data.columns import Column, Keys
 from explainer.data.numbering import number_together
 from explainer.data.relation import Relation, read_only

@@ -6,7 +6,8 @@ a candidate costs one load and one store, and no branch.
 
 import numpy as np
 
-from explainer.base.threads import compiled, even_cuts, run_jobs, thread_count
+from explainer.base.compiling import compiled
+from explainer.base.threads import even_cuts, run_jobs, thread_count
 from explainer.data.columns import Keys
 from explainer.plan import Numbers
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explainer.base.threads import compiled, inlined, run_jobs, thread_count
+from explainer.base.compiling import compiled, inlined
+from explainer.base.threads import run_jobs, thread_count
 from explainer.data.columns import Keys
 from explainer.data.relation import Relation
 from explainer.plan import Numbers, WorkPlan

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.base.threads import compiled
+from explainer.base.compiling import compiled
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.engine.events import Access, Indices, Listener, Place
 from explainer.simulator.engine.memory import Memory

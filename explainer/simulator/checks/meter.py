@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explainer.base.threads import compiled, inlined
+from explainer.base.compiling import compiled, inlined
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
 from explainer.simulator.checks.lines import Line, Lines
 from explainer.simulator.checks.paths import Paths

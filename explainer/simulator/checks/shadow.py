@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from explainer.base.compiling import compiled, inlined
 from explainer.base.memory import allocate
-from explainer.base.threads import compiled, inlined
 from explainer.simulator.engine.events import Indices
 
 Table = NDArray[np.int32]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.base.threads import compiled
+from explainer.base.compiling import compiled
 from explainer.simulator.engine.events import Indices
 from explainer.simulator.frontend.ir import ATOMICS
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explainer.base.report import InputError
+from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.checks.barriers import Barriers
 from explainer.simulator.checks.bounds import Bounds
 from explainer.simulator.checks.findings import Findings
@@ -24,7 +25,7 @@ from explainer.simulator.engine.memory import Memory, Snapshot
 from explainer.simulator.engine.progress import Limit
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.host.replay import Replay, copied
-from explainer.simulator.host.report import STEP_LIMIT, Settings
+from explainer.simulator.host.report import Settings
 
 # Under a seed, each thread of a racy launch runs by itself if that costs no more than about this.
 ONE_BY_ONE_COST = 400_000

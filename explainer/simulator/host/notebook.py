@@ -9,8 +9,8 @@ from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
 from explainer.base.report import InputError
-from explainer.simulator.host.options import add_options, settings_of
-from explainer.simulator.host.report import Launch
+from explainer.base.simulator_options import add_options
+from explainer.simulator.host.report import Launch, settings_of
 from explainer.simulator.host.sessions import Session, Tally, last_launch
 from explainer.simulator.host.switch import standing_in
 

@@ -8,33 +8,12 @@ import pytest
 
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import InputError
-from explainer.simulator.host.options import OPTIONS
 from explainer.simulator.host.report import TRACE_LIMIT, Launch, Settings
 from explainer.simulator.host.sessions import Session, Tally
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("explainer")
-    group.addoption(
-        "--simulate-cuda", action="store_true", help="run numba.cuda on the simulator, with its checks"
-    )
-    for name, details in OPTIONS.items():
-        group.addoption(f"--simulate-{name}", **details)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    # A conftest may define kernels with signatures, or ask whether there is a GPU.
-    _start(early_config, early_config.known_args_namespace)
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    _start(config, config.option)
-
-
-def _start(config: pytest.Config, options: Any) -> None:
-    if not options.simulate_cuda or config.pluginmanager.has_plugin("explainer-judge"):
-        return
+def start(config: pytest.Config, options: Any) -> object:
+    """Stand in for numba.cuda until pytest ends, and return the plugin that judges its tests."""
     require_cuda_target()
     from explainer.simulator.host.switch import standing_in
 
@@ -47,7 +26,7 @@ def _start(config: pytest.Config, options: Any) -> None:
     judge, undo = _Judge(), ExitStack()
     undo.enter_context(standing_in(Session(settings, judge.listen)))
     config.add_cleanup(undo.close)
-    config.pluginmanager.register(judge, "explainer-judge")
+    return judge
 
 
 class _Judge:

@@ -1,5 +1,6 @@
 """The report of a launch, and the options that shape it."""
 
+from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,6 @@ from explainer.simulator.checks.trace import Trace
 from explainer.simulator.host.replay import Replay
 
 TRACE_LIMIT = 200_000
-STEP_LIMIT = 2_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,3 +55,8 @@ class Settings:
             whole_number("trace_limit", trace_limit, low=0),
         )
         return cls(kinds, seed, *limits)
+
+
+def settings_of(options: Namespace, trace_limit: int = TRACE_LIMIT) -> Settings:
+    """Return a command line's options, checked."""
+    return Settings.of(options.ignore, options.seed, options.step_limit, trace_limit)

@@ -1,0 +1,33 @@
+"""`pytest --simulate-cuda`. Every pytest run of an environment loads this file, so it imports nothing until asked."""
+
+from typing import Any
+
+import pytest
+
+from explainer.base.simulator_options import OPTIONS
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("explainer")
+    group.addoption(
+        "--simulate-cuda", action="store_true", help="run numba.cuda on the simulator, with its checks"
+    )
+    for name, details in OPTIONS.items():
+        group.addoption(f"--simulate-{name}", **details)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest may define kernels with signatures, or ask whether there is a GPU.
+    _start(early_config, early_config.known_args_namespace)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    _start(config, config.option)
+
+
+def _start(config: pytest.Config, options: Any) -> None:
+    if options.simulate_cuda and not config.pluginmanager.has_plugin("explainer-judge"):
+        from explainer.simulator.host.pytest_judge import start
+
+        config.pluginmanager.register(start(config, options), "explainer-judge")
