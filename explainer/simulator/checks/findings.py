@@ -71,7 +71,7 @@ class Findings(Listener):
     def __init__(
         self, grid: Grid, ignore: Collection[str], noticed: Callable[[int], None] | None = None
     ) -> None:
-        self.grid, self._ignore, self._noticed, self._serials = grid, ignore, noticed, itertools.count()
+        self.grid, self.ignore, self._noticed, self._serials = grid, ignore, noticed, itertools.count()
         self.not_checked: dict[str, None] = {}
         self._tallies: dict[tuple[str, str | None, frozenset[Where]], Tally] = {}
 
@@ -150,7 +150,7 @@ class Findings(Listener):
             if comment and kind in comment[1].replace(",", " ").split():
                 self.not_checked[f"{kind} on line {where.line} of {where.function} (waived there)"] = None
                 return True
-        return kind in self._ignore
+        return kind in self.ignore
 
 
 def _width(scope: str | None) -> int:

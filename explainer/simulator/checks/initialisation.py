@@ -1,9 +1,11 @@
 """Reads of memory that nothing has written, and uses of values that are undefined."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.base.compiling import compiled
+from explainer.base.compiling import compiled, inlined
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.engine.events import Access, Indices, Listener, Place
 from explainer.simulator.engine.memory import Memory
@@ -23,7 +25,10 @@ class Initialisation(Listener):
         self._findings.add_at("uninitialized-read", site, active, detail)
 
     def hears(self, place: Place) -> bool:
-        return place.memory.allocation.written is not None
+        # Even if the check is ignored, a later launch may ask what this one wrote.
+        is_kept = place.memory.space == "global" and place.site.kind != "read"
+        is_wanted = is_kept or "uninitialized-read" not in self._findings.ignore
+        return is_wanted and place.memory.allocation.written is not None
 
     def declare(self, memory: Memory, active: Indices) -> None:
         if memory.allocation.written is not None:
@@ -41,18 +46,28 @@ class Initialisation(Listener):
 
 
 @compiled
-def _visit(written: NDArray[np.uint8], addresses: Indices, size: int, writes: bool) -> tuple[int, int]:
+def _visit(written: NDArray[np.uint8], addresses: Indices, size: int, writes: bool) -> Any:
     """Return how many accesses found a byte unwritten, and the first that did."""
+    # With a constant size, the bytes are read as one word.
+    if size == 4:
+        return _visit_each(written, addresses, 4, writes)
+    return (
+        _visit_each(written, addresses, 8, writes)
+        if size == 8
+        else _visit_each(written, addresses, size, writes)
+    )
+
+
+@inlined
+def _visit_each(written: NDArray[np.uint8], addresses: Indices, size: int, writes: bool) -> tuple[int, int]:
     count, first = 0, 0
     for position in range(len(addresses)):
-        start = np.uint64(addresses[position])
-        is_whole = np.uint8(1)
-        for byte in range(start, start + np.uint64(size)):
-            is_whole &= written[byte]
+        start, is_whole = np.uint64(addresses[position]), np.uint8(1)
+        for byte in range(size):
+            is_whole &= written[start + np.uint64(byte)]
         if not is_whole:
             first = first if count else position
             count += 1
-            if writes:
-                for byte in range(start, start + np.uint64(size)):
-                    written[byte] = 1
+            for byte in range(size if writes else 0):
+                written[start + np.uint64(byte)] = 1
     return count, first

@@ -135,46 +135,54 @@ def _charge(
 ) -> None:  # fmt: skip
     """Add to `tally` the accesses, the requests, their sectors or words, their surplus turns, and their fewest.
 
-    A request's distinct offsets are put in order, as most already are. Words within a span of 32 cannot conflict.
+    Most requests are the one before, moved by whole sectors or words, and so cost the same.
     """
-    position, offsets = 0, np.empty(WARP, np.int64)
-    while position < len(active):
-        warp, count, is_sorted = numbers[np.uint64(active[position])] >> 5, 0, True
-        previous = addresses[position] - base - 1
-        while position < len(active) and numbers[np.uint64(active[np.uint64(position)])] >> 5 == warp:
-            by_thread[kind, np.uint64(active[np.uint64(position)])] += 1
-            offset = addresses[np.uint64(position)] - base
-            offsets[np.uint64(count)] = offset
-            count, is_sorted, previous = (
-                count + (offset != previous),
-                is_sorted & (offset >= previous),
-                offset,
-            )
-            position += 1
-        if not is_sorted:
-            count = _sort_distinct(offsets, count)
-        units, last = 0, (offsets[0] >> shift) - 1
-        is_spread = shift == WORD_SHIFT and (offsets[count - 1] + size - 1 >> shift) - last > BANKS
-        if is_spread:
-            banks[:] = 0
-        for place in range(count):
-            first, end = max(offsets[place] >> shift, last + 1), (offsets[place] + size - 1 >> shift) + 1
-            units, last = units + end - first, end - 1
-            if is_spread:
-                for unit in range(first, end):
-                    banks[np.uint64(unit & BANKS - 1)] += 1
-        tally[1] += 1
-        tally[2] += units
-        tally[3] += banks.max() - (units + BANKS - 1) // BANKS if is_spread else 0
-        tally[4] += min(units, (count * size - 1 >> shift) + 1)
+    start, before, offsets = np.uint64(0), np.uint64(0), np.empty(WARP, np.int64)
+    one, total, units, turns, fewest = np.uint64(1), np.uint64(len(active)), 0, 0, 0
+    while start < total:
+        warp, end = numbers[np.uint64(active[start])] >> 5, min(start + np.uint64(WARP), total)
+        while numbers[np.uint64(active[end - one])] >> 5 != warp:
+            end -= one
+        move = addresses[start] - addresses[before]
+        differs = np.int64(end - start != start - before) | move & (1 << shift) - 1
+        for lane in range(end - start):
+            differs |= addresses[start + lane] - addresses[before + lane] ^ move
+            by_thread[kind, np.uint64(active[start + lane])] += 1
+        if differs:
+            for lane in range(end - start):
+                offsets[lane] = addresses[start + lane] - base
+            units, turns, fewest = _request(offsets, _sort_distinct(offsets, end - start), banks, size, shift)
+        tally[1], tally[2], tally[3], tally[4] = (
+            tally[1] + 1,
+            tally[2] + units,
+            tally[3] + turns,
+            tally[4] + fewest,
+        )
+        before, start = start, end
     tally[0] += len(active)
 
 
 @inlined
-def _sort_distinct(values: Indices, count: int) -> int:
+def _request(offsets: Indices, count: int, banks: Indices, size: int, shift: int) -> tuple[int, int, int]:
+    """Return the cost of distinct offsets that are in order. Words within a span of 32 cannot conflict."""
+    units, last, busiest = 0, (offsets[0] >> shift) - 1, 0
+    is_spread = shift == WORD_SHIFT and (offsets[count - 1] + size - 1 >> shift) - last > BANKS
+    for bank in range(BANKS if is_spread else 0):
+        banks[bank] = 0
+    for place in range(count):
+        first, end = max(offsets[place] >> shift, last + 1), (offsets[place] + size - 1 >> shift) + 1
+        units, last = units + end - first, end - 1
+        for unit in range(first, end if is_spread else first):
+            banks[np.uint64(unit & BANKS - 1)] += 1
+            busiest = max(busiest, banks[np.uint64(unit & BANKS - 1)])
+    return units, max(0, busiest - (units + BANKS - 1) // BANKS), min(units, (count * size - 1 >> shift) + 1)
+
+
+@inlined
+def _sort_distinct(values: Indices, count: np.uint64) -> int:
     """Sort by insertion, without the repeats, and return how many are left."""
     kept = 1
-    for next_ in range(1, count):
+    for next_ in range(1, np.int64(count)):
         value, place = values[np.uint64(next_)], kept
         while place and values[np.uint64(place - 1)] > value:
             place -= 1

@@ -4,6 +4,9 @@ A cell has a linked list of *witnesses* for reads, one for writes and one for at
 its own kind that are ordered before it, since whatever races with them races with it too. And it is left out if two
 witnesses are as far apart as it is from them: no later thread is in two blocks or two warps, or is two threads.
 Fences can order even those, so with fences a list may grow to a *crowd* of witnesses before any are left out.
+
+Without fences, a read that races with nothing, and leaves two such witnesses, makes its cell *quiet*. Until time moves
+on or the cell is next looked at, reads from the newest one's warp or block would be left out, and are passed over.
 """
 
 from typing import Any
@@ -18,6 +21,8 @@ from explainer.simulator.engine.events import Indices
 Table = NDArray[np.int32]
 
 READ, WRITE, ATOMIC, WAS_CROWDED = range(4)
+# Without fences that column has the time at which the cell became quiet, and in its low bits for what distance.
+QUIET = WAS_CROWDED
 # The columns of a witness. Row 0 is no witness: its NEXT starts the list of free rows, and its TIME counts used rows.
 THREAD, TIME, PLACE, NEXT, VALUE_LOW, VALUE_HIGH = range(6)
 # The columns of a clash, which are followed by those of its witness.
@@ -156,18 +161,30 @@ def record(
     """
     kind, place, cell_shift, cells, shift, crowd, now, grid_time = facts
     near, count, is_unsure = 5 if clocks.shape[1] > SYNCWARPS else 0, 0, False
+    may_be_quiet = kind == READ and not crowd and not near
     for position in range(len(active)):
-        thread, value = np.uint64(active[position]), bits[position if len(bits) > 1 else 0]
-        number, low, high = clocks[thread, NUMBER], np.int32(value), np.int32(value >> np.uint64(32))
-        start, agreed = np.uint64(addresses[position] >> cell_shift), False
+        thread, start = np.uint64(active[position]), np.uint64(addresses[position] >> cell_shift)
+        number = clocks[thread, NUMBER]
+        if may_be_quiet and cells == 1 and heads[start, QUIET] >> 2 == now:
+            apart = witnesses[np.uint32(heads[start, READ]), THREAD] ^ number
+            if not apart >> (5 if heads[start, QUIET] & 3 == 1 else shift):
+                continue
+        value, agreed = bits[position if len(bits) > 1 else 0], False
+        low, high = np.int32(value), np.int32(value >> np.uint64(32))
         for cell in range(start, start + np.uint64(cells)):
-            first, spread, length, has_other_value = -1, 0, 0, False
+            first, spread, length, has_other_value, is_settled = -1, 0, 0, False, may_be_quiet
+            if not crowd:
+                heads[cell, QUIET] = 0
             for listed in range(3):
                 previous, row, widest, noted = np.uint32(0), np.uint32(heads[cell, listed]), 0, 0
                 while row:
                     other, time = witnesses[row, THREAD], witnesses[row, TIME]
                     following, is_excused = np.uint32(witnesses[row, NEXT]), False
                     is_ordered = _is_ordered(other, time, clocks, thread, shift, grid_time)
+                    if (
+                        listed != READ
+                    ):  # Is it ordered before every thread of the block, and not only this one?
+                        is_settled &= is_ordered and time < max(grid_time, clocks[thread, BARRIER])
                     if not is_ordered and len(excused) and time < now:
                         is_ordered = is_excused = _is_listed(position << 32 | np.int64(row), excused)
                         is_unsure |= is_excused and heads[cell, WAS_CROWDED] != 0
@@ -194,10 +211,13 @@ def record(
                             first = other if first < 0 else first
                             spread, length = max(spread, _distance(first, other, shift, near)), length + 1
                     row = following
-            if spread and spread >= _distance(first, number, shift, near) and length >= crowd:
-                heads[cell, WAS_CROWDED] = 1
-                continue
-            row = _push(heads, witnesses, cell, kind)
-            witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, PLACE] = number, now, place
-            witnesses[row, VALUE_LOW], witnesses[row, VALUE_HIGH] = low, high
+            distance = _distance(first, number, shift, near) if first >= 0 else 0
+            if spread and spread >= distance and length >= crowd:
+                heads[cell, WAS_CROWDED] = crowd > 0
+            else:
+                row, spread = _push(heads, witnesses, cell, kind), max(spread, distance)
+                witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, PLACE] = number, now, place
+                witnesses[row, VALUE_LOW], witnesses[row, VALUE_HIGH], distance = low, high, 0
+            if is_settled and spread and distance <= 2:
+                heads[cell, QUIET] = now << 2 | min(spread, 2)
     return count, is_unsure

@@ -75,9 +75,15 @@ class Record(NamedTuple):
     addresses: Numbers
     values: Numbers
 
-    def part(self, chosen: Any) -> "Record":
-        """Return a copy of some of the events."""
-        return Record(self.source, *(each[chosen].copy() if np.ndim(each) else each for each in self[1:]))
+    def part(self, chosen: Any, copy: bool = True) -> "Record":
+        """Return some of the events. A view keeps all of them in memory."""
+        source, threads, addresses, values = self
+        if addresses is None:
+            return Record(source, np.array(threads[chosen], copy=copy), None, None)
+        threads, addresses = np.array(threads[chosen], copy=copy), np.array(addresses[chosen], copy=copy)
+        return Record(
+            source, threads, addresses, np.array(values[chosen], copy=copy) if values.ndim else values
+        )
 
     def event(self, grid: Grid, position: int) -> Event:
         """Return one event."""
@@ -198,6 +204,8 @@ class Tracer(Listener):
         for record in self._pending:
             if ranks is not None and len(record.threads) > 1:
                 record = record.part(ranks[record.threads].argsort())
+            elif self._end < len(numbers):
+                record = record.part(slice(None))
             self._records.append(
                 Record(record.source, numbers[record.threads], record.addresses, record.values)
             )
@@ -229,7 +237,5 @@ class Tracer(Listener):
             taken = min(end - first, left)
             left -= taken
             if first + taken:
-                kept.append(
-                    record if first + taken == len(record.threads) else record.part(slice(first + taken))
-                )
+                kept.append(record.part(slice(first + taken), copy=False))
         self._pending, self._kept = kept, self._room

@@ -34,7 +34,9 @@ class Traps(Listener):
             memory.dtype.fields and not memory.dtype.isalignedstruct
         )  # numba reads those byte by byte.
         may_be_misaligned = gcd(memory.allocation.cell, memory.base) % _alignment(place) and not is_packed
-        return bool(may_be_misaligned) or _is_local_atomic(place)
+        return bool(may_be_misaligned and "misaligned" not in self._findings.ignore) or _is_local_atomic(
+            place
+        )
 
     def access(self, access: Access) -> None:
         place, size = access.place, _alignment(access.place)

@@ -16,6 +16,8 @@ from explainer.simulator.frontend.ir import ATOMICS, WARP, Indexing, Numbers, Si
 
 # The offset of whatever a bad index leads to. Any offset past half of it is nowhere too.
 NOWHERE = -(2**62)
+# For so many, it pays to turn addresses into indices: NumPy gathers aligned elements several times as fast.
+MANY_THREADS = 256
 MAX_PRINTED_LINES = 10_000
 
 
@@ -198,7 +200,11 @@ class Batch:
 
     def _load(self, active: Indices, site: Site, memory: int, offset: Numbers) -> Numbers:
         place, hearers, cells, address, addresses = self._find(active, site, memory, offset)
-        values = cells[address]
+        allocation, size = place.memory.allocation, site.dtype.itemsize
+        if len(active) >= MANY_THREADS and address.ndim and allocation.cell % size == 0:
+            values = cells[::size].take(address >> size.bit_length() - 1)
+        else:
+            values = cells[address]
         _tell(hearers, Access(place, active, addresses, values))
         return values
 
