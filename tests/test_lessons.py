@@ -68,7 +68,7 @@ def test_1_c_long_repairs_the_binding(type_, is_right):
 def test_2_more_skew_leaves_more_threads_idle():
     explorer, idle = viz.explore_balance(), []
     for explorer.controls["skew"].value in (0, 1, 2):
-        idle.append(int(re.search(r"waiting for its warp, (\d+)%", explorer._view.frame["marks"])[1]))
+        idle.append(int(re.search(r"idle (\d+)%", explorer.caption)[1]))
     assert idle == sorted(set(idle)), explorer.caption
 
 
@@ -92,6 +92,7 @@ def test_3_the_threads_part_in_the_search_and_meet_at_the_barrier():
     block = Stepping(next(each for each in launches if each.kernel == "count_hits"), 1)
     parted, barrier = next(step for step in block.steps if len(step.slots) < 4), block.stops["barrier"][0]
     assert says(3, "part at an `if` in the search") and parted.where.function == "lower_bound"
+    assert says(3, "drag *step* to 29") and block.steps[29] is parted
     sums = [
         block.record.latest("sums", address, barrier).value for address in block.record.cells["sums"].tolist()
     ]
@@ -186,7 +187,7 @@ def test_4_rows_that_overflow_shared_memory_fail_and_can_be_stepped_through():
 def test_4_the_scoreboard_has_no_score_of_yours_until_all_pass(passing):
     stages = "plan_rows scan_tiles add_tile_offsets count_hits write_triangles".split()  # noqa: SIM905
     kernels = {stage: exercises.get(stage).solution for stage in stages[:passing]}
-    names = run(4, "rivals =", "scale=8", "scale=4", kernels=kernels, written=stages, datasets=ex.datasets)
+    names = run(4, "rivals =", "scale=8", "scale=4", passing=kernels.copy, datasets=ex.datasets)
     assert ("yours" in names["scored"]) == (passing == 5)
 
 
@@ -207,3 +208,32 @@ def test_a_mistake_shows_its_message_and_the_users_line(code, cause, capsys):
     shell.run_cell(f"pass\n{code}")
     said = capsys.readouterr().out.splitlines()
     assert len(said) == 2 and cause in said[0] and (code in said[1] or "KeyboardInterrupt" in said[1])
+
+
+@pytest.mark.parametrize(("stride", "sectors", "conflicts"), [(1, 4, 0), (2, 8, 1), (32, 32, 31)])
+def test_the_docs_table_of_strides(stride, sectors, conflicts):
+    def strided(a, stride):
+        tile = cuda.shared.array(1024, np.float32)
+        tile[stride * cuda.threadIdx.x] = a[stride * cuda.threadIdx.x]
+
+    cost = ex.simulate(strided, 1, 32, np.zeros(1024, np.float32), stride).cost
+    assert (cost.sectors, cost.bank_conflicts) == (sectors, conflicts)
+
+
+def test_3_play_starts_with_the_clicked_blocks_first_phase():
+    controls = viz.explore_join(ex.run_plan(PLAN, "cpu")).controls
+    for block in (0, 3, 1):
+        controls["phase"].index, controls["block"].value = len(controls["phase"].options) - 1, block
+        controls["play"].value += 1
+        assert (controls["block"].value, controls["phase"].index) == (block, 0)
+
+
+def test_4_an_exercise_can_be_stepped_through_whatever_its_verdict():
+    def caption(*edits):
+        return viz.explore_kernel(
+            exercises.check("add_tile_offsets", edited("add_tile_offsets", *edits))
+        ).caption
+
+    assert "ok. This is one of its cases" in caption() and "should be" in caption(("+=", "-="))
+    with pytest.raises(ex.InputError, match=r"did you mean cuda\.blockIdx"):
+        caption(("blockIdx", "blockidx"))

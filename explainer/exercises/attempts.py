@@ -147,16 +147,13 @@ def _dodges(exercise: Exercise, kernel: Any, launch: Launch) -> Iterator[Finding
 
 
 def _overspent(exercise: Exercise, case: Case, cost: Cost) -> Iterator[Finding]:
-    advice = "Share the work among the threads, search or sum by halves, and stop at cuda.blockDim.x"
     for what, spent, budget in (
         ("loads", cost.max_thread_loads, exercise.max_loads),
         ("stores", cost.max_thread_stores, exercise.max_stores),
         ("barriers", cost.barriers, exercise.max_barriers),
     ):
         if (most := _for_case(budget, case)) is not None and spent > most:
-            yield Finding(
-                "over-budget", f"one thread has {spent:,} {what}, and the budget is {most:,}. {advice}"
-            )
+            yield Finding("over-budget", f"one thread has {spent:,} {what}, and the budget is {most:,}")
 
 
 def _for_case(option: int | Callable[..., int] | None, case: Case) -> int | None:

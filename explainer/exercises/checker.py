@@ -2,6 +2,7 @@
 
 import dis
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice
@@ -38,10 +39,13 @@ class ExerciseReport(Report):
     """A Report that does not call an exercise failed before it has been tried."""
 
     launch: Launch | None = field(default=None, compare=False)
-    """Of the case that a kernel fails, for `viz.explore_kernel`."""
+    """Of the case that a kernel fails, or else of one that it passes, for `viz.explore_kernel`."""
 
     def _verdict(self) -> str:
-        return "not done yet" if [f.kind for f in self.findings] == ["unfinished"] else super()._verdict()
+        kinds = [each.kind for each in self.findings if each.kind not in ("next", "likely-mistake")]
+        if kinds == ["unfinished"]:
+            return "not done yet"
+        return f"FAILED, {counted(len(kinds), 'finding')}" if kinds else super()._verdict()
 
 
 def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report:
@@ -68,11 +72,13 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
         reminder = (
             ("a launch by kernel[blocks, threads], which needs @cuda.jit above the def",) if is_plain else ()
         )
-        return ExerciseReport(title, (), (counted(len(cases), "case") + how,), reminder)
+        with redirect_stdout(None):
+            launch = exercise.launch and try_kernel(exercise, function, cases[len(cases) // 2], None).launch
+        return ExerciseReport(title, (), (counted(len(cases), "case") + how,), reminder, launch)
     (findings, launch), causes = failures[0], [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
     if slip := uncalled_barrier(function):
         causes = [Finding("likely-mistake", slip)]
-    if not causes and (step := advice(findings[0].kind, launch)):
+    if not causes and (step := advice(findings[0], launch)):
         causes = [Finding("next", step + (f"; {hint}" if exercise.hints else ""))]
     return ExerciseReport(title, (*findings, *causes), launch=launch)
 

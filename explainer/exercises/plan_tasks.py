@@ -132,6 +132,9 @@ EXERCISES = (
             "this always takes yz, which is sometimes the longer side": _from_lengths(lambda yz, xz: yz),
             "this always takes xz, which is sometimes the longer side": _from_lengths(lambda yz, xz: xz),
             "this takes the longer side; the shorter is what makes the join optimal": _from_lengths(max),
+            "the keys are swapped: y is sought in yz, and x in xz": lambda x, y, yz, xz: row_work(
+                y, x, yz, xz
+            ),
             "this adds both sides; only the shorter is walked": _from_lengths(lambda yz, xz: yz + xz),
             "this counts the hits; work is the candidates tried, hit or miss": lambda x, y, yz, xz: sum(
                 (x, z) in xz for first, z in yz if first == y

@@ -51,13 +51,20 @@ EDITS = [
         "degrees[keys[row]] += 1",
         "no barrier can help",
     ),
-    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", "Let one do it"),
+    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", "let one do it"),
     (
         "scan_tiles",
         "def block_scan(",
         "def mine():\n    pass\nfrom explainer.kernels.plain import block_scan\ndef unused(",
         "borrowed",
     ),
+    (
+        "scan_tiles",
+        "        cuda.syncthreads()\n        stride *= 2",
+        "        stride *= 2",
+        "End the loop's body",
+    ),
+    ("count_hits", "z, hit = probe(plan.yz_z", "z, hit, w = probe(plan.yz_z", "cannot be unpacked"),
     ("shorter_length", "cuda.grid(1)", "cuda.threadIdx.x", "repeats in each block"),
     ("count_hits", "plan.xy_x[row]", "plan.xy_X[row]", "did you mean xy_x"),
     (
@@ -222,3 +229,14 @@ def test_a_kernel_without_its_decorator_is_reminded():
     kernel = pasted("missing_guard")
     reports = [exercises.check("missing_guard", each) for each in (kernel, kernel.py_func)]
     assert all(reports) and ["@cuda.jit" in repr(report) for report in reports] == [False, True]
+
+
+def test_an_early_return_is_named_as_the_cause():
+    def missing_barrier(values, shifted):
+        if cuda.threadIdx.x > 0:
+            return
+        cuda.syncthreads()
+        shifted[cuda.grid(1)] = 0
+
+    line = missing_barrier.__code__.co_firstlineno + 2
+    assert f"place of the return on line {line}" in repr(exercises.check("missing_barrier", missing_barrier))

@@ -82,7 +82,7 @@ def explore_join(run: PlanRun) -> Explorer:
     blocks, names = run.plan.block_count, Names(run.plan)
     block = slider("block", int((run.block_counts > 0).argmax()) if blocks else 0, 0, blocks - 1)
     phase = ipywidgets.ToggleButtons(options=PHASES, value=PHASES[-1], style={"button_width": "58px"})
-    play = ipywidgets.Play(0, min=0, max=len(PHASES) * max(blocks, 1) - 1, interval=PLAY_MILLISECONDS)
+    play = ipywidgets.Play(0, min=-1, max=len(PHASES) * max(blocks, 1) - 1, interval=PLAY_MILLISECONDS)
     controls = {"block": block, "phase": phase, "play": play}
     if schedules.full_block(run.plan) > MAX_WHOLE_BLOCK:
         start = first_stretch(run, block.value)
@@ -90,8 +90,13 @@ def explore_join(run: PlanRun) -> Explorer:
 
     def reconcile(changed: str) -> None:
         if changed == "play":
-            block.value, phase.index = divmod(play.value, len(PHASES))
-        play.value = block.value * len(PHASES) + phase.index
+            block.value, phase.index = divmod(max(play.value, 0), len(PHASES))
+        elif (
+            phase.value == PHASES[-1]
+        ):  # Play moves on at once, and should start with this block's first phase.
+            play.value = block.value * len(PHASES) - 1
+        else:
+            play.value = block.value * len(PHASES) + phase.index
 
     def draw(sheet: Sheet, now: Values) -> None:
         draw_output(sheet, run, names, now["block"], now["phase"], now.get("stretch", 0))

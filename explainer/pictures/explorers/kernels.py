@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from explainer.base.report import InputError, whole_number
+from explainer.base.report import InputError, Report, whole_number
 from explainer.pictures.drawing.marks import Sheet, page_of
 from explainer.pictures.drawing.still import expect
 from explainer.pictures.explorers.explorer import Explorer, Values, compact, slider
@@ -27,9 +27,14 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
     >>> explore_kernel(ex.simulate(double, 1, 1, np.zeros(4), 2)).caption.partition("): ")[2]
     'block 0 thread 0 writes values[4], with i = 2:\\nits shape is (4,)'
     """
-    if (failed := getattr(launch, "launch", None)) is not None:  # An exercise's report has its failing case.
-        launch = failed
-    expect(launch, Launch, "simulate, run.launches or a failing exercise")
+    verdict = ""
+    if isinstance(launch, Report) and hasattr(launch, "launch"):  # An exercise's, which has one of its cases.
+        report, launch = launch, launch.launch
+        if launch is None or not launch.lines:
+            raise InputError(f"there is no launch to step through.\n{report!r}")
+        verdict = "".join(f"{each.message}\n" for each in report.findings[:1] if launch.ok)
+        verdict = f"{report.title}: {verdict or 'ok. This is one of its cases. '}" if launch.ok else ""
+    expect(launch, Launch, "simulate, run.launches or an exercise")
     grid, stop = launch.replay.grid, launch.replay.breakpoint
     found = (each.block for each in launch.findings if isinstance(each, Hazard) and each.block is not None)
     if block is None:
@@ -65,6 +70,7 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
 
     def draw(sheet: Sheet, now: Values) -> None:
         of(now["block"]).draw(sheet, now["step"], grid.number(0, now["thread"]))
+        sheet.caption = verdict + sheet.caption
 
     return Explorer(controls, draw, ["step", "thread"], reconcile)
 

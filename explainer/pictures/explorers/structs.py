@@ -33,7 +33,7 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
     structs = ipywidgets.Dropdown(description="struct", **compact(260))
     options = list(dict.fromkeys([*TARGETS, target]))
     targets = ipywidgets.Dropdown(options=options, value=target, description="target", **compact(260))
-    order = ipywidgets.ToggleButtons(options=ORDERS, style={"button_width": "76px"})
+    order = ipywidgets.ToggleButtons(options=ORDERS, style={"button_width": "88px"})
     moved, position = ipywidgets.Dropdown(description="move", **compact(150)), slider("to place", 0, 0, 0)
     by_hand: list[str] = []  # The order while neither of the buttons is down.
 

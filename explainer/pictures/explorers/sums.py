@@ -37,7 +37,7 @@ def explore_prefix_sum(plan_or_values: WorkPlan | Any) -> Explorer:
     unit, room = plan.block_work_unit if plan else UNIT, sum(values) + growth
     row, work = slider("row", 0, 0, len(values) - 1), slider("its work", values[0], 0, max(values) + growth)
     controls = {"row": row, "work": work, "unit": slider("unit", unit, 1, max(unit, room))}
-    controls |= {"round": slider("scan round", steps, 0, steps), "item": slider("item", 0, 0, 0)}
+    controls |= {"round": slider("scan step", steps, 0, steps), "item": slider("item", 0, 0, 0)}
 
     def reconcile(changed: str) -> None:
         if changed == "work":

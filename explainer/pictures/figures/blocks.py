@@ -68,7 +68,7 @@ def draw_balance(sheet: Sheet, plan: WorkPlan, block: int) -> None:
     sheet.limits["block"] = max(plan.block_count - 1, 0)
     block = min(block, sheet.limits["block"])
     _draw_schedules(sheet, plan, 110, block)
-    sheet.caption = f"{sheet.summary}."
+    sheet.caption += f"{sheet.summary}."
     if plan.total_work:
         hand = Hand(
             lambda item: {"block": item // plan.block_work_unit}, lambda row, item: _row(plan, row, item)
@@ -230,9 +230,9 @@ def _draw_schedules(sheet: Sheet, plan: WorkPlan, tall: float, chosen: int | Non
         lives.append(live._replace(tags=tags, tip=f"{tip}\nIts warp is held for {wait:,}."))
     draw_bars(sheet, left, [wait / most for wait in waits], [FAINT] * len(runs))
     draw_bars(sheet, left, [work / most for work in works], [BLUE] * len(runs), lives)
-    sheet.note(
-        (left.x, left.y - 10), f"grey: idle, waiting for its warp, {1 - total / held.sum():.0%}", "start"
-    )
+    idle = f"{1 - total / held.sum():.0%}"
+    sheet.note((left.x, left.y - 10), f"grey: idle, waiting for its warp, {idle}", "start")
+    sheet.caption = f"By row, threads are idle {idle} of the time. "
     _draw_axes(
         sheet, left, f"One thread a row: busiest is {by_row:,.1f} × mean", "row", plan.row_count, most, total
     )

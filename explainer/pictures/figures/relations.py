@@ -26,7 +26,7 @@ def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
 
     >>> import explainer as ex
     >>> plot_relations(ex.datasets.lesson_graph(), row=2)
-    <Figure: Row 2 has 2 candidates in yz and 3 in xz, so its work is 2>
+    <Figure: Row 2 has ranges of 2 in yz and 3 in xz, so its work is 2>
     """
     if isinstance(plan, Graph):
         plan = build_plan(*plan.relations())
@@ -40,7 +40,7 @@ def _draw_relations(sheet: Sheet, plan: WorkPlan, row: int | None) -> None:
     sheet.summary, sheet.height = "xy, yz and xz have {:,}, {:,} and {:,} rows".format(*sizes), 3 * BAND + 28
     if row is not None:
         lit = {"xy": range(row, row + 1)} | ranges_of(plan, row)
-        lengths = f"{counted(len(lit['yz']), 'candidate')} in yz and {len(lit['xz']):,} in xz"
+        lengths = f"ranges of {len(lit['yz']):,} in yz and {len(lit['xz']):,} in xz"
         sheet.summary = f"Row {row:,} has {lengths}, so its work is {plan.work[row]:,}"
     if edges := whole_graph(plan):
         network = Network(Box(2, TITLE_HEIGHT, SIDE - 10, SIDE), edges)

@@ -128,6 +128,10 @@ def from_numba(error: Exception) -> NotRunnable:
             for type_ in found.groups()[:2]
         )
         return Refused(f"{name} is {one} on one path and {other} on another, and no one type holds both")
+    if found := re.search(r"wrong tuple length.*expected (\d+), got (\d+)", text):
+        return Refused(f"{found[2]} values cannot be unpacked into {found[1]} names")
+    if "failed to unpack none" in text:
+        return Refused("None cannot be unpacked; is a function's return missing?")
     if "Unsupported constraint encountered: raise" in text:
         return Refused("an exception in a kernel can carry only constants")
     if "Can't unify return type" in text:

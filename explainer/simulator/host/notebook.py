@@ -8,7 +8,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
-from explainer.base.report import InputError
+from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
 from explainer.simulator.host.report import Launch, settings_of
 from explainer.simulator.host.sessions import Session, Tally, last_launch
@@ -18,13 +18,15 @@ from explainer.simulator.host.switch import standing_in
 class Extension:
     """What is switched on in one shell."""
 
-    def __init__(self, shell: Any, explore: Callable[[Launch], Any]) -> None:
-        self._chosen: Launch | None = None
+    def __init__(self, shell: Any, explore: Callable[[Report], Any]) -> None:
+        self._chosen: Report | None = None
         self._shell, self._undo, self._cell = shell, ExitStack(), Tally()
         self.configure("")
         shell.events.register("post_run_cell", self._show)
         shell.register_magic_function(self.configure, magic_name="explainer")
-        shell.register_magic_function(lambda _: explore(self._chosen or last_launch()), magic_name="explore")
+        shell.register_magic_function(
+            lambda _: explore(last_launch() if self._chosen is None else self._chosen), magic_name="explore"
+        )
 
     def configure(self, line: str) -> None:
         """%explainer [--ignore KINDS] [--seed N] [--step-limit N] sets the options of later launches."""
@@ -47,10 +49,12 @@ class Extension:
     def _listen(self, launch: Launch, _: bool) -> None:
         self._cell.add(launch)
 
-    def _show(self, _: Any) -> None:
+    def _show(self, outcome: Any) -> None:
         cell, self._cell = self._cell, Tally()
+        if isinstance(result := getattr(outcome, "result", None), Report) and hasattr(result, "launch"):
+            self._chosen = result  # An exercise's.
         if cell.launches:
             display(last_launch() if cell.launches == 1 else cell.report())
             self._chosen = cell.failed[0] if cell.failed else None
-            if self._chosen and self._chosen.replay.memories is not None:
+            if cell.failed and cell.failed[0].replay.memories is not None:
                 print("Run %explore to step through it.")
