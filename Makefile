@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 # A notebook's cells must stay in one process.
 IN_PARALLEL := --numprocesses 2 --dist loadscope
 
-.PHONY: setup demo lab site test test-site test-oldest test-packages test-numba lint notebooks bench clean
+.PHONY: setup demo lab site test test-site test-oldest test-torch test-packages test-numba lint notebooks bench clean
 
 setup: .venv/dev
 
@@ -25,6 +25,13 @@ test-oldest:
 	$(PYTHON) scripts/oldest_versions.py > .venv-oldest/constraints.txt
 	.venv-oldest/bin/python -m pip install --quiet --no-compile -c .venv-oldest/constraints.txt -e '.[c]' pytest pytest-xdist hypothesis
 	.venv-oldest/bin/pytest $(IN_PARALLEL) explainer tests --ignore tests/test_notebooks.py -m 'not toolkit'
+
+# PyTorch's tensors in kernels. Any build will do; PIP_EXTRA_INDEX_URL can name an index that has the small one for CPUs.
+test-torch:
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/python -m pip install --quiet --no-compile -e . pytest pytest-xdist torch==2.13.0
+	.venv-torch/bin/python -c 'import torch'
+	.venv-torch/bin/pytest tests/simulator/host/test_tensors.py
 
 # numba's own tests of kernels, on our simulator and on numba's.
 test-numba:
@@ -56,7 +63,7 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/explorers.py $(firstword $(GRAPHS))
 
 clean:
-	rm -rf .venv .venv-oldest .venv-numba build dist
+	rm -rf .venv .venv-oldest .venv-torch .venv-numba build dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("explainer needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

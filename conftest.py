@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent
+collect_ignore = [
+    f"explainer/simulator/host/{name}.py" for name in ("tensors", "torch_cuda")
+]  # They import torch.
 
 
 def pytest_addoption(parser):

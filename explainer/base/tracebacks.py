@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 LIBRARY_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -38,3 +39,8 @@ def brief_if_stopped() -> Iterator[None]:
     except KeyboardInterrupt as stop:
         vars(stop)["_render_traceback_"] = partial(in_brief, stop)
         raise
+
+
+def is_our_error(failure: Any) -> bool:
+    """As a module's `__tracebackhide__`, have pytest skip its frames when the message says it all."""
+    return bool(failure) and hasattr(failure.value, "_render_traceback_")

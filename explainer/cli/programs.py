@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from argparse import REMAINDER, Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -19,7 +20,7 @@ from explainer.cli.reports import report_path, write_report
 from explainer.simulator import Launch
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.host.report import settings_of
-from explainer.simulator.host.sessions import Session, Tally
+from explainer.simulator.host.sessions import Session, Tally, tell
 
 
 def add_commands(commands: Any) -> None:
@@ -36,7 +37,7 @@ def add_commands(commands: Any) -> None:
 
 
 def run(options: Namespace) -> int:
-    """Run a numba.cuda program on the simulator, and exit 1 if it has findings."""
+    """Run a numba.cuda program on the simulator, and exit 1 if it has findings, or 2 if part cannot be simulated."""
     require_cuda_target()
     from explainer.simulator.host.switch import standing_in
 
@@ -50,14 +51,18 @@ def run(options: Namespace) -> int:
     path, lines = options.report and report_path(options.report), dict[Any, Lines]()
 
     def listen(launch: Launch, _: bool) -> None:
-        for finding in tally.add(launch):
+        for finding in tally.add(launch) if os.getpid() == session.process else ():
             note(f"{_place(finding)}{finding}")
         if (options.profile or path) and launch.lines:
             kernel = launch.lines[0].file, launch.lines[0].line
             lines[kernel] = lines.get(kernel, Lines()) + launch.lines
 
-    with standing_in(Session(settings, listen)):
-        status = _execute(words, bool(options.module)) or int(not tally.report().ok)
+    with standing_in(session := Session(settings, listen)):
+        status = _execute(words, bool(options.module))
+        if os.getpid() != session.process:  # A forked child has come to the program's end.
+            return status
+        _wait_for_children(session)
+    status = 2 if tally.refusals else status or int(not tally.report().ok)
     for rows in lines.values() if options.profile else ():
         note(f"\n{rows!r}\n")
     note(f"explainer: {tally.summary()}")
@@ -92,6 +97,8 @@ def _execute(words: list[str], is_module: bool) -> int:
             while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
                 frames = frames.tb_next
             traceback.print_exception(type(error), error, frames)
+            if "cupy" in f"{getattr(error, 'name', '')} {type(error).__module__}":
+                tell(refusals=["CuPy, which needs NVIDIA's libraries and a card"])
             status = 1
         for thread in set(threading.enumerate()) - others:
             # A pool's idle workers end only when Python does.
@@ -102,3 +109,33 @@ def _execute(words: list[str], is_module: bool) -> int:
             ):
                 thread.join()
     return status
+
+
+def _wait_for_children(session: Session) -> None:
+    """Python waits for those of multiprocessing that are no daemons. Others may outlive the summary."""
+    if not session.mail:
+        return
+    import multiprocessing
+
+    import psutil
+
+    for child in multiprocessing.active_children():
+        if not child.daemon and not _is_a_servant(child):
+            child.join()
+    managed = {child.pid for child in multiprocessing.active_children()}
+    own = psutil.Process()
+    for process in own.children():
+        with suppress(psutil.Error):
+            if (
+                process.pid not in managed
+                and process.status() != psutil.STATUS_ZOMBIE
+                and process.cmdline() == own.cmdline()
+            ):
+                tell(notes=["a forked child that was still running when the program ended"])
+
+
+def _is_a_servant(child: Any) -> bool:
+    """An executor's workers and a manager end only when Python does."""
+    return str(getattr(getattr(child, "_target", None), "__module__", "")).startswith(
+        ("concurrent", "multiprocessing")
+    )

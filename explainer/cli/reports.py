@@ -48,7 +48,14 @@ def _json(tally: Tally, lines: Mapping[Any, Lines], status: int) -> str:
     ]
     whole = {"ok": status == 0, "status": status, "launches": tally.launches, "findings": findings}
     return json.dumps(
-        whole | {"checked": report.checked, "not_checked": report.not_checked, "kernels": kernels}, indent=1
+        whole
+        | {
+            "checked": report.checked,
+            "not_checked": report.not_checked,
+            "not_simulated": list(tally.refusals),
+            "kernels": kernels,
+        },
+        indent=1,
     )
 
 

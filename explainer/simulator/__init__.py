@@ -15,7 +15,7 @@ from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import ArrayCost, Cost
 from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.checks.trace import Event, Trace
-from explainer.simulator.host.report import TRACE_LIMIT, Launch, Settings
+from explainer.simulator.host.report import TRACE_LIMIT, HostReport, Launch, Settings
 from explainer.simulator.host.sessions import Session, keep, last_launch
 
 __all__ = [
@@ -86,5 +86,10 @@ def enabled(
 
     launches: list[Launch] = []
     settings = Settings.of(ignore, seed, step_limit, TRACE_LIMIT)
-    with standing_in(Session(settings, lambda launch, _: keep(launches, launch))):
-        yield launches
+    try:
+        with standing_in(Session(settings, lambda launch, _: keep(launches, launch))):
+            yield launches
+    finally:
+        # Notes that found no launch to join are no launch.
+        if launches and isinstance(launches[0], HostReport) and launches[0].ok:
+            launches.clear()

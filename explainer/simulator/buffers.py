@@ -1,6 +1,6 @@
 """Device memory that no one has cleared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ class Buffer:
     values: NDArray[Any]
     data: NDArray[np.uint8]
     written: NDArray[np.uint8]
+    region: Any = field(default=None, repr=False)
+    """What else the stand-in knows of the allocation, if it is one of the stand-in's."""
 
     def __len__(self) -> int:
         return len(self.values)

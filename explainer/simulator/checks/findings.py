@@ -3,8 +3,9 @@
 import itertools
 import linecache
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ KINDS = (
     "invalid-launch",
     "step-limit",
 )
+HOST_KINDS = ("stream-race", "use-after-free")
+"""Only the stand-in looks for these."""
 # After one of these the launch's output means nothing.
 NEVER_WAIVED = ("step-limit", "kernel-error")
 COLLISION = ". Several threads store to one element on one line, so no barrier can part them"
@@ -145,12 +148,18 @@ class Findings(Listener):
 
     def _is_waived(self, kind: str, sites: list[Site]) -> bool:
         """A comment on either line of a race, or on a line that called it, waives a finding, and is noted."""
-        for where in (where for site in sites for where in site.where.stack() if kind not in NEVER_WAIVED):
-            comment = WAIVER.search(linecache.getline(where.file, where.line))
-            if comment and kind in comment[1].replace(",", " ").split():
-                self.not_checked[f"{kind} on line {where.line} of {where.function} (waived there)"] = None
-                return True
-        return kind in self.ignore
+        if note := waiver(kind, [where for site in sites for where in site.where.stack()]):
+            self.not_checked[note] = None
+        return bool(note) or kind in self.ignore
+
+
+def waiver(kind: str, places: Iterable[tuple[Any, ...]]) -> str:
+    """Return the note on a comment that waives a kind at any of some files, functions and lines, if there is one."""
+    for file, function, line, *_ in places if kind not in NEVER_WAIVED else ():
+        comment = WAIVER.search(linecache.getline(file, line))
+        if comment and kind in comment[1].replace(",", " ").split():
+            return f"{kind} on line {line} of {function} (waived there)"
+    return ""
 
 
 def _width(scope: str | None) -> int:

@@ -12,21 +12,23 @@ STOPPED = {
     "repeats": "after {turns:,} turns this loop has come round to where it was, so it never ends.",
     "waits": "this loop waits on an atomic, and no thread is left that changes anything.",
     "limit": "this loop was stopped after {turns:,} turns, with no end in sight. "
-    "If this loop does end, raise step_limit=",
+    "If this loop does end, raise {option}",
 }
 
 
 class Traps(Listener):
     """Finds exceptions, endless loops, atomics on local memory, and addresses that do not suit their type."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, findings: Findings, limit_option: str) -> None:
+        self._findings, self._option = findings, limit_option
 
     def raised(self, site: Site, active: Indices, error: BaseException) -> None:
         self._findings.add_at("kernel-error", site, active, f"{type(error).__name__}: {error}")
 
     def stopped(self, site: Site, active: Indices, turns: int, reason: str) -> None:
-        self._findings.add_at("step-limit", site, active[:1], STOPPED[reason].format(turns=turns))
+        self._findings.add_at(
+            "step-limit", site, active[:1], STOPPED[reason].format(turns=turns, option=self._option)
+        )
 
     def hears(self, place: Place) -> bool:
         memory = place.memory

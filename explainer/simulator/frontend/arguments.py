@@ -20,6 +20,10 @@ from explainer.simulator.frontend.refusals import Unsupported
 from explainer.simulator.frontend.values import dtype_of
 
 
+class WrongArgument(InputError):
+    """A card would refuse it too."""
+
+
 def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
     """Return the arguments under the names of the function's parameters."""
     source = function.__code__
@@ -41,14 +45,14 @@ def type_of(name: str, value: Any) -> Any:
     """Return the type that numba gives an argument that is no tuple."""
     value = value.values if isinstance(value, Buffer) else value
     if not (value is None or isinstance(value, np.ndarray | np.generic | int | float | complex | enum.Enum)):
-        raise InputError(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
+        raise WrongArgument(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
     try:
         return numba.typeof(value)
     except (ValueError, NotImplementedError, errors.NumbaError):
         what = f"argument {name}, of {getattr(value, 'dtype', type(value).__name__)}"
         if getattr(value, "dtype", None) == np.float16:
             raise Unsupported(what) from None
-        raise InputError(f"a kernel cannot take {what}") from None
+        raise WrongArgument(f"a kernel cannot take {what}") from None
 
 
 def tuple_type(members: Sequence[Any], named: type | None) -> Any:

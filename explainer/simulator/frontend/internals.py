@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,7 @@ from numba.core.typing.npydecl import parse_dtype
 from numba.core.utils import OPERATORS_TO_BUILTINS
 from numba.cuda.api_util import prepare_shape_strides_dtype
 from numba.cuda.args import ArgHint, In, Out
-from numba.cuda.cudadrv import driver
+from numba.cuda.cudadrv import driver, dummyarray
 from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
 from numba.np.numpy_support import as_dtype
 
@@ -31,7 +32,7 @@ except ImportError:  # Only numba-cuda has one of its own.
 
 __all__ = [
     "OPERATORS_TO_BUILTINS", "ArgHint", "CPUDispatcher", "CudaTypingError", "In", "Out", "as_dtype",
-    "compute_cfg_from_blocks", "driver", "errors", "ir", "is_signature", "missing_launch_config_msg",
+    "compute_cfg_from_blocks", "driver", "dummyarray", "errors", "ir", "is_signature", "missing_launch_config_msg",
     "normalize_kernel_dimensions", "normalize_signature", "parse_dtype", "prepare_shape_strides_dtype", "signature",
 ]  # fmt: skip
 
@@ -111,6 +112,17 @@ def run_passes(passes: Sequence[Any], state: Any) -> None:
         manager.add_pass(each)
     manager.finalize()
     manager.run(state)
+
+
+@cache
+def device_attribute_names() -> set[str]:
+    """Return the attributes that a device has, by stock numba's list or else by that of NVIDIA's bindings."""
+    known = getattr(driver, "enums", None) or driver.binding.CUdevice_attribute
+    return {
+        name.removeprefix("CU_DEVICE_ATTRIBUTE_")
+        for name in dir(known)
+        if name.startswith("CU_DEVICE_ATTRIBUTE_")
+    }
 
 
 def takes_new_types(dispatcher: Any) -> bool:

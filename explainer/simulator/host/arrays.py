@@ -1,6 +1,6 @@
 """Device arrays: views of a Buffer, which allow only what numba's own allow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy as shallow_copy
 from dataclasses import replace
 from numbers import Integral
@@ -13,9 +13,13 @@ from numpy.typing import DTypeLike, NDArray
 from explainer.base.memory import allocate
 from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer, poison
-from explainer.simulator.frontend.internals import prepare_shape_strides_dtype
-from explainer.simulator.host.errors import OUT_OF_MEMORY, CudaAPIError, Lacking, Partial
+from explainer.simulator.frontend.internals import dummyarray, prepare_shape_strides_dtype
+from explainer.simulator.host import copies
+from explainer.simulator.host.errors import OUT_OF_MEMORY, CudaAPIError, Lacking, Partial, note_numpy_integers
+from explainer.simulator.host.regions import Region, region_of
 
+ADAPTERS: list[Callable[[Any], Buffer | None]] = []
+"""Each gives the Buffer of another library's array, if that is on the simulated device."""
 NOT_CONTIGUOUS = (
     "Array contains non-contiguous buffer and cannot be copied to or from a device; use np.ascontiguousarray"
 )
@@ -34,12 +38,24 @@ class DeviceNDArray(Partial):
         values = np.ndarray(shape, dtype, whole.data, whole.offset, strides)
         self.gpu_data, self.stream = replace(whole, values=values), stream
 
+    @staticmethod
+    def over(buffer: Buffer, stream: Any = 0) -> "DeviceNDArray":
+        """Return the array that is a Buffer's view."""
+        is_record = buffer.values.dtype.names and not buffer.values.ndim
+        array = object.__new__(DeviceRecord if is_record else DeviceNDArray)
+        array.gpu_data, array.stream = buffer, stream
+        return array
+
     def __getattr__(self, name: str) -> Any:
-        if name in ("shape", "strides", "dtype", "ndim", "size", "nbytes", "flags"):
+        if name in ("shape", "strides", "dtype", "ndim", "size", "nbytes"):
             return getattr(self.gpu_data.values, name)
         if name in ("get_ipc_handle", "device_ctypes_pointer", "__cuda_array_interface__"):
             return super().__getattr__(name)
         raise AttributeError(f"a device array has no {name}; copy_to_host() gives a NumPy array")
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        return dict(self._outline().flags)
 
     @property
     def alloc_size(self) -> int:
@@ -50,13 +66,13 @@ class DeviceNDArray(Partial):
         return numba.typeof(self.gpu_data.values)
 
     def is_c_contiguous(self) -> bool:
-        return bool(self.flags.c_contiguous)
+        return self.flags["C_CONTIGUOUS"]
 
     def is_f_contiguous(self) -> bool:
-        return bool(self.flags.f_contiguous)
+        return self.flags["F_CONTIGUOUS"]
 
     def __len__(self) -> int:
-        return len(self.gpu_data)
+        return int(self.shape[0])
 
     def __repr__(self) -> str:
         return f"<simulated device array of {self.dtype}, shape {self.shape}>"
@@ -67,21 +83,26 @@ class DeviceNDArray(Partial):
         values = self.gpu_data.values
         if any(stride < 0 for stride in values.strides):
             raise NotImplementedError(f"D->H copy not implemented for negative strides: {values.strides}")
-        if ary is None:
-            return values.copy(order="K")
-        _check_alike(values, ary, with_strides=True)
-        np.asarray(ary)[...] = values.reshape(ary.shape)
-        return ary
+        if ary is not None:
+            _check_alike(values, ary, with_strides=True)
+        target = np.empty_like(values, order="K") if ary is None else ary
+        copies.to_host(self.gpu_data, np.asarray(target).reshape(self.shape), stream or self.stream)
+        return target
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         if ary.size == 0:
             return
-        is_on_device = isinstance(ary, DeviceNDArray)
-        source = ary.gpu_data.values if is_on_device else np.asarray(ary)
-        for each in (self.gpu_data.values, source)[: 1 + is_on_device]:
+        stream, source = stream or self.stream, on_device(ary)
+        values = np.asarray(ary) if source is None else source.gpu_data.values
+        for each in (self.gpu_data.values, values)[: 1 if source is None else 2]:
             check_contiguous(each)
-        _check_alike(self.gpu_data.values, source, with_strides=is_on_device)
-        self._assign(ary._viewing(source.reshape(self.shape)) if is_on_device else source.reshape(self.shape))
+        _check_alike(self.gpu_data.values, values, with_strides=source is not None)
+        if source is None:
+            copies.to_device(values.reshape(self.shape), self.gpu_data, stream)
+        else:
+            copies.within_device(
+                replace(source.gpu_data, values=values.reshape(self.shape)), self.gpu_data, stream
+            )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -89,11 +110,20 @@ class DeviceNDArray(Partial):
         return np.asarray(self.copy_to_host(), dtype)
 
     def __getitem__(self, key: Any, stream: Any = 0) -> Any:
-        part = self._part(key)
-        return part if part.ndim or part.dtype.names else part.gpu_data.values[()]
+        part = self._part(key, stream)
+        if part.ndim or part.dtype.names:
+            return part
+        element = np.empty((), part.dtype)
+        copies.to_host(part.gpu_data, element, part.stream)
+        return element[()]
 
     def __setitem__(self, key: Any, value: Any, stream: Any = 0) -> None:
-        self._part(key)._assign(value if isinstance(value, DeviceNDArray) else np.asarray(value))
+        part = self._part(key, stream)
+        source = to_device(value, part.stream)
+        if source.ndim > part.ndim:
+            raise ValueError(f"Can't assign {source.ndim}-D array to {part.ndim}-D self")
+        source.reshape((1,) * (part.ndim - source.ndim) + source.shape)  # numba does, and may refuse to.
+        copies.within_device(source.gpu_data, part.gpu_data, part.stream, is_awaited=not part.stream)
 
     getitem, setitem = __getitem__, __setitem__
 
@@ -111,55 +141,55 @@ class DeviceNDArray(Partial):
 
     # Views.
 
-    def reshape(self, *shape: Any, order: Any = "C") -> "DeviceNDArray":
-        values = self.gpu_data.values.reshape(*shape, order=order)
-        if values.size and not np.may_share_memory(values, self.gpu_data.data):
-            raise NotImplementedError("operation requires copying")
-        return self._viewing(values)
+    def reshape(self, *shape: Any, **options: Any) -> "DeviceNDArray":
+        """It forgets the array's stream, as numba's does."""
+        shape = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
+        if shape == self.shape:
+            return self.bind(0)
+        return self._rearranged(self._outline().reshape(*shape, **options), 0)
 
     def ravel(self, order: str = "C", stream: Any = 0) -> "DeviceNDArray":
-        return self.reshape(-1, order=order)
+        return self._rearranged(self._outline().ravel(order=order), stream or self.stream)
 
     def squeeze(self, axis: Any = None, stream: Any = 0) -> "DeviceNDArray":
-        return self._viewing(self.gpu_data.values.squeeze(axis))
+        return self._viewing(self.gpu_data.values.squeeze(axis), stream)
 
     def view(self, dtype: DTypeLike) -> "DeviceNDArray":
+        if np.dtype(dtype).itemsize != self.dtype.itemsize and not self.is_c_contiguous():
+            raise ValueError("To change to a dtype of a different size, the array must be C-contiguous")
         return self._viewing(self.gpu_data.values.view(dtype))
 
     def split(self, section: int, stream: Any = 0) -> Iterator["DeviceNDArray"]:
-        if self.ndim != 1:
-            raise ValueError("only a 1-D array can be split")
-        return (self[start : start + section] for start in range(0, len(self), section))
+        if self.strides != (self.dtype.itemsize,):
+            raise ValueError("only a 1-D array with unit stride can be split")
+        for start in range(0, len(self), section):
+            yield self._part(slice(start, start + section), stream)
 
     def bind(self, stream: Any = 0) -> "DeviceNDArray":
         bound = shallow_copy(self)
         bound.stream = stream
         return bound
 
-    def _viewing(self, values: NDArray[Any]) -> "DeviceNDArray":
-        view = object.__new__(DeviceRecord if values.dtype.names and not values.ndim else DeviceNDArray)
-        view.gpu_data, view.stream = replace(self.gpu_data, values=values), self.stream
-        return view
+    def _outline(self) -> Any:
+        """Return numba's own account of its shape and strides, which decides what can be a view."""
+        return dummyarray.Array.from_desc(0, self.shape, self.strides, self.dtype.itemsize)
 
-    def _part(self, key: Any) -> "DeviceNDArray":
+    def _rearranged(self, answer: Any, stream: Any) -> "DeviceNDArray":
+        outline, extents = answer
+        if extents != [self._outline().extent]:
+            raise NotImplementedError("operation requires copying")
+        return DeviceNDArray(outline.shape, outline.strides, self.dtype, stream, self.gpu_data)
+
+    def _viewing(self, values: NDArray[Any], stream: Any = 0) -> "DeviceNDArray":
+        return DeviceNDArray.over(replace(self.gpu_data, values=values), stream or self.stream)
+
+    def _part(self, key: Any, stream: Any) -> "DeviceNDArray":
         if isinstance(self, DeviceRecord):
-            return self._viewing(self.gpu_data.values[key])
+            return self._viewing(self.gpu_data.values[key], stream)
         keys = key if isinstance(key, tuple) else (key,)
         if not all(isinstance(each, Integral | slice) for each in keys):
             raise TypeError(f"a device array takes only integers and slices as indices, not {key!r}")
-        return self._viewing(self.gpu_data.values[(*keys, ...)])
-
-    def _assign(self, source: "DeviceNDArray | NDArray[Any]") -> None:
-        """What is copied from an element that was never written is not written either."""
-        own = self.gpu_data
-        if source.ndim > self.ndim:
-            raise ValueError(f"Can't assign {source.ndim}-D array to {self.ndim}-D self")
-        if isinstance(source, DeviceNDArray):
-            flags = source.gpu_data.written_bytes()
-            own.values[...] = source.gpu_data.values
-            own.written_bytes()[...] = flags if source.dtype == self.dtype else flags.all(-1, keepdims=True)
-        else:
-            own.values[...], own.written_bytes()[...] = source, 1
+        return self._viewing(self.gpu_data.values[(*keys, ...)], stream)
 
 
 class DeviceRecord(DeviceNDArray):
@@ -172,6 +202,7 @@ class DeviceRecord(DeviceNDArray):
 
 def layout(shape: Any, strides: Any, dtype: DTypeLike, order: str) -> Any:
     """Return the shape, the strides and the dtype of a new array."""
+    note_numpy_integers("an array's whole shape", shape)
     shape = int(shape) if isinstance(shape, Integral) else shape
     shape, strides, dtype = prepare_shape_strides_dtype(shape, strides, dtype, order)
     if not all(isinstance(length, Integral) for length in shape):
@@ -200,16 +231,31 @@ def device_array(
     return DeviceNDArray(shape, strides, dtype, stream)
 
 
+def on_device(value: Any) -> DeviceNDArray | None:
+    """Return a device array over the memory of anything that a kernel uses in place, or None for anything else."""
+    if isinstance(value, DeviceNDArray):
+        return value
+    if isinstance(value, np.ndarray):
+        region = region_of(value)
+        is_shared = region and region.kind in ("mapped", "managed") and type(value) is not np.ndarray
+        return DeviceNDArray.over(region.buffer(np.asarray(value))) if region and is_shared else None
+    return next(
+        (DeviceNDArray.over(buffer) for adapt in ADAPTERS if (buffer := adapt(value)) is not None), None
+    )
+
+
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceNDArray | None = None) -> DeviceNDArray:
     """Return a device array with the contents of a host array, a struct, a list or a number."""
     if to is not None:
         if copy:
-            to.copy_to_device(obj)
+            to.copy_to_device(obj, stream)
         return to
-    if isinstance(obj, DeviceNDArray):
-        return obj
+    if (array := on_device(obj)) is not None:
+        return array
     if hasattr(obj, "__cuda_array_interface__"):
-        raise Lacking(f"a real GPU's arrays, such as this {type(obj).__name__}")
+        raise Lacking(
+            f"a real GPU's arrays, such as this {type(obj).__module__.partition('.')[0]} {type(obj).__name__}"
+        )
     host = np.asarray(obj)
     if host.dtype.hasobject:
         raise TypeError("a device cannot hold Python objects; use an array of numbers or structs")
@@ -218,24 +264,29 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceNDArray | 
         host.shape, host.strides, host.dtype, stream
     )
     if copy:
-        array.gpu_data.values[...], array.gpu_data.written[:] = host, 1
+        copies.to_device(host, array.gpu_data, stream)
     return array
 
 
 def transpose(a: DeviceNDArray, b: DeviceNDArray | None = None) -> DeviceNDArray:
     """Return the transpose of a matrix, in `b` or in a new array."""
-    b = device_array(a.shape[::-1], a.dtype) if b is None else b
-    b[:] = DeviceNDArray(a.shape[::-1], a.strides[::-1], a.dtype, gpu_data=a.gpu_data)
+    b = device_array(a.shape[::-1], a.dtype, stream=a.stream) if b is None else b
+    copies.within_device(replace(a.gpu_data, values=a.gpu_data.values.T), b.gpu_data, a.stream)
     return b
 
 
-def _new_buffer(size: int, dtype: np.dtype[Any]) -> Buffer:
+def new_bytes(size: int) -> NDArray[np.uint8]:
+    """Return memory, or raise as a full card does."""
     try:
-        data = allocate((size,), np.uint8, "a simulated device array", "Use a smaller problem.")
+        return allocate((size,), np.uint8, "a simulated device array", "Use a smaller problem.")
     except InputError as error:
         raise CudaAPIError(OUT_OF_MEMORY, f"CUDA_ERROR_OUT_OF_MEMORY: {error}") from None
+
+
+def _new_buffer(size: int, dtype: np.dtype[Any]) -> Buffer:
+    data, written = new_bytes(size), np.zeros(size, np.uint8)
     poison(data if size % dtype.itemsize else data.view(dtype))
-    return Buffer(data, data, np.zeros(size, np.uint8))
+    return Buffer(data, data, written, Region("device", data.ctypes.data, written))
 
 
 def _check_alike(one: NDArray[Any], other: NDArray[Any], with_strides: bool) -> None:
@@ -247,21 +298,25 @@ def _check_alike(one: NDArray[Any], other: NDArray[Any], with_strides: bool) -> 
         raise ValueError(f"incompatible strides: {one.strides} vs. {other.strides}")
 
 
-def _as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
+def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
+    """Return a device array over another library's memory."""
     if not _is_cuda_array(obj):
-        raise TypeError("*obj* doesn't implement the cuda array interface.")
-    return to_device(obj)
+        raise TypeError("*obj* doesn't implement the cuda array interface. A tensor needs .cuda() first.")
+    array = to_device(obj)
+    if sync and array.stream:
+        array.stream.synchronize()
+    return array
 
 
 def _is_cuda_array(obj: Any) -> bool:
-    return isinstance(obj, DeviceNDArray) or hasattr(obj, "__cuda_array_interface__")
+    return on_device(obj) is not None or hasattr(obj, "__cuda_array_interface__")
 
 
 NAMES: dict[str, Any] = {
     "device_array": device_array,
     "to_device": to_device,
     "is_cuda_array": _is_cuda_array,
-    "as_cuda_array": _as_cuda_array,
+    "as_cuda_array": as_cuda_array,
     "cudadrv.devicearray.DeviceNDArray": DeviceNDArray,
     "cudadrv.devicearray.DeviceRecord": DeviceRecord,
     "kernels.transpose.transpose": transpose,

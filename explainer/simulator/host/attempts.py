@@ -59,7 +59,9 @@ class Job(NamedTuple):
 class Attempt:
     """One run of the whole grid under every check. With `stacks` it is a replay, which measures nothing."""
 
-    def __init__(self, job: Job, memories: list[Memory], stacks: Stacks | None = None) -> None:
+    def __init__(
+        self, job: Job, memories: list[Memory], stacks: Stacks | None = None, also: Sequence[Listener] = ()
+    ) -> None:
         program, grid, _, settings, _ = self.job = job
         self.findings = findings = Findings(grid, settings.ignore, stacks.noticed if stacks else None)
         self.races, self.meter = Races(findings, program), Meter(program, memories)
@@ -69,20 +71,20 @@ class Attempt:
             Bounds(findings),
             Initialisation(findings, program),
             Barriers(findings),
-            Traps(findings),
+            Traps(findings, settings.step_limit_as_typed),
         ]
         if not {"race", "same-value-race"} <= set(settings.ignore):
             checks.insert(3, self.races)
-        listeners = [stacks, *checks] if stacks else [*checks, self.meter, self.tracer]
+        listeners = [stacks, *checks] if stacks else [*checks, self.meter, self.tracer, *also]
         self.run, self.has_ended = job.run(memories, listeners)
 
 
-def attempts(job: Job, memories: list[Memory]) -> tuple[Attempt, Attempt, Replay]:
+def attempts(job: Job, memories: list[Memory], also: Sequence[Listener]) -> tuple[Attempt, Attempt, Replay]:
     """Return the run in lockstep, the run that the arrays now show, and its replay. If refused, they are unchanged."""
     changing = {each.allocation for each in memories if each.space == "global" and each.allocation.may_change}
     snapshots = [Snapshot(allocation) for allocation in changing]
     try:
-        first = last = Attempt(job, memories)
+        first = last = Attempt(job, memories, also=also)
         if cohorts := _cohorts(job.program, first, job.settings):
             for snapshot in snapshots:
                 snapshot.restore()

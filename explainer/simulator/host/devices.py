@@ -1,10 +1,6 @@
-"""One device, its context, and streams and events. All work is done by the time that its call returns."""
+"""One device, and its context."""
 
-import asyncio
-import math
-import warnings
 from collections import deque
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -12,9 +8,18 @@ from typing import Any, NamedTuple
 import psutil
 
 from explainer.base.memory import free_bytes
-from explainer.simulator.frontend.ir import WARP
-from explainer.simulator.host import resources
+from explainer.simulator.frontend.internals import device_attribute_names
+from explainer.simulator.host import streams
+from explainer.simulator.host.attributes import ATTRIBUTES, CUDA_VERSION
+from explainer.simulator.host.callers import caller
 from explainer.simulator.host.errors import Partial
+from explainer.simulator.host.regions import Life, Region
+
+
+def close(*_: Any) -> None:
+    """End the context, and with it every array that was made in it."""
+    streams.DEFAULT.synchronize()
+    Region.context.ended_by, Region.context = f"the context on {caller()}", Life()
 
 
 class _Name(str):
@@ -25,19 +30,22 @@ class _Name(str):
 
 
 class Device(Partial):
-    """The limits are those that launches are held to. Programs size their grids by the multiprocessors."""
+    """numba wraps a device in something that has it as `_device`, and this is both."""
 
     id, name, uuid = 0, _Name("explainer simulator (simulated, not a GPU)"), "GPU-simulated"
-    compute_capability = (7, 5)
+    compute_capability = ATTRIBUTES["COMPUTE_CAPABILITY_MAJOR"], ATTRIBUTES["COMPUTE_CAPABILITY_MINOR"]
     supports_float16 = supports_bfloat16 = supports_fp8 = False
-    WARP_SIZE, MULTIPROCESSOR_COUNT, COOPERATIVE_LAUNCH = WARP, 4, 1
-    MAX_THREADS_PER_BLOCK = MAX_THREADS_PER_MULTI_PROCESSOR = resources.MAX_BLOCK_THREADS
-    MAX_BLOCK_DIM_X, MAX_BLOCK_DIM_Y, MAX_BLOCK_DIM_Z = resources.MAX_BLOCK
-    MAX_GRID_DIM_X, MAX_GRID_DIM_Y, MAX_GRID_DIM_Z = resources.MAX_GRID
-    MAX_SHARED_MEMORY_PER_BLOCK = resources.MAX_BYTES["shared"]
+    reset = close
 
-    def reset(self) -> None:
-        """Do nothing: arrays are freed when they are dropped."""
+    def __getattr__(self, name: str) -> Any:
+        if name in ATTRIBUTES or name in device_attribute_names():
+            return ATTRIBUTES.get(name, 0)
+        if name.isupper():
+            raise AttributeError(f"no device has the attribute {name}")
+        return self if name == "_device" else super().__getattr__(name)
+
+    def get_primary_context(self) -> "Context":
+        return CONTEXT
 
     def __enter__(self) -> None:
         pass
@@ -66,48 +74,7 @@ class MemoryInfo(NamedTuple):
     total: int
 
 
-class Stream(Partial):
-    """Its work runs at once, in the order in which it is asked for."""
-
-    def __init__(self, is_default: bool = False) -> None:
-        self.is_default = is_default
-
-    def synchronize(self) -> None:
-        """Do nothing, as nothing is pending."""
-
-    def auto_synchronize(self) -> AbstractContextManager["Stream"]:
-        return nullcontext(self)
-
-    def add_callback(self, callback: Callable[..., None], arg: Any = None) -> None:
-        callback(self, 0, arg)
-
-    def async_done(self) -> "asyncio.Future[Stream]":
-        future: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
-        future.set_result(self)
-        return future
-
-
-class Event(Partial):
-    """It has always happened, and has no time."""
-
-    def __init__(self, timing: bool = True) -> None:
-        pass
-
-    def record(self, stream: Any = 0) -> None:
-        """Do nothing, as nothing is pending."""
-
-    wait = synchronize = record
-
-    def query(self) -> bool:
-        return True
-
-    def elapsed_time(self, evtend: "Event") -> float:
-        warnings.warn("the device is simulated, so there is no GPU time: elapsed_time is NaN", stacklevel=2)
-        return math.nan
-
-
 GPUS = _Devices([Device()])
-DEFAULT_STREAM = Stream(is_default=True)
 
 
 class Context(Partial):
@@ -121,9 +88,9 @@ class Context(Partial):
         return MemoryInfo(free_bytes(), psutil.virtual_memory().total)
 
     def synchronize(self) -> None:
-        """Do nothing, as nothing is pending."""
+        streams.DEFAULT.synchronize()
 
-    reset = synchronize
+    reset = close
 
     def defer_cleanup(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -163,17 +130,12 @@ NAMES: dict[str, Any] = {
     "is_supported_version": lambda: True,
     "is_float16_supported": lambda: False,
     "cuda_error": lambda: None,
-    "synchronize": lambda: None,
-    "close": lambda: None,
+    "close": lambda: close(),
     "defer_cleanup": lambda: nullcontext(),
     "profiling": lambda: nullcontext(),
     "profile_start": lambda: None,
     "profile_stop": lambda: None,
-    "stream": lambda: Stream(),
-    "default_stream": lambda: DEFAULT_STREAM,
-    "legacy_default_stream": lambda: DEFAULT_STREAM,
-    "per_thread_default_stream": lambda: DEFAULT_STREAM,
-    "event": lambda timing=True: Event(),
-    "event_elapsed_time": lambda evtstart, evtend: evtstart.elapsed_time(evtend),
-    "cudadrv.devices.reset": lambda: None,
+    "cudadrv.devices.reset": lambda: close(),
+    "runtime": SimpleNamespace(get_version=lambda: CUDA_VERSION, is_supported_version=lambda: True),
+    "cudadrv.runtime.get_version": lambda: CUDA_VERSION,
 }

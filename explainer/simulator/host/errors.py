@@ -1,10 +1,16 @@
 """What the stand-in raises. Where a card would raise, it is one of numba's errors too."""
 
+import dis
 from collections.abc import Callable
+from itertools import dropwhile
 from typing import Any, NoReturn
+
+import numpy as np
 
 from explainer.base.report import ExplainerError, InputError
 from explainer.simulator.frontend.internals import CudaTypingError, driver, errors
+from explainer.simulator.host import sessions
+from explainer.simulator.host.callers import caller, frames
 
 INVALID_VALUE, OUT_OF_MEMORY = 1, 2  # The driver's codes.
 TypingError = type(
@@ -14,10 +20,16 @@ CudaAPIError = type("CudaAPIError", (ExplainerError, driver.CudaAPIError), {})
 
 
 class Lacking(InputError, NotImplementedError):
-    """A feature that the stand-in does not have."""
+    """A feature that the stand-in does not have. The session hears of it, since the program may catch this."""
 
-    def __init__(self, feature: str) -> None:
+    def __init__(self, feature: str, is_needed: bool = True) -> None:
         super().__init__(f"the simulator does not support {feature}. The program may be fine on a GPU")
+        self.feature = feature
+        if is_needed:
+            sessions.tell(refusals=[f"{feature}, on {caller()}"])
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.feature, False)
 
 
 class LackingAttribute(Lacking, AttributeError):
@@ -28,7 +40,10 @@ class Partial:
     """Something that has only some of the attributes of what it stands for."""
 
     def __getattr__(self, name: str) -> Any:
-        raise LackingAttribute(f"{type(self).__name__}.{name}")
+        # `hasattr` and `getattr` only ask. A program that spells the attribute out needs it.
+        asker = next(dropwhile(lambda frame: frame.f_code.co_name == "__getattr__", frames()))
+        step = dis.opname[asker.f_code.co_code[asker.f_lasti]]
+        raise LackingAttribute(f"{type(self).__name__}.{name}", step in ("LOAD_ATTR", "LOAD_METHOD"))
 
 
 def lacking(feature: str) -> Callable[..., NoReturn]:
@@ -38,3 +53,10 @@ def lacking(feature: str) -> Callable[..., NoReturn]:
         raise Lacking(feature)
 
     return missing
+
+
+def note_numpy_integers(what: str, *sizes: Any) -> None:
+    """Say so where a program leans on stock numba, which takes them."""
+    if any(isinstance(size, np.integer) for size in sizes):
+        note = f"numba-cuda, which refuses a NumPy integer as {what}, as on {caller()}. Put int() round it"
+        sessions.tell(notes=[f"whether it runs with {note}"])

@@ -1,103 +1,211 @@
-"""Pinned, mapped and managed arrays. They are NumPy's, so the host's writes to them cannot be watched.
+"""Pinned, mapped and managed arrays: NumPy's own, but telling of each read and write by the host."""
 
-Instead a new one is filled with a pattern, and what still holds the pattern at a launch counts as unwritten.
-"""
-
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from explainer.simulator.buffers import POISON_BYTE, Buffer
+from explainer.simulator.buffers import Buffer
+from explainer.simulator.host import arrays
 from explainer.simulator.host.arrays import DeviceNDArray, check_contiguous, extent, layout
+from explainer.simulator.host.callers import caller
+from explainer.simulator.host.order import Work
+from explainer.simulator.host.regions import Life, Region, host_region, region_of
 
-# A shorter run of the pattern is too likely to be data.
-PATTERN_BYTES = 4
+# Methods that do not go through a ufunc. One that returns a view has read nothing.
+READERS = """argmax argmin argpartition argsort astype byteswap choose compress copy dot dump dumps flatten nonzero
+ravel repeat reshape round searchsorted take tobytes tofile tolist __bool__ __complex__ __contains__ __copy__
+__deepcopy__ __float__ __format__ __index__ __int__ __reduce_ex__ __repr__ __str__"""
+CHANGERS = "fill partition put sort"
+# NumPy's functions that look at no element, and those that change their first argument.
+BLIND = "empty_like full_like ones_like zeros_like may_share_memory shares_memory ndim shape size result_type"
+FILLERS = "copyto fill_diagonal place put put_along_axis putmask"
 
 
-class _Pages(bytearray):
-    """The memory behind such an array. A kernel uses it in place if it `is_mapped`."""
+def _touch(array: Any, kind: str, key: Any = ...) -> None:
+    if not isinstance(array, HostArray) or (region := region_of(array)) is None:
+        return
+    values = np.asarray(array)
+    if region.pending or region.life.ended_by:
+        with Work("the host", None) as work:
+            work.touch(region, kind, values, key)
+    if kind == "write" and values.size:
+        # One flag of all ones for each element, so that any index picks what it does from the array.
+        element, offset = np.dtype(f"V{values.itemsize}"), values.ctypes.data - region.start
+        np.ndarray(values.shape, element, region.written, offset, values.strides)[key] = np.void(
+            b"\1" * values.itemsize
+        )
 
-    is_mapped = False
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, HostArray) else value
 
 
-class MappedNDArray(np.ndarray[Any, Any]):
+def _within(values: Any) -> Iterator[Any]:
+    for value in values:
+        yield from _within(value) if isinstance(value, list | tuple) else [value]
+
+
+def _is_a_view(result: Any, array: NDArray[Any]) -> bool:
+    return any(
+        isinstance(each, np.ndarray) and np.may_share_memory(_plain(each), _plain(array))
+        for each in _within([result])
+    )
+
+
+class HostArray(np.ndarray[Any, Any]):
+    """Its views are watched too, and anything that is computed from it is an ordinary array."""
+
+    def __getitem__(self, key: Any) -> Any:
+        part = np.asarray(self)[key]
+        if isinstance(part, np.ndarray) and (not part.size or _is_a_view(part, self)):
+            return part.view(type(self))
+        _touch(self, "read", key)
+        return part
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _touch(value, "read")
+        np.asarray(self)[key] = _plain(value)
+        is_field = self.dtype.names and isinstance(key[0] if isinstance(key, list) and key else key, str)
+        _touch(self[key], "write") if is_field else _touch(self, "write", key)
+
+    def item(self, *index: Any) -> Any:
+        value = np.asarray(self).item(*index)
+        flat = (
+            np.ravel(index) if len(np.ravel(index)) == self.ndim else np.unravel_index(index or 0, self.shape)
+        )
+        _touch(self, "read", tuple(flat))
+        return value
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        outputs = options.pop("out", ())
+        for each in inputs:
+            _touch(each, "read", inputs[1] if method == "at" and each is inputs[0] else ...)
+        plain = {name: _plain(value) for name, value in options.items()}
+        plain |= {"out": tuple(map(_plain, outputs))} if outputs else {}
+        result = getattr(ufunc, method)(*map(_plain, inputs), **plain)
+        for each in outputs:
+            _touch(each, "write")
+        if method == "at":
+            _touch(inputs[0], "write", inputs[1])
+        return outputs[0] if len(outputs) == 1 else result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        def plain(value: Any) -> Any:
+            return type(value)(map(plain, value)) if type(value) in (list, tuple) else _plain(value)
+
+        result = function(*plain(args), **{name: plain(value) for name, value in options.items()})
+        changed = args[0] if args and function.__name__ in FILLERS.split() else options.get("out")
+        for each in _within([*args, *options.values()]) if function.__name__ not in BLIND.split() else ():
+            if each is changed:
+                _touch(each, "write")
+            elif isinstance(each, HostArray) and _is_a_view(result, each):
+                parts = [
+                    part.view(type(each)) if _is_a_view(part, each) else part for part in _within([result])
+                ]
+                result = parts[0] if isinstance(result, np.ndarray) else type(result)(parts)
+            else:
+                _touch(each, "read")
+        return result
+
+
+def _watching(name: str, kind: str) -> Callable[..., Any]:
+    @wraps(getattr(np.ndarray, name))
+    def method(self: HostArray, *args: Any, **options: Any) -> Any:
+        result = getattr(np.asarray(self), name)(*args, **options)
+        if isinstance(result, np.ndarray) and _is_a_view(result, self):
+            return result.view(type(self))
+        _touch(self, kind)
+        return result
+
+    return method
+
+
+for _name in (*READERS.split(), *CHANGERS.split()):
+    setattr(HostArray, _name, _watching(_name, "write" if _name in CHANGERS.split() else "read"))
+
+
+class MappedNDArray(HostArray):
     """An array that the host and kernels both use."""
 
+    stream: Any = 0
+
     def copy_to_host(self, ary: NDArray[Any] | None = None, stream: Any = 0) -> Any:
-        return _over(self).copy_to_host(ary)
+        return arrays.as_cuda_array(self).copy_to_host(ary, stream or self.stream)
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
-        _over(self).copy_to_device(ary)
+        arrays.as_cuda_array(self).copy_to_device(ary, stream or self.stream)
 
 
-def pinned_array(
-    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C"
-) -> NDArray[Any]:
-    """Return a new host array that holds the pattern."""
-    shape, strides, dtype = layout(shape, strides, dtype, order)
-    pages = _Pages(extent(shape, strides, np.dtype(dtype)))
-    np.frombuffer(pages, np.uint8)[:] = POISON_BYTE
-    return np.ndarray(shape, dtype, pages, 0, strides)
-
-
-def mapped_array(
-    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", *_: Any, **__: Any
-) -> MappedNDArray:
-    """Return a new array that kernels use in place."""
-    array = pinned_array(shape, dtype, strides, order)
-    _owner(array).is_mapped = True
-    return array.view(MappedNDArray)
-
-
-@contextmanager
-def mapped(*arrays: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
-    """Give device arrays that are these host arrays' own memory."""
-    views = list(map(_over, arrays))
-    yield views[0] if len(views) == 1 else views
-
-
-def in_place(array: NDArray[Any]) -> Buffer | None:
-    """Return the Buffer of a view of mapped memory, or None for any other array."""
-    pages = _owner(array)
-    if not (isinstance(pages, _Pages) and pages.is_mapped):
-        return None
-    data = np.frombuffer(pages, np.uint8)
-    return Buffer(np.asarray(array), data, _written(data, array.dtype))
-
-
-def mark_unwritten(copy: DeviceNDArray, source: Any) -> None:
-    """Carry to a copy on the device what a pinned or mapped array has never been given."""
-    if isinstance(source, np.ndarray) and isinstance(_owner(source), _Pages):
-        copy.gpu_data.written[:] = _written(copy.gpu_data.data, copy.dtype)
-
-
-def _written(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[np.uint8]:
-    """Elements too small to tell by themselves are unwritten only while all of them hold the pattern."""
-    differs = data != POISON_BYTE
-    if dtype.itemsize < PATTERN_BYTES or len(data) % dtype.itemsize:
-        return np.full(len(data), len(data) < PATTERN_BYTES or differs.any(), np.uint8)
-    return np.repeat(differs.reshape(-1, dtype.itemsize).any(axis=1), dtype.itemsize).view(np.uint8)
-
-
-def _owner(array: Any) -> Any:
-    while isinstance(array, np.ndarray) and array.base is not None:
-        array = array.base
+def _new(kind: str, shape: Any, dtype: DTypeLike, strides: Any, order: str, stream: Any = 0) -> Any:
+    shape, strides, element = layout(shape, strides, dtype, order)
+    values = np.ndarray(shape, element, arrays.new_bytes(extent(shape, strides, element)), 0, strides)
+    region = host_region(values, is_written=False)
+    region.kind, region.life = kind, Region.context
+    region.fill_with_rubbish(values)
+    array = values.view(HostArray if kind == "pinned" else MappedNDArray)
+    vars(array)["stream"] = stream
     return array
 
 
-def _over(array: NDArray[Any]) -> DeviceNDArray:
-    check_contiguous(array)
-    data = np.asarray(array).ravel(order="K").view(np.uint8)
-    return DeviceNDArray(array.shape, array.strides, array.dtype, 0, Buffer(data, data, np.ones_like(data)))
+def pinned_array(shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C") -> Any:
+    """Return a new host array, to and from which a copy on a stream does not hold the host up."""
+    return _new("pinned", shape, dtype, strides, order)
+
+
+def mapped_array(
+    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0,
+    portable: bool = False, wc: bool = False,
+) -> Any:  # fmt: skip
+    """Return a new host array that kernels use in place."""
+    return _new("mapped", shape, dtype, strides, order, stream)
+
+
+def managed_array(
+    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0,
+    attach_global: bool = True,
+) -> Any:  # fmt: skip
+    """Return the same, of memory that a card would move to whoever uses it."""
+    return _new("managed", shape, dtype, strides, order, stream)
+
+
+@contextmanager
+def pinned(*given: NDArray[Any]) -> Iterator[None]:
+    """Let copies to and from ordinary arrays go on behind the host's back."""
+    regions = [region for each in given if (region := host_region(each)).kind == "plain"]
+    for region in regions:
+        region.kind = "pinned"
+    try:
+        yield
+    finally:
+        for region in regions:
+            region.kind = "plain"
+
+
+@contextmanager
+def mapped(*given: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
+    """Give device arrays that are these host arrays' own memory, until the `with` ends."""
+    life, views = Life(), []
+    ending = f"the end of the `with` on {caller()}"
+    for array in given:
+        check_contiguous(array)
+        buffer: Buffer = replace(host_region(array), kind="mapped", life=life).buffer(np.asarray(array))
+        views.append(DeviceNDArray.over(buffer, stream))
+    try:
+        with pinned(*given):
+            yield views[0] if len(views) == 1 else views
+    finally:
+        life.ended_by = ending
 
 
 NAMES: dict[str, Any] = {
     "pinned_array": pinned_array,
     "mapped_array": mapped_array,
-    "managed_array": lambda *args, **options: mapped_array(*args, **options),
-    "pinned": lambda *arrays: nullcontext(),
+    "managed_array": managed_array,
+    "pinned": pinned,
     "mapped": mapped,
 }

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 from numba import cuda, types
 
+from explainer.base.tracebacks import is_our_error
 from explainer.simulator.frontend import internals
 from explainer.simulator.frontend.internals import missing_launch_config_msg, normalize_kernel_dimensions
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.names.table import context
 from explainer.simulator.host import sessions
-from explainer.simulator.host.devices import Stream
-from explainer.simulator.host.errors import Lacking, lacking
+from explainer.simulator.host.errors import Lacking, lacking, note_numpy_integers
 from explainer.simulator.host.launch import launch, program_of, refusing
 from explainer.simulator.host.placing import Placed
 from explainer.simulator.host.resources import Shape, cooperative_blocks
+from explainer.simulator.host.streams import Stream
 
+__tracebackhide__ = is_our_error
 NUMBAS_JIT = cuda.jit
 DISPATCHER: Any = type(NUMBAS_JIT(lambda: None))
 FORALL_THREADS = 256
@@ -119,9 +121,7 @@ class Configured(NamedTuple):
     def __call__(self, *args: Any) -> None:
         if getattr(self.kernel, "targetoptions", {}).get("device"):
             raise RuntimeError("Cannot compile a device function as a kernel")
-        is_apart = isinstance(self.stream, Stream) and not self.stream.is_default
-        notes = ["the order of work on different streams"] if is_apart else []
-        launch(sessions.current(), self.kernel, self.shape, args, notes)
+        launch(sessions.current(), self.kernel, self.shape, args, self.stream)
 
 
 def _configure(kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Configured:
@@ -130,6 +130,14 @@ def _configure(kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, shared
         raise TypeError(
             f"the third place in kernel[...] is for a stream or 0, not {stream!r}; shared bytes go fourth"
         )
+    note_numpy_integers(
+        "a launch's size",
+        *(
+            size
+            for each in (griddim, blockdim)
+            for size in (each if isinstance(each, tuple | list) else [each])
+        ),
+    )
     if sharedmem < 0:
         raise ValueError(f"shared memory cannot be {sharedmem} bytes")
     return Configured(kernel, Shape(griddim, blockdim, int(sharedmem)), stream)

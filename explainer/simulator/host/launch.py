@@ -8,36 +8,45 @@ from math import prod
 from typing import Any
 
 from explainer.base.report import CheckFailed, InputError
-from explainer.base.tracebacks import brief_if_stopped
-from explainer.simulator.checks.findings import KINDS
+from explainer.base.tracebacks import brief_if_stopped, is_our_error
+from explainer.simulator.buffers import Buffer
+from explainer.simulator.checks.findings import HOST_KINDS, KINDS
+from explainer.simulator.checks.footprint import Footprint
 from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
 from explainer.simulator.engine.execute import lay_out
 from explainer.simulator.frontend import arguments, functions
+from explainer.simulator.frontend.arguments import WrongArgument
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.refusals import Refused, Unsupported
 from explainer.simulator.frontend.translate import translate
-from explainer.simulator.host import resources
+from explainer.simulator.host import resources, sessions
 from explainer.simulator.host.attempts import Attempt, Job, attempts
 from explainer.simulator.host.covering import tell_coverage
-from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, TypingError
+from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, Lacking, TypingError
+from explainer.simulator.host.order import Work
 from explainer.simulator.host.placing import Placed
-from explainer.simulator.host.report import Launch, Settings
+from explainer.simulator.host.report import Launch
 from explainer.simulator.host.resources import Shape
 from explainer.simulator.host.sessions import Session
+from explainer.simulator.host.streams import stream_of
+
+__tracebackhide__ = is_our_error
 
 
-@brief_if_stopped()
-def launch(
-    session: Session, kernel: Any, shape: Shape, given: Sequence[Any], notes: Sequence[str] = ()
-) -> Launch:
-    """Return a launch's report, which the session hears of too. `notes` are more things that are not checked."""
+def launch(session: Session, kernel: Any, shape: Shape, given: Sequence[Any], stream: Any = 0) -> Launch:
+    """Return a launch's report, which the session hears of too."""
+    with brief_if_stopped(), _too_much_for(session):
+        return _launch(session, kernel, shape, given, stream)
+
+
+def _launch(session: Session, kernel: Any, shape: Shape, given: Sequence[Any], stream: Any) -> Launch:
     if (function := functions.python_function(kernel)) is None:
         raise InputError(f"kernel must be a function, with or without @cuda.jit, not {type(kernel).__name__}")
     name, grid, options = function.__name__, shape.grid(), functions.options_of(kernel)
     refusals: list[Launch] = []
     with refusing(session, kernel, shape, refusals):
-        placed = Placed(kernel, given, copies_host_arrays=session.stands_in)
+        placed = Placed(kernel, given, session.stands_in, stream)
         program = program_of(session, kernel, placed.types)
     if refusals:
         return refusals[0]
@@ -47,17 +56,33 @@ def launch(
 
     arrays, scalars = arguments.bind(placed.named, placed.types)
     memories = lay_out(program, arrays, shape.shared_bytes)
+    # With a host array, or under `debug`, the host waits for the launch.
+    is_awaited = placed.has_copies or bool(options.get("debug"))
+    work = Work(name, stream_of(stream), is_awaited) if session.stands_in else None
+    buffers = {key: each for key, each in arrays.items() if isinstance(each, Buffer) and each.region}
+    followed = {key: each for key, each in buffers.items() if work and work.begin(each.region, key)}
+    footprint = Footprint(followed)
     try:
-        first, last, replay = attempts(Job(program, grid, scalars, session.settings), memories)
+        job = Job(program, grid, scalars, session.settings)
+        first, last, replay = attempts(job, memories, [footprint] if followed else [])
     finally:
         for memory in memories:
             memory.forget()
     print(end="".join(f"{line}\n" for line in last.run.printed))
     if last.run.unprinted:
         print(f"({last.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
-    checked = tuple(kind for kind in KINDS if kind not in session.settings.ignore)
+    kinds = (*KINDS, *HOST_KINDS) if work else KINDS
+    checked = tuple(kind for kind in kinds if kind not in session.settings.ignore)
     findings = tuple(tally.hazard() for tally in first.findings.tallies())
-    not_checked = (*_not_checked(program, first, last, session.settings), *notes)
+    ignored = (f"{kind} (ignored)" for kind in session.settings.ignore if kind in kinds)
+    not_checked = (*ignored, *_not_checked(program, first, last))
+    if work:
+        for key, kind, spans in footprint.spans():
+            work.use(
+                followed[key].region, kind, spans + followed[key].data.ctypes.data, followed[key].values, key
+            )
+        work.finish()
+        findings, not_checked = (*findings, *work.findings), (*not_checked, *work.notes)
     report = Launch(
         _title(name, shape), findings, checked, not_checked, name, last.tracer.trace(), first.meter.cost(),
         lines=first.meter.lines(), replay=replay,
@@ -89,7 +114,8 @@ def refusing(
     try:
         yield
     except Unsupported as missing:
-        raise missing.as_input_error() from None
+        with _too_much_for(session):
+            raise missing.as_input_error() from None
     except Refused as refusal:
         hazard = Hazard("kernel-error", refusal.reason)
         if where := refusal.where:
@@ -101,13 +127,23 @@ def refusing(
         refusals.append(report)
 
 
+@contextmanager
+def _too_much_for(session: Session) -> Iterator[None]:
+    """Let the stand-in's session hear of a kernel that only the simulator refuses, which a program may catch."""
+    try:
+        yield
+    except InputError as error:
+        if session.stands_in and not isinstance(error, Lacking | WrongArgument):
+            sessions.tell(refusals=[str(error)])
+        raise
+
+
 @lru_cache(maxsize=256)
 def _translated(function: Any, types: tuple[Any, ...], is_debugged: bool, _fingerprint: Hashable) -> Program:
     return translate(function, types, is_debugged)
 
 
-def _not_checked(program: Program, first: Attempt, last: Attempt, settings: Settings) -> Iterator[str]:
-    yield from (f"{kind} (ignored)" for kind in settings.ignore)
+def _not_checked(program: Program, first: Attempt, last: Attempt) -> Iterator[str]:
     yield from first.findings.not_checked
     if program.steering and prod(first.run.grid.blocks) * first.run.grid.block_size > 1:
         line = program.steering.where.line

@@ -11,7 +11,7 @@ from IPython.display import display
 from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
 from explainer.simulator.host.report import Launch, settings_of
-from explainer.simulator.host.sessions import Session, Tally, last_launch
+from explainer.simulator.host.sessions import Session, Tally, current, last_launch
 from explainer.simulator.host.switch import standing_in
 
 
@@ -20,6 +20,7 @@ class Extension:
 
     def __init__(self, shell: Any, explore: Callable[[Report], Any]) -> None:
         self._chosen: Report | None = None
+        self._heard: list[Launch] = []  # The cell's last two reports.
         self._shell, self._undo, self._cell = shell, ExitStack(), Tally()
         self.configure("")
         shell.events.register("post_run_cell", self._show)
@@ -48,13 +49,17 @@ class Extension:
 
     def _listen(self, launch: Launch, _: bool) -> None:
         self._cell.add(launch)
+        self._heard = [*self._heard[-1:], launch]
 
     def _show(self, outcome: Any) -> None:
+        current().collect()
         cell, self._cell = self._cell, Tally()
         if isinstance(result := getattr(outcome, "result", None), Report) and hasattr(result, "launch"):
             self._chosen = result  # An exercise's.
-        if cell.launches:
-            display(last_launch() if cell.launches == 1 else cell.report())
+        heard, self._heard = self._heard, []
+        if heard:
+            is_one_launch = len(heard) == cell.launches == 1
+            display(heard[0] if is_one_launch else cell.report())
             self._chosen = cell.failed[0] if cell.failed else None
             if cell.failed and cell.failed[0].replay.memories is not None:
                 print("Run %explore to step through it.")

@@ -8,15 +8,16 @@ import numpy as np
 from explainer.base.report import InputError
 from explainer.simulator.frontend import arguments, functions
 from explainer.simulator.frontend.internals import ArgHint, In, Out
-from explainer.simulator.host import host_arrays
-from explainer.simulator.host.arrays import DeviceNDArray, DeviceRecord, to_device
+from explainer.simulator.host import copies
+from explainer.simulator.host.arrays import DeviceNDArray, DeviceRecord, on_device, to_device
 
 
 class Placed:
     """The arguments by name, and their types. numba `copies_host_arrays` there and back; `simulate` does not."""
 
-    def __init__(self, kernel: Any, given: Sequence[Any], copies_host_arrays: bool) -> None:
-        self._kernel, self._copies_host_arrays = kernel, copies_host_arrays
+    def __init__(self, kernel: Any, given: Sequence[Any], copies_host_arrays: bool, stream: Any = 0) -> None:
+        self._kernel, self._copies_host_arrays, self._stream = kernel, copies_host_arrays, stream
+        self.has_copies = False
         self._copies: list[tuple[DeviceNDArray, Any]] = []
         try:
             named = arguments.by_name(functions.python_function(kernel), given)
@@ -29,7 +30,9 @@ class Placed:
     def copy_back(self) -> None:
         """Give the host's arrays what the kernel left in their copies."""
         for copy, host in self._copies:
-            for part in host.dtype.names or [...]:
+            if isinstance(host, np.ndarray):
+                copies.to_host(copy.gpu_data, host, self._stream)
+            for part in (host.dtype.names or ()) if isinstance(host, np.void) else ():
                 host[part] = copy.gpu_data.values[part]
 
     def _place(self, name: str, value: Any) -> tuple[Any, Any]:
@@ -40,8 +43,13 @@ class Placed:
             return owner(*values) if owner else tuple(values), arguments.tuple_type(
                 [each for _, each in parts], owner
             )
-        if isinstance(value, np.ndarray) and (buffer := host_arrays.in_place(value)) is not None:
-            value = buffer
+        if (array := on_device(value)) is not None:
+            value = array
+            array.gpu_data.region.notice_writes(array.gpu_data.values)
+        elif type(value).__module__.partition(".")[0] == "torch" and self._copies_host_arrays:
+            raise TypeError(
+                f"argument {name} is a tensor on the CPU, which a kernel cannot reach. Move it with .cuda()"
+            )
         elif self._copies_host_arrays and (
             isinstance(value, np.ndarray | np.void) or hasattr(value, "__cuda_array_interface__")
         ):
@@ -52,9 +60,8 @@ class Placed:
         return value, arguments.type_of(name, value)
 
     def _copy(self, host: Any, hint: Any) -> DeviceNDArray:
-        copy = to_device(host, copy=hint is not Out)
+        copy, self.has_copies = to_device(host, self._stream, copy=hint is not Out), True
         is_writeable = isinstance(host, np.void) or host.flags.writeable
-        host_arrays.mark_unwritten(copy, host)
         if is_writeable and hint is not In:
             self._copies.append((copy, host))
         copy.gpu_data.values.flags.writeable = is_writeable or bool(

@@ -2,14 +2,18 @@
 
 from collections.abc import Generator
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pytest
 
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import InputError
-from explainer.simulator.host.report import TRACE_LIMIT, Launch, Settings
+from explainer.simulator.host.report import HostReport, Launch, Settings, settings_of
 from explainer.simulator.host.sessions import Session, Tally
+
+RAISED = ("kernel-error", "invalid-launch")
 
 
 def start(config: pytest.Config, options: Any) -> object:
@@ -18,13 +22,11 @@ def start(config: pytest.Config, options: Any) -> object:
     from explainer.simulator.host.switch import standing_in
 
     try:
-        settings = Settings.of(
-            options.simulate_ignore, options.simulate_seed, options.simulate_step_limit, TRACE_LIMIT
-        )
+        settings = settings_of(options, "simulate-")
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
-    judge, undo = _Judge(), ExitStack()
-    undo.enter_context(standing_in(Session(settings, judge.listen)))
+    judge, undo = _Judge(settings), ExitStack()
+    undo.enter_context(standing_in(judge.session))
     config.add_cleanup(undo.close)
     return judge
 
@@ -32,34 +34,41 @@ def start(config: pytest.Config, options: Any) -> object:
 class _Judge:
     """Charges each finding to the step that was running: an import, or a test's setup, call or teardown."""
 
-    def __init__(self) -> None:
-        self._step, self._run = Tally(), Tally()
+    def __init__(self, settings: Settings) -> None:
+        self.session, self._step, self._run = Session(settings, self._listen), Tally(), Tally()
+        self._elsewhere = 0  # The findings of xdist's workers.
 
-    def listen(self, launch: Launch, was_raised: bool) -> None:
-        # What was raised fails the test by itself, unless the test expects it.
-        if not was_raised:
-            self._step.add(launch)
-            self._run.add(launch)
+    def _listen(self, launch: Launch, was_raised: bool) -> None:
+        if was_raised:  # That fails the test by itself, unless the test expects it. The other findings stand.
+            launch = replace(
+                launch, findings=tuple(each for each in launch.findings if each.kind not in RAISED)
+            )
+        self._step.add(launch)
+        self._run.add(launch)
 
-    def _judge(self, outcome: Any) -> None:
-        report, self._step = self._step.report(), Tally()
-        if report.ok:
+    def _judge(self, outcome: Any, is_told: bool = False) -> None:
+        step, self._step = self._step, Tally()
+        report = step.report()
+        # Under xdist the outcome goes to another process, which writes the summary.
+        outcome.simulated = [step.launches, len(report.findings), report.not_checked, list(step.refusals)]
+        if report.ok or is_told:
             return
         if outcome.failed:
             outcome.sections.append(("The simulator's findings", repr(report)))
         else:
             outcome.outcome, outcome.longrepr = "failed", repr(report)
+            vars(outcome).pop("wasxfail", None)
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, Any]:
-        # As an exception, a finding is one that xfail can expect.
-        if call.excinfo is None and not self._step.report().ok:
-            report, self._step = self._step.report(), Tally()
-            call.excinfo = pytest.CallInfo.from_call(
-                lambda: pytest.fail(repr(report), pytrace=False), call.when
-            ).excinfo
+        self.session.collect()
+        failure = None
+        # As the only exception, a finding is one that xfail can expect.
+        if call.excinfo is None and not (report := self._step.report()).ok:
+            failing = partial(pytest.fail, repr(report), pytrace=False)
+            failure = call.excinfo = pytest.CallInfo.from_call(failing, call.when).excinfo
         outcome = yield
-        self._judge(outcome)
+        self._judge(outcome, is_told=failure is not None and call.excinfo is failure)
         return outcome
 
     @pytest.hookimpl(wrapper=True)
@@ -68,6 +77,20 @@ class _Judge:
         self._judge(outcome)
         return outcome
 
-    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
-        if not config.pluginmanager.has_plugin("dsession"):  # Under xdist, other processes launch.
-            terminalreporter.write_line(self._run.summary())
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if hasattr(report, "node") and hasattr(report, "simulated"):
+            launches, findings, notes, refusals = report.simulated
+            self._run.launches, self._elsewhere = self._run.launches + launches, self._elsewhere + findings
+            others = tuple(note for note in notes if note not in refusals)
+            self._run.add(HostReport("", (), (), others, refusals=tuple(refusals)))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if (
+            self._run.refusals
+            and session.exitstatus == pytest.ExitCode.OK
+            and not hasattr(session.config, "workerinput")
+        ):
+            session.exitstatus = 2
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.write_line(self._run.summary(self._elsewhere))

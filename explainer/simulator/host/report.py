@@ -2,12 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from explainer.base.report import Report, unknown_name, whole_number
+from explainer.base.simulator_options import OPTIONS
 from explainer.simulator.checks.cost import Cost
-from explainer.simulator.checks.findings import KINDS, NEVER_WAIVED
+from explainer.simulator.checks.findings import HOST_KINDS, KINDS, NEVER_WAIVED
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.trace import Trace
 from explainer.simulator.host.replay import Replay
@@ -28,6 +29,13 @@ class Launch(Report):
     replay: Replay = field(default_factory=Replay, compare=False)
 
 
+@dataclass(frozen=True, repr=False)
+class HostReport(Launch):
+    """What the stand-in has to say between two launches. `refusals` are what it could not simulate."""
+
+    refusals: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Settings:
     """The options of `simulate`, checked."""
@@ -36,6 +44,7 @@ class Settings:
     seed: int | None
     step_limit: int
     trace_limit: int
+    step_limit_as_typed: str = "step_limit="
 
     @classmethod
     def of(
@@ -43,11 +52,12 @@ class Settings:
     ) -> "Settings":
         """Return the settings, or raise InputError for one that is wrong."""
         names = ignore.replace(",", " ").split() if isinstance(ignore, str) else list(ignore)
+        known = (*KINDS, *HOST_KINDS)
         for kind in names if names != ["all"] else ():
-            if kind not in KINDS:
-                raise unknown_name("kind of finding", kind, KINDS)
+            if kind not in known:
+                raise unknown_name("kind of finding", kind, known)
         kinds = tuple(
-            kind for kind in (KINDS if names == ["all"] else sorted(names)) if kind not in NEVER_WAIVED
+            kind for kind in (known if names == ["all"] else sorted(names)) if kind not in NEVER_WAIVED
         )
         seed = None if seed is None else whole_number("seed", seed, low=0)
         limits = (
@@ -57,6 +67,7 @@ class Settings:
         return cls(kinds, seed, *limits)
 
 
-def settings_of(options: Namespace, trace_limit: int = TRACE_LIMIT) -> Settings:
-    """Return a command line's options, checked."""
-    return Settings.of(options.ignore, options.seed, options.step_limit, trace_limit)
+def settings_of(options: Namespace, prefix: str = "") -> Settings:
+    """Return a command line's options, checked. Under pytest their names have a prefix."""
+    ignore, seed, limit = (vars(options)[f"{prefix}{name}".replace("-", "_")] for name in OPTIONS)
+    return replace(Settings.of(ignore, seed, limit, TRACE_LIMIT), step_limit_as_typed=f"--{prefix}step-limit")

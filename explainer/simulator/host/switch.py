@@ -12,12 +12,13 @@ from unittest.mock import patch
 
 from numba import cuda
 
-from explainer.simulator.host import arrays, devices, host_arrays, kernels
+from explainer.simulator.host import arrays, children, devices, host_arrays, kernels, streams
 from explainer.simulator.host.errors import lacking
+from explainer.simulator.host.imports import Imports
 from explainer.simulator.host.sessions import OPEN, Session
 
-MISSING = "declare_device external_stream from_cuda_array_interface open_ipc_array set_memory_manager"
-NAMES = devices.NAMES | arrays.NAMES | host_arrays.NAMES | kernels.NAMES
+MISSING = "declare_device from_cuda_array_interface open_ipc_array set_memory_manager"
+NAMES = devices.NAMES | streams.NAMES | arrays.NAMES | host_arrays.NAMES | kernels.NAMES
 NAMES |= {"IS_STAND_IN": True} | {name: lacking(f"cuda.{name}") for name in MISSING.split()}
 
 
@@ -36,14 +37,18 @@ def standing_in(session: Session) -> Iterator[None]:
                 undo.enter_context(
                     patch.object(threading.Thread, "start", _noting_the_starter(threading.Thread.start))
                 )
+                children.name_others(undo)
                 _UNDO.push(undo.pop_all())
+                Imports(_UNDO)
         OPEN.append(session)
     try:
         yield
     finally:
+        session.close()
         with _SWITCHING:
             OPEN.remove(session)
             if not OPEN:
+                streams.DEFAULT.synchronize()
                 _UNDO.close()
 
 

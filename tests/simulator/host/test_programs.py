@@ -129,7 +129,6 @@ def test_what_a_card_refuses_raises(launches, misuse, error):
         lambda: copy.inspect_asm(),
         lambda: (lambda captured: cuda.jit(lambda: print(captured[0]))[1, 1]())(cuda.device_array(1)),
         lambda: cuda.device_array(1).get_ipc_handle(),
-        lambda: cuda.get_current_device().CLOCK_RATE,
     ],
 )
 def test_what_is_lacking_is_named(launches, use):
@@ -213,7 +212,7 @@ def test_streams_dynamic_memory_and_events(launches):
         start.record(stream)
         size[1, 1, stream, 40](out)
         end.record(stream)
-    assert out[0] == 10 and "streams" in launches[0].not_checked[0]
+    assert out[0] == 10 and not launches[0].not_checked
     with pytest.warns(UserWarning, match="no GPU time"):
         assert math.isnan(cuda.event_elapsed_time(start, end))
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from cases import run_python
@@ -133,3 +134,57 @@ assert "simulator: ok" in cell("launch(4)")
 cell("%unload_ext explainer")
 assert cuda.to_device is numbas
 """)
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "said"),
+    [
+        ("with suppress(Exception): cuda.jit(lambda a: a.argmax())[1, 1](np.zeros(2))", 2, "not simulated"),
+        ("with suppress(Exception): count.inspect_asm()\nlaunch(4)", 2, "inspect_asm"),
+        ("with suppress(Exception): cuda.device_array(1).get_ipc_handle()", 2, "get_ipc_handle"),
+        ("assert not hasattr(cuda.device_array(1), 'get_ipc_handle')", 0, "0 findings"),
+        ("with suppress(Exception): cuda.jit(lambda a: None)[1, 1]('text')", 0, "0 findings"),
+        ("with suppress(ImportError): import cupy", 0, "CuPy"),
+        ("with mp.get_context('fork').Pool(2) as pool: pool.map(kernel.launch, [1, 4, 4])", 1, "3 launches"),
+        ("if not os.fork(): launch(4); os._exit(0)\nos.wait()", 1, "race"),
+        ("child = mp.get_context('spawn').Process(); child.start(); child.join()", 0, "by spawn"),
+        ("subprocess.run([sys.executable, '-V'])", 0, "child process"),
+    ],
+)
+def test_the_summary_hides_nothing(folder, capsys, monkeypatch, code, status, said):
+    imports = "import kernel, os, subprocess, multiprocessing as mp\nfrom contextlib import suppress\n"
+    program = f"{imports}from kernel import *\nif __name__ == '__main__':\n{textwrap.indent(code, ' ')}"
+    (folder / "program.py").write_text(program)
+    monkeypatch.setitem(sys.modules, "kernel", None)
+    del sys.modules["kernel"]
+    assert main(["run", str(folder / "program.py")]) == status
+    assert said in capsys.readouterr().err
+
+
+def test_no_other_outcome_of_a_test_hides_a_finding(folder):
+    (folder / "test_it.py").write_text("""
+import pytest
+from kernel import *
+@cuda.jit(debug=True, opt=False)
+def racy_and_raising(total):
+    total[0] += 1
+    raise KeyError
+@cuda.jit
+def spin(a):
+    while a[0] >= 0: a[0] = (a[0] + 1) % 1000
+def test_raises():
+    with pytest.raises(KeyError): racy_and_raising[1, 4](np.zeros(1))
+def test_skips(): launch(4); pytest.skip()
+def test_gives_up(): launch(4); pytest.xfail()
+@pytest.mark.xfail
+def test_fails_otherwise(): launch(4); assert False
+@pytest.mark.xfail(raises=KeyError)
+def test_expects_another(): launch(4)
+def test_spins(): spin[1, 1](np.zeros(1, np.int64))
+def test_lacking():
+    with pytest.raises(Exception): count.inspect_asm()
+""")
+    said = python(folder, "pytest", "--simulate-cuda", "--simulate-step-limit=100", "-n1").stdout
+    assert "6 failed, 1 passed" in said and "--simulate-step-limit" in said and "step_limit=" not in said
+    done = python(folder, "pytest", "--simulate-cuda", "-k", "lacking")
+    assert done.returncode == 2 and "not simulated: a kernel's inspect_asm" in done.stdout

@@ -1,0 +1,56 @@
+"""The line of the program that has called the stand-in."""
+
+import inspect
+import linecache
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+from explainer.base.tracebacks import LIBRARY_FOLDERS
+
+GO_BETWEENS = (
+    "explainer",
+    "numba",
+    "numpy",
+    "torch",
+    "contextlib",
+    "importlib",
+    "subprocess",
+    "multiprocessing",
+)
+
+
+class Caller(NamedTuple):
+    """A line of host code."""
+
+    file: str
+    function: str
+    line: int
+
+    def __str__(self) -> str:
+        code = linecache.getline(self.file, self.line).split("  #")[0].strip()
+        function = "" if self.function == "<module>" else f" of {self.function}"
+        return f"line {self.line}{function}" + (f" (`{code}`)" if code else "")
+
+
+def frames() -> Iterator[FrameType]:
+    """Yield the calls under way, the innermost first."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        yield frame
+
+
+def is_users(frame: FrameType) -> bool:
+    """Return whether a frame is of no installed library."""
+    return not frame.f_code.co_filename.startswith(LIBRARY_FOLDERS)
+
+
+def caller() -> Caller:
+    """Return the innermost line that is the user's own, or if the program is installed, that is not a go-between's."""
+    outside = (
+        each for each in frames() if each.f_globals.get("__name__", "").split(".")[0] not in GO_BETWEENS
+    )
+    frame = next(filter(is_users, frames()), None) or next(outside, None)
+    return (
+        Caller(frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno) if frame else Caller("", "", 0)
+    )

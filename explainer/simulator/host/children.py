@@ -1,0 +1,51 @@
+"""Child processes. A forked one has the stand-in already, and sends its reports home. Any other is named."""
+
+import multiprocessing.process
+import os
+import re
+import subprocess
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any
+from unittest.mock import patch
+
+from explainer.simulator.host import sessions
+from explainer.simulator.host.callers import caller, frames, is_users
+
+RUNS_PYTHON = re.compile(r"python|\.py\b|torchrun|mpirun|mpiexec|loky")
+
+
+def name_others(undo: ExitStack) -> None:
+    """Until `undo` closes, note each new process that may launch kernels of its own."""
+    for owner, name, describe in (
+        (subprocess.Popen, "__init__", lambda _, args=(), *__, **___: _command(args)),
+        (os, "system", _command),
+        (multiprocessing.process.BaseProcess, "start", _start_method),
+    ):
+        undo.enter_context(patch.object(owner, name, _noting(getattr(owner, name), describe)))
+
+
+def _noting(start: Callable[..., Any], describe: Callable[..., str]) -> Callable[..., Any]:
+    @wraps(start)
+    def noting(*args: Any, **options: Any) -> Any:
+        result = start(*args, **options)
+        if child := describe(*args, **options):
+            sessions.tell(
+                notes=[f"the child process that {caller()} starts ({child}), which has no simulator"]
+            )
+        return result
+
+    return noting
+
+
+def _command(command: Any) -> str:
+    """Libraries run `uname` and the like, which are worth no note."""
+    text = " ".join(map(str, command)) if isinstance(command, list | tuple) else str(command)
+    direct = next(each for each in frames() if each.f_globals.get("__name__") not in (__name__, "subprocess"))
+    return text[:80] if is_users(direct) or RUNS_PYTHON.search(text) else ""
+
+
+def _start_method(process: Any) -> str:
+    method = getattr(process, "_start_method", None) or multiprocessing.get_start_method()
+    return "" if method == "fork" else f"by {method}, and not by fork"

@@ -1,0 +1,73 @@
+"""What the stand-in does when a program imports PyTorch, CuPy or numba-cuda's successor. It imports none itself."""
+
+import sys
+from contextlib import ExitStack
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+from explainer.simulator.host import sessions
+from explainer.simulator.host.callers import frames, is_users
+
+SUCCESSOR = "numba_cuda_mlir"
+TYPED_BY_NUMBA = (
+    f"{SUCCESSOR}'s own types: its kernels were typed by numba's rules, which differ in places, as for floor"
+)
+NO_CUPY = "whatever the program does with CuPy, which the simulator does not support"
+
+
+class Imports:
+    """A finder and loader of modules, which stands before Python's own until `undo` closes."""
+
+    def __init__(self, undo: ExitStack) -> None:
+        self._undo = undo
+        if "torch" in sys.modules:
+            self._offer_tensors()
+        hidden = self._take_out_the_successor()
+        sys.meta_path.insert(0, self)
+        undo.callback(sys.modules.update, hidden)
+        undo.callback(self._take_out_the_successor)
+        undo.callback(sys.meta_path.remove, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] not in ("torch", "cupy", SUCCESSOR) or name.startswith(("torch.", "cupy.")):
+            return None
+        outside = (each for each in frames() if each.f_globals.get("__name__") != __name__)
+        importer = next(each for each in outside if "_bootstrap" not in each.f_code.co_filename)
+        if importer.f_globals.get("__name__") == "importlib.util":
+            return None  # A program that asks what is installed picks its backend by the answer.
+        if name == "cupy" and is_users(importer):
+            sessions.tell(notes=[NO_CUPY])
+        if name == "torch" and (spec := PathFinder.find_spec(name)):
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_offer(module: ModuleType) -> None:
+                execute(module)
+                self._offer_tensors()
+
+            loader.exec_module = execute_and_offer
+            return spec
+        return ModuleSpec(name, self, is_package=True) if name.startswith(SUCCESSOR) else None  # type: ignore[arg-type]
+
+    def create_module(self, _: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Make `numba_cuda_mlir.cuda` stand for `numba.cuda`, and so on."""
+        numbas = import_module(module.__name__.replace(".numba_cuda", "").replace(SUCCESSOR, "numba"))
+        if module.__name__ == SUCCESSOR:
+            sessions.tell(notes=[TYPED_BY_NUMBA])
+        if module.__name__ in (SUCCESSOR, f"{SUCCESSOR}.numba_cuda"):
+            vars(module)["__getattr__"] = lambda name: getattr(numbas, name)
+        else:
+            sys.modules[module.__name__] = numbas
+
+    def _offer_tensors(self) -> None:
+        import_module("explainer.simulator.host.torch_cuda").install(self._undo)
+
+    def _take_out_the_successor(self) -> dict[str, ModuleType]:
+        return {
+            name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == SUCCESSOR
+        }

@@ -1,0 +1,170 @@
+"""A CPU build of PyTorch offers "cuda" tensors while the stand-in is on. `make test-torch` runs these."""
+
+import copy
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cases import run_python
+from numba import cuda
+from verdicts import assert_verdict, samples
+
+import explainer as ex
+from explainer import simulator
+
+torch = pytest.importorskip("torch", reason="torch is no dependency; make test-torch installs it")
+
+
+@cuda.jit
+def double(source, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        out[i] = 2 * source[i]
+
+
+class Double(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        out = torch.empty_like(x)
+        double.forall(len(x))(x.detach(), out)
+        return out
+
+    @staticmethod
+    def backward(_, gradient):
+        return Double.forward(None, gradient)
+
+
+@pytest.fixture
+def launches():
+    with simulator.enabled() as reports:
+        yield reports
+
+
+def unwritten(tensor):
+    double[1, 32](tensor, torch.zeros_like(tensor))
+    return sum(finding.count for finding in simulator.last_launch().findings)
+
+
+@samples("libraries.toml", lambda code: "torch" in code)
+def test_a_program_gets_its_verdict(program, tmp_path, capsys):
+    assert_verdict(program, tmp_path, capsys)
+
+
+def test_only_the_program_imports_torch_and_all_is_put_back():
+    run_python("""
+import sys
+from explainer import simulator
+with simulator.enabled():
+    assert "torch" not in sys.modules
+    import torch
+    assert torch.ones(1).cuda().is_cuda and "torch._dynamo" not in sys.modules
+assert not torch.cuda.is_available() and not torch.overrides._get_current_function_mode_stack()
+""")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x.to(0),
+        lambda x: x.to(device="cuda:0", dtype=torch.float64, non_blocking=True),
+        lambda x: x.pin_memory().cuda(non_blocking=True),
+        lambda x: x.type_as(torch.zeros(1, device="cuda")),
+        lambda x: x.type(torch.cuda.FloatTensor),
+        lambda x: torch.cuda.FloatTensor(x.tolist()),
+        lambda x: torch.as_tensor(x.numpy(), device=torch.device("cuda")),
+        lambda x: torch.as_tensor(cuda.to_device(x.numpy()), device="cuda"),
+        lambda x: torch.tensor(cuda.to_device(x.numpy())),
+        lambda x: torch.arange(3.0, device="cuda", requires_grad=True).detach(),
+        lambda x: torch.zeros(3, device="cuda").copy_(x),
+        lambda x: torch.nn.functional.pad(x.cuda()[1:], (1, 0)),
+        lambda x: x.cuda().new_tensor([0, 1, 2]),
+        lambda x: x.cuda()[torch.arange(3)] * torch.tensor(1.0),
+        lambda x: copy.deepcopy(x.cuda()),
+        lambda x: x.cuda().flip(0).sort().values,
+        lambda x: torch.add(x.cuda(), 0, out=torch.empty(0, device="cuda")),
+        lambda x: torch.nn.DataParallel(torch.nn.Identity())(x),
+        lambda x: torch.nn.utils.rnn.pack_padded_sequence(x.cuda()[:, None], [3]).data,
+        lambda x: torch.randperm(3, device="cuda", generator=torch.Generator("cuda")).sort().values,
+        lambda x: ThreadPoolExecutor().submit(x.cuda).result(),
+    ],
+)
+def test_every_way_to_the_device_gives_a_tensor_that_kernels_take(launches, make):
+    host = torch.arange(3.0)
+    x, out = make(host), torch.empty(3, device="cuda")
+    double[1, 4](x, out)
+    assert x.is_cuda and not host.is_cuda and out.tolist() == [0, 2, 4] and launches[-1].ok
+    assert ["torch's own operations" in note for note in launches[0].not_checked] == [True]
+
+
+def test_a_default_device_is_followed(launches):
+    with torch.device("cuda"):
+        assert torch.ones(2).is_cuda and torch.nn.Linear(2, 2).weight.is_cuda
+        assert not torch.ones(2, device="cpu").is_cuda
+    assert not torch.ones(2).is_cuda and torch.ones(2).to("meta").is_meta
+
+
+def test_a_tensor_says_where_it_is_and_is_saved_so(launches):
+    x, file = torch.ones(2, dtype=torch.int32, device="cuda"), io.BytesIO()
+    assert repr(x) == "tensor([1, 1], device='cuda:0', dtype=torch.int32)" and f"{x[0]}" == "1"
+    assert x.type() == "torch.cuda.IntTensor" and x.get_device() == 0
+    assert "simulated" in torch.cuda.get_device_name() and torch.cuda.get_device_capability() == (7, 5)
+    torch.save([x, x.cpu()], file)
+    for place, expected in ((None, [True, False]), ("cpu", [False, False]), ("cuda", [True, True])):
+        loaded = torch.load(io.BytesIO(file.getvalue()), map_location=place)
+        assert [each.is_cuda for each in loaded] == expected
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "cause"),
+    [
+        (lambda x: x.numpy(), TypeError, "cpu"),
+        (lambda x: x + x.cpu(), RuntimeError, "same device"),
+        (lambda x: torch.nn.Linear(2, 2)(x), RuntimeError, "same device"),
+        (lambda x: cuda.as_cuda_array(x.cpu()), TypeError, r"\.cuda\(\)"),
+        (lambda x: double[1, 2](x.requires_grad_(), x), RuntimeError, "detach"),
+        (lambda x: double[1, 2](x.bfloat16(), x), ex.InputError, "bfloat16"),
+        (lambda x: x.to("cuda:1"), IndexError, "no device 1"),
+        (lambda x: torch.cuda.get_rng_state(), ex.InputError, "torch.cuda"),
+    ],
+)
+def test_what_a_card_refuses_or_the_simulator_lacks_raises(launches, misuse, error, cause):
+    with pytest.raises(error, match=cause):
+        misuse(torch.ones(2, device="cuda"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "complex64"])
+def test_empty_memory_is_unwritten_until_either_side_writes(launches, dtype):
+    x = torch.empty(8, dtype=getattr(torch, dtype), device="cuda")
+    view = cuda.as_cuda_array(x)
+    assert unwritten(x) == 8
+    x[:2] = 0
+    double[1, 1](x, x[2:3])
+    view[7] = 1
+    assert unwritten(x) == 4 and unwritten(x.zero_()) == 0
+
+
+def test_torch_writes_a_device_array_that_it_shares(launches):
+    array = cuda.device_array(4, np.float32)
+    tensor = torch.as_tensor(array, device="cuda")
+    tensor[1:] = 5
+    assert unwritten(tensor) == 1 and array[3] == 5
+
+
+def test_gradients_pass_torchs_own_check(launches):
+    x = torch.arange(3.0, dtype=torch.float64, device="cuda", requires_grad=True)
+    assert torch.autograd.gradcheck(Double.apply, x) and all(launches)
+    (gradient,) = torch.autograd.grad(Double.apply(x)[1:].sum(), x)
+    assert gradient.is_cuda and gradient.tolist() == [0, 2, 2]
+
+
+def test_torchs_streams_and_operations_are_in_order_with_kernels(launches):
+    x, first, second = torch.ones(4, device="cuda"), cuda.stream(), cuda.stream()
+    with torch.cuda.device(x.device), torch.cuda.stream(torch.cuda.Stream()):
+        double[1, 4, cuda.external_stream(torch.cuda.current_stream().cuda_stream)](x, x)
+    double[1, 4, first](x, x)
+    x += 1
+    double[1, 4, second](x, x)
+    assert all(launches)
+    double[1, 4, first](x, x)
+    assert launches[-1].findings[0].kind == "stream-race"

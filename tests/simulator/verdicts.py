@@ -1,0 +1,32 @@
+"""Run a sample of tests/fixtures with `explainer run`, and hold it to its verdict."""
+
+import tomllib
+
+import pytest
+from cases import DATA
+
+from explainer.cli import main
+
+
+def samples(name, keep=lambda code: True):
+    """Return a mark that gives a test each program of a file."""
+    table = tomllib.loads((DATA / name).read_text())
+    programs = [
+        each | {"code": table["prelude"] + each["code"]} for each in table["program"] if keep(each["code"])
+    ]
+    return pytest.mark.parametrize("program", programs, ids=lambda program: program["name"])
+
+
+def assert_verdict(program, folder, capsys):
+    """Fail, with all that a program said, if that is not its verdict."""
+    (folder / "program.py").write_text(program["code"])
+    status = main(["run", *program.get("args", []), str(folder / "program.py")])
+    printed, said = capsys.readouterr()
+    said = said.replace(str(folder), "")
+    if not (
+        status in program["exit"]
+        and program.get("prints", "") in printed
+        and all(word in said for word in program.get("says", []))
+        and not any(word in said for word in program.get("never", []))
+    ):
+        pytest.fail(f"exit {status}\n{printed}{said}")
