@@ -3,6 +3,7 @@
 import inspect
 import linecache
 from collections.abc import Iterator
+from itertools import chain, takewhile
 from types import FrameType
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ GO_BETWEENS = (
     "subprocess",
     "multiprocessing",
 )
+RUNNERS = ("_pytest", "runpy")  # What calls these is no part of the program.
 
 
 class Caller(NamedTuple):
@@ -47,10 +49,13 @@ def is_users(frame: FrameType) -> bool:
 
 def caller() -> Caller:
     """Return the innermost line that is the user's own, or if the program is installed, that is not a go-between's."""
-    outside = (
-        each for each in frames() if each.f_globals.get("__name__", "").split(".")[0] not in GO_BETWEENS
-    )
-    frame = next(filter(is_users, frames()), None) or next(outside, None)
+    calls = list(takewhile(lambda each: _package(each) not in RUNNERS, frames()))
+    outside = (each for each in calls if _package(each) not in GO_BETWEENS)
+    frame = next(chain(filter(is_users, calls), outside, reversed(calls)), None)
     return (
         Caller(frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno) if frame else Caller("", "", 0)
     )
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

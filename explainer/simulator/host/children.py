@@ -43,7 +43,7 @@ def _command(command: Any) -> str:
     """Libraries run `uname` and the like, which are worth no note."""
     text = " ".join(map(str, command)) if isinstance(command, list | tuple) else str(command)
     direct = next(each for each in frames() if each.f_globals.get("__name__") not in (__name__, "subprocess"))
-    return text[:80] if is_users(direct) or RUNS_PYTHON.search(text) else ""
+    return " ".join(text.split())[:80] if is_users(direct) or RUNS_PYTHON.search(text) else ""
 
 
 def _start_method(process: Any) -> str:

@@ -36,6 +36,10 @@ class Overload(NamedTuple):
     signature: Any
     program: Program | None
 
+    @property
+    def cooperative(self) -> bool:
+        return self.program is not None and "grid barrier" in self.program.features
+
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
         threads = prod(normalize_kernel_dimensions(1, blockdim)[1])
         return cooperative_blocks(self.program, threads, dynsmemsize)

@@ -77,3 +77,9 @@ def test_what_only_numba_cuda_refuses_is_noted(blocks, shape, noted):
         cuda.jit(lambda array: None)[blocks, 1](cuda.device_array(shape))
     (launch,) = launches
     assert launch.ok and [noted in note for note in launch.not_checked] == ([True] if noted else [])
+
+
+def test_a_kernel_with_a_grid_barrier_is_cooperative():
+    with simulator.enabled():
+        kernels = [cuda.jit("void()")(each) for each in (lambda: None, lambda: cuda.cg.this_grid().sync())]
+        assert [kernel.overloads[()].cooperative for kernel in kernels] == [False, True]
