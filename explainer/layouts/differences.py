@@ -226,8 +226,15 @@ class Differ:
                 Fault("alignment", "", f"it is aligned to {self._both(first.align, second.align)}. {cause}")
             )
         if first.size != second.size:
+            longer, name = (first, self.first) if first.size > second.size else (second, self.second)
+            end = min(first.size, second.size)
+            extra = next(
+                (each for each in longer.fields if each.end > end and is_filler(each, name != "C")), None
+            )
             cause = follows or (
-                "That follows from the alignment"
+                f"Only {name} has {extra.name}, {_described(extra)} at offset {extra.offset}"
+                if extra
+                else "That follows from the alignment"
                 if found
                 else "The fields agree, so the padding at the end differs"
             )

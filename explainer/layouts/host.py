@@ -17,7 +17,7 @@ from explainer.layouts.parts import Array, Field, Kind, Scalar, Type
 from explainer.layouts.targets import host_target
 
 KINDS: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float", "b": "bool"}
-OTHER_CODES: dict[Any, Kind] = {"c": "signed", "u": "signed", "g": "opaque"}
+OTHER_CODES: dict[str, Kind] = {"c": "signed", "u": "signed", **dict.fromkeys("zZPOX", "pointer")}
 UNNAMED = "dtype"
 
 
@@ -115,30 +115,40 @@ def _from_ctypes(cls: Any, target: str) -> Type:
     size, align = ctypes.sizeof(cls), ctypes.alignment(cls)
     if issubclass(cls, ctypes.Array):
         return Array(_from_ctypes(cls._type_, target), cls._length_)
-    if not is_python_struct(cls):
-        code = getattr(cls, "_type_", None)
-        is_number = isinstance(code, str) and code in "bBhHiIlLqQfd?"
-        kind = KINDS[np.dtype(cls).kind] if is_number else OTHER_CODES.get(code, "pointer")
-        return Scalar(cls.__name__, size, align, kind)
-    if hasattr(cls, "_swappedbytes_"):
+    is_swapped = size > 1 and getattr(cls, "__ctype_be__", None) in cls.__mro__
+    if is_swapped or hasattr(cls, "_swappedbytes_"):
         raise InputError(f"{cls.__name__} is big-endian, and every target here is little-endian")
+    if not is_python_struct(cls):
+        code = cls._type_ if issubclass(cls, ctypes._SimpleCData) else "P"
+        is_number = code in {*"bBhHiIlLqQfd?"}
+        kind = KINDS[np.dtype(code).kind] if is_number else OTHER_CODES.get(code, "opaque")
+        return Scalar(cls.__name__, size, align, kind)
     fields = []
-    for name, inner, *width in (
-        entry for base in reversed(cls.__mro__) for entry in vars(base).get("_fields_", ())
-    ):
-        member = _from_ctypes(inner, target)
-        offset, field_align = (
-            getattr(cls, name).offset,
-            min(member.align, getattr(cls, "_pack_", 0) or member.align),
-        )
-        is_anonymous = name in getattr(cls, "_anonymous_", ())
+    for base, (name, inner, *width), descriptor in _declared_fields(cls):
+        member, offset = _from_ctypes(inner, target), descriptor.offset
+        field_align = min(member.align, getattr(base, "_pack_", 0) or member.align)
+        is_anonymous = name in getattr(base, "_anonymous_", ())
         placed = Field(name, offset, member.size, field_align, inner.__name__, member, None, is_anonymous)
         if width:
             # Before Python 3.14, a bit-field's first bit is only in the low half of its `size`.
-            descriptor = getattr(cls, name)
             skipped, first = divmod(getattr(descriptor, "bit_offset", descriptor.size & 0xFFFF), 8)
             placed = replace(
                 placed, offset=offset + skipped, size=(first + width[0] + 7) // 8, bits=(first, width[0])
             )
         fields.append(placed)
     return Layout(cls.__name__, target, size, align, tuple(fields), issubclass(cls, ctypes.Union))
+
+
+def _declared_fields(cls: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield each field's class, entry and descriptor. A later field or a property may hide one, so a twin is asked."""
+    for base in (each for each in reversed(cls.__mro__) if "_fields_" in vars(each)):
+        entries = base._fields_
+        descriptors = [vars(base).get(name) for name, *_ in entries]
+        if len({id(each) for each in descriptors if hasattr(each, "offset")}) < len(entries):
+            numbered = [(str(number), *rest) for number, (_, *rest) in enumerate(entries)]
+            rules = {
+                key: value for key, value in vars(base).items() if key in ("_pack_", "_align_", "_layout_")
+            }
+            twin = type(base)("Twin", base.__bases__, rules | {"_fields_": numbered})
+            descriptors = [getattr(twin, name) for name, *_ in numbered]
+        yield from ((base, *each) for each in zip(entries, descriptors, strict=True))

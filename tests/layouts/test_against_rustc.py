@@ -15,7 +15,7 @@ from explainer.layouts import TARGETS, parse_rust
 
 INTEGERS = ["u8", "i8", "u16", "i32", "u32", "u64", "i64", "usize"]
 MODULES = ["a", "b", "a::c"]
-PROGRAMS, BATCH = 400, 50
+PROGRAMS, BATCH = 450, 50
 
 
 def expression(pick, kind, depth):
@@ -115,7 +115,7 @@ def test_random_modules_and_constants(tmp_path):
             assert parse_rust(programs[seed]).layout("S").size == size, programs[seed]
         except ex.InputError:
             refused += 1
-    assert len(sizes) > 80 and refused <= len(sizes) // 25
+    assert len(sizes) > 100 and refused <= len(sizes) // 50
 
 
 @pytest.mark.parametrize(

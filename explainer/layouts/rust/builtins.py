@@ -36,6 +36,14 @@ POINTERS = ("NonNull", "Box", "AtomicPtr")
 MARKERS = ("PhantomData", "PhantomPinned")
 UNSIZED = ("str", "CStr", "OsStr", "Path")
 UNSPECIFIED = ("Vec", "String", "CString", "Rc", "Arc", "Result", "HashMap", "BTreeMap", "Mutex", "RefCell")
+# Which of the known names each module of the standard library has.
+EXPORTS = {
+    **dict.fromkeys(("result", "fmt", "io", "thread"), "Result"),
+    "ffi": r"c_\w+|CStr|CString|OsStr", "raw": r"c_\w+", "mem": r"ManuallyDrop|MaybeUninit|\w+_of", "cell": r"\w*Cell",
+    "num": r"Wrapping|Saturating|NonZero\w*", "pin": "Pin", "ptr": "NonNull", "boxed": "Box", "atomic": r"Atomic\w+",
+    "marker": r"Phantom\w+", "option": "Option", "vec": "Vec", "string": "String", "rc": "Rc", "sync": "Arc|Mutex",
+    "collections": r"\w+Map", "path": "Path", "prelude": r"Option|Result|Box|Vec|String|\w+_of",
+}  # fmt: skip
 MAX_SUGGESTED = 300
 MARKER = Scalar("()", 0, 1, "opaque")
 
@@ -88,9 +96,9 @@ def may_export(module: tuple[str, ...], name: str) -> bool:
     """Return whether a glob of a module from outside may bring one of the known names."""
     if module[0] not in LIBRARIES or name in PRIMITIVES or not is_known(name):
         return False
-    return module[0] in ("libc", "cty") or (
-        module[-1] in C_MODULES if name.startswith("c_") else not name.endswith("_t")
-    )
+    if module[0] in ("libc", "cty"):
+        return name.startswith("c_") or name.endswith("_t")
+    return bool(re.fullmatch(EXPORTS.get("prelude" if "prelude" in module else module[-1], ""), name))
 
 
 def library_name(path: tuple[str, ...]) -> str | None:

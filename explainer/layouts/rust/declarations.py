@@ -37,9 +37,15 @@ def resolve(item: Item, scope: Scope, types: Types) -> Type:
             f"{item.name} has no repr(C), so Rust leaves its layout unspecified: the compiler may reorder its "
             "fields, and they have no offsets to rely on. Add #[repr(C)] if other code reads its bytes"
         )
+    declaration = item.node
     if item.node.type == "enum_item":
-        return _enum(item, hints, scope, types)
-    fields = _fields(item.name, item.node, scope, types, hints.pack)
+        variants = [node for node, own in attributed(part(item.node, "body")) if types.build.is_present(own)]
+        if not variants or (hints.is_transparent and len(variants) > 1):
+            raise InputError(f"with that repr, {item.name} needs {'just ' if variants else ''}one variant")
+        if not hints.is_transparent:
+            return _enum(item, variants, hints, scope, types)
+        (declaration,) = variants
+    fields = _fields(item.name, declaration, scope, types, hints.pack)
     layout = lay_out(item.name, types.target.name, fields, hints.align, item.node.type == "union_item")
     if layout.size >= 1 << (8 * types.target.pointer - 1):
         raise InputError(f"{item.name} would be {layout.size:,} bytes, too large for {types.target.name}")
@@ -99,15 +105,9 @@ def _field(name: str, type_name: str, kind: Type, pack: int | None = None) -> Fi
     return Field(name, 0, kind.size, min(kind.align, pack or kind.align), type_name, kind)
 
 
-def _enum(item: Item, hints: Repr, scope: Scope, types: Types) -> Type:
+def _enum(item: Item, nodes: list[Node], hints: Repr, scope: Scope, types: Types) -> Type:
     values = discriminants(item, types)[0]
-    variants = {
-        name_of(node): _fields(f"{item.name}::{name_of(node)}", node, scope, types)
-        for node, attributes in attributed(part(item.node, "body"))
-        if types.build.is_present(attributes)
-    }
-    if not values or hints.is_transparent:
-        raise InputError(f"{item.name} is an empty or transparent enum, which has no tag to lay out")
+    variants = {name_of(node): _fields(f"{item.name}::{name_of(node)}", node, scope, types) for node in nodes}
     # Without a width of its own, it is C's int, unless its values need more.
     choices = [
         builtins.scalar(name, types.target)

@@ -4,6 +4,7 @@ import pathlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from os.path import relpath
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -23,6 +24,7 @@ BUILT_IN_ATTRIBUTES = re.compile(
 DECLARED_BY_A_MACRO = re.compile(
     r"\b(?:struct|union|enum|type|(?<!\*)const|mod)\s+(\w+)|^[\w:]+!\s*[({\[]\s*(\w+)\s*[,)}\]=]"
 )
+STRING_OR_COMMENT = re.compile(r'(\br(#*)".*?"\2|"(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class Place(NamedTuple):
@@ -91,8 +93,11 @@ class Index:
         """The names that an unread macro seems to declare."""
         self._file = file and file.resolve()
         folders = self._file.parents if self._file else ()
-        self._crate = next(
-            (each for each in folders if (each / "Cargo.toml").exists()), next(iter(folders), None)
+        crates = [each for each in folders if (each / "Cargo.toml").exists()] or [*folders][:1]
+        self._crate = next(iter(crates), None)
+        # A crate may share files with others of its repository or workspace.
+        self._bounds = next(
+            (each for each in folders if (each / ".git").exists()), next(reversed(crates), None)
         )
         self._open, self._bytes_left = [self._file], syntax.MAX_SOURCE_BYTES - len(text)
         folder = self._file and self._file.parent
@@ -196,11 +201,10 @@ class Index:
 
     def _add_file(self, item: Item, choices: list[pathlib.Path], place: Place) -> None:
         try:
-            file = next((each.resolve() for each in choices if each.is_file()), None)
+            # What a linked file names is beside the link, and not beside the file.
+            file = next((each.parent.resolve() / each.name for each in choices if each.is_file()), None)
             if (
-                file is None
-                or self._crate is None
-                or not file.is_relative_to(self._crate)
+                not (file and self._bounds and file.resolve().is_relative_to(self._bounds))
                 or file in self._open
             ):
                 cause = (
@@ -208,7 +212,7 @@ class Index:
                     if file is None
                     else "includes itself"
                     if file in self._open
-                    else "is outside the crate"
+                    else "is outside the crate and its repository"
                 )
                 raise OSError(cause if choices else "is followed only from a file, by a plain path")
             self._bytes_left -= max(file.stat().st_size, BYTES_PER_FILE)
@@ -221,7 +225,8 @@ class Index:
             raise InputError(f"the crate's files pass the limit of {syntax.MAX_SOURCE_BYTES:,} bytes")
         self._open.append(file)
         self._add_body(
-            syntax.parse(text), place._replace(origin=Origin(file.relative_to(self._crate).as_posix()))
+            syntax.parse(text),
+            place._replace(origin=Origin(pathlib.Path(relpath(file, self._crate)).as_posix())),
         )
         self._open.pop()
 
@@ -234,7 +239,7 @@ def _attribute_macro(attributes: tuple[Node, ...]) -> Node | None:
 
 def _as_a_newtype(flags: str) -> str:
     """Return the body of a bitflags! call as plain Rust of the same layout and values, line for line."""
-    flags = re.sub(r"//[^\n]*", "", flags)
+    flags = STRING_OR_COMMENT.sub(lambda each: re.sub("[/:;={}]" if each[1] else ".", " ", each[0]), flags)
     flags = re.sub(r"\bstruct\s+(\w+)\s*:([^{;]+)\{", r"struct \1(\2); impl \1 {", flags)
     flags = re.sub(r"\b(impl\s+\w+)\s*:[^{;]+\{", r"\1 {", flags)
     return re.sub(r"\bconst\s+(\w+)\s*=([^;]*);", r"const \1: Self = Self(\2);", flags)

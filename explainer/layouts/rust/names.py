@@ -165,10 +165,14 @@ class Names:
             )
         found = [binding for _, binding in own[:1]] + brought
         local = [each for each in found if not isinstance(each.meaning, Outside)]
+        # rustc lets another crate's item stand, if its glob comes first.
+        if found and found[0] not in local and not any(each.doubt for each in found):
+            local = []
         if local and len({each.meaning for each in found}) > 1:
             doubt = next((each.doubt for each in found if each.doubt), None)
             choices = " or ".join(dict.fromkeys("::".join(each.meaning.path) for each in found))
             raise doubt or InputError(f"{name} may be {choices}; write the whole path")
+        found = [each for each in found if isinstance(each.meaning, Outside)]
         return min(local or found, key=lambda each: (bool(each.doubt), len(each.visible_in)), default=None)
 
     def _through_globs(

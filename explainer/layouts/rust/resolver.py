@@ -1,5 +1,6 @@
 """From a type as it is written to its size and alignment, on one target."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -203,6 +204,10 @@ class Resolver:
     def _built_in(self, name: str, arguments: list[Node], scope: Scope) -> Type | None:
         if name in builtins.MARKERS:
             return builtins.MARKER
+        kept = [each for each in arguments if not self._is_unit(each, scope)] if name == "Result" else []
+        if len(kept) == 1 and len(arguments) == 2:
+            with suppress(Unspecified):  # Rust lays it out as it does an Option.
+                return self._built_in("Option", kept, scope)
         if name in builtins.UNSPECIFIED:
             raise Unspecified(f"Rust leaves the layout of {name} unspecified; pass a pointer and a length")
         if name in ("c_void", *builtins.UNSIZED):
@@ -220,6 +225,21 @@ class Resolver:
         if isinstance(inner, Scalar) and name in ("Option", "NonZero", *builtins.OPEN_WRAPPERS):
             return replace(inner, is_never_zero=name == "NonZero")
         return inner
+
+    def _is_unit(self, node: Node, scope: Scope) -> bool:
+        """Return whether a type has no fields, no size and no alignment."""
+        if text_of(node) in scope.generics:
+            return self._is_unit(*scope.generics[text_of(node)])
+        if node.type not in (*PATHS, "generic_type"):
+            return node.type in ("unit_type", "never_type")
+        path = path_of(node.child_by_field_name("type") or node)
+        found = self.names.unaliased(self.names.find(path, scope.module))
+        if not isinstance(found, Item):
+            return builtins.library_name(found.path) in (*builtins.MARKERS, "Infallible")
+        if found.node.type == "type_item":
+            return part(found.node, "type").type == "unit_type"
+        is_plain = not re.search("align|non_exhaustive", " ".join(map(text_of, found.attributes)))
+        return is_plain and not children(found.node.child_by_field_name("body"))
 
     def _pointer_to(self, pointee: Node, scope: Scope, name: str, is_never_zero: bool) -> Scalar:
         if is_unsized(pointee, scope, self):

@@ -1,5 +1,6 @@
 """Rust's syntax tree: its parts, and where it is broken."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice, product
 from typing import NamedTuple, TypeAlias
@@ -18,6 +19,11 @@ COMMENTS = ("line_comment", "block_comment")
 PATHS = ("identifier", "type_identifier", "primitive_type", "scoped_identifier", "scoped_type_identifier")
 # A syntax error is explained by the one of these that mends it, after one of a few tokens, in an item of some size.
 MENDS, MAX_MENDED_TOKENS, MAX_MENDED_BYTES = ",;:)]>}={", 24, 20_000
+# Valid Rust that the grammar lacks: words that mean nothing to a layout, and a space after a macro's `$`.
+NOT_IN_THE_GRAMMAR = re.compile(
+    r"safe(?<=\ssafe)(?=\s+(?:fn|static)\s)|unsafe(?=\s+static\s)|pub(?=\s+type\s+\w+\s*;)"
+)
+SPACED_VARIABLE = re.compile(r"\$(\s+)(?=\w)")
 
 
 class Origin(NamedTuple):
@@ -33,6 +39,7 @@ class Origin(NamedTuple):
 
 def parse(text: str) -> Node:
     """Return the root of the syntax tree."""
+    text = SPACED_VARIABLE.sub(r"\1$", NOT_IN_THE_GRAMMAR.sub("", text))
     return Parser(Language(tree_sitter_rust.language())).parse(text.encode(errors="replace")).root_node
 
 

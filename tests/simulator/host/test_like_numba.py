@@ -80,6 +80,9 @@ def test_what_only_numba_cuda_refuses_is_noted(blocks, shape, noted):
 
 
 def test_a_kernel_with_a_grid_barrier_is_cooperative():
+    def waits():
+        cuda.cg.this_grid().sync()
+
     with simulator.enabled():
-        kernels = [cuda.jit("void()")(each) for each in (lambda: None, lambda: cuda.cg.this_grid().sync())]
+        kernels = [cuda.jit("void()")(each) for each in (lambda: None, waits)]
         assert [kernel.overloads[()].cooperative for kernel in kernels] == [False, True]
