@@ -59,6 +59,7 @@ notebooks: .venv/dev
 # GRAPHS names SNAP edge lists to add to the generated graphs.
 bench: .venv/bench
 	$(BIN)/python benchmarks/cpu.py $(GRAPHS)
+	$(BIN)/python benchmarks/startup.py $(firstword $(GRAPHS))
 	$(BIN)/python benchmarks/simulator.py
 	$(BIN)/python benchmarks/explorers.py $(firstword $(GRAPHS))
 

@@ -48,7 +48,7 @@ class Table:
         style = "margin-left:0;font:12px/0.6 monospace" if self.is_code else "margin-left:0"
         table = f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
         notes = "".join(f'<div style="opacity:0.75">{html_text(note)}</div>\n' for note in self.notes)
-        title = f"<b>{html_text(self.title)}</b>"
+        title = f"<b>{html_text(self.title)}</b>".replace("\n", "<br>")
         return f'<div class="tex2jax_ignore mathjax_ignore">{title}\n{table}\n{notes}</div>'
 
     def _numeric_columns(self) -> list[bool]:

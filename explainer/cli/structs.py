@@ -44,10 +44,12 @@ def add_commands(commands: Any) -> None:
         help="also fail on what has a partner in C and could not be checked or read",
     )
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
-    parser.add_argument("--only", metavar="STRUCT", help="compare only these; * matches anything", **many)
-    parser.add_argument("--ignore", metavar="STRUCT", help="leave these out", **many)
+    parser.add_argument("--only", metavar="NAME", help="compare only these; * matches anything", **many)
     parser.add_argument(
-        "--pair", metavar="C_NAME=RUST_NAME", help="structs that are named differently", **many
+        "--ignore", metavar="NAME", help="leave out these structs, functions, values or macros", **many
+    )
+    parser.add_argument(
+        "--pair", metavar="C_NAME=RUST_NAME", help="names that differ; * stands for the shared part", **many
     )
     _add_shared_options(parser)
 
@@ -88,7 +90,7 @@ def layout(options: Namespace) -> None:
 
 
 def compare(options: Namespace) -> int:
-    """Check the structs and values of a Rust or Python binding against its C header. Exits 1 on a mismatch."""
+    """Check a Rust or Python binding's structs, functions and values against its C header. Exits 1 on a mismatch."""
     header, path = _read_c(options.header, options), options.rust
     sides = header, _import(path) if path.suffix.lower() == ".py" else _read_rust(path, options)
     names = {c_name: rust_name for c_name, _, rust_name in (pair.partition("=") for pair in options.pair)}

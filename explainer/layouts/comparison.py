@@ -1,32 +1,36 @@
-"""Compare all the structs and values that two sources share, on several targets."""
+"""Compare all the structs, functions and values that two sources share, on several targets."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import product
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from explainer.base.report import InputError, Report
-from explainer.base.tables import counted, preview
+from explainer.base.tables import counted
+from explainer.layouts import affixes
+from explainer.layouts.affixes import Names, Pair
 from explainer.layouts.c import CSource
 from explainer.layouts.c.clang import CompileError
+from explainer.layouts.calls import CallDiffer
 from explainer.layouts.constants import Partners, is_same
-from explainer.layouts.differences import Differ, Fault
+from explainer.layouts.differences import Fault
 from explainer.layouts.host import PythonSource, is_python_struct
-from explainer.layouts.layout import Layout
-from explainer.layouts.pairing import plain_name
-from explainer.layouts.parts import Unspecified
+from explainer.layouts.pairing import is_opaque, plain_name
+from explainer.layouts.parts import Function, Struct, Unspecified
 from explainer.layouts.rust import RustSource
 from explainer.layouts.targets import find_target
-from explainer.layouts.verdict import Difference, Verdict
+from explainer.layouts.verdict import Ledger
 
 Source: TypeAlias = CSource | RustSource | PythonSource
-Names: TypeAlias = tuple[str, ...]
 
 # bindgen's own helpers, and the names it invents for C's unnamed types, which are reached through their fields.
-GENERATED = re.compile(r"__Bindgen|__Incomplete|_bindgen_ty_\d")
-OPAQUE_FIELDS = ("_unused", "_address", "_private", "_data", "_marker", "_opaque")
+GENERATED = re.compile(r"__Bindgen|__Incomplete|_bindgen_ty_\d|__va_list_tag")
+UNREAD_NAME = re.compile(r"(?:the macro |the attribute macro #\[ ?|`mod )(?:\w+::)*(\w+)")
+MANY = 5
 
 
 def compare(
@@ -39,7 +43,7 @@ def compare(
     ignore: str | Collection[str] = (),
     strict: bool = False,
 ) -> Report:
-    """Return the report of comparing the structs and values that two sources share, on `targets` or else on the host.
+    """Return a report on the structs, functions and values that two sources share, on `targets` or the host.
 
     Either side may be from `parse_c` or `parse_rust`, or be a ctypes.Structure or a NumPy dtype, or a module,
     list or dict of those. `names` maps a name on one side to its name on the other. `only` and `ignore` pick by
@@ -68,207 +72,269 @@ class _Comparison:
     names: dict[str, str]
     only: Collection[str]
     ignore: Collection[str]
-    faults: dict[tuple[str, Fault], list[str]] = field(default_factory=dict)
-    checked: dict[str, None] = field(default_factory=dict)
-    not_checked: dict[str, None] = field(default_factory=dict)
-    gaps: dict[str, list[str]] = field(default_factory=dict)
-    """What has a partner and was not checked, or was not read, with the targets."""
-    values: set[str] = field(default_factory=set)
-    compared: set[str] = field(default_factory=set)
-    """Every name of what was checked."""
-    seen: set[str] = field(default_factory=set)
+    ledger: Ledger = field(default_factory=Ledger)
 
     def run(self, target: str) -> None:
-        differ = Differ(_language(self.sides[0]), _language(self.sides[1]))
-        gaps = [
-            f"{each} (not read)"
-            for side in self.sides
-            if isinstance(side, RustSource)
-            for each in side.unread(target)
+        first, second = map(_language, self.sides)
+        differ = CallDiffer(first, second, is_waived=lambda name: _any_match([name], self.ignore))
+        unread = [each for side in self.sides if isinstance(side, RustSource) for each in side.unread(target)]
+        gaps = []
+        for each in unread:
+            names = [spelling for name in UNREAD_NAME.findall(each) for spelling in (name, f"{name}!")]
+            gaps += [] if _any_match(names, self.ignore) else [f"{each} (not read)"]
+        gaps += [
+            *self._structs(differ, target),
+            *self._functions(differ, target),
+            *self._values(differ, target),
         ]
-        gaps += self._structs(differ, target)
-        gaps += self._values(differ, target)
         for gap in dict.fromkeys([*gaps, *differ.gaps]):
-            self.gaps.setdefault(gap, []).append(target)
-        self.not_checked |= dict.fromkeys(differ.remarks)
+            self.ledger.gaps.setdefault(gap, []).append(target)
+        self.ledger.remarks |= dict.fromkeys(differ.remarks)
 
-    def _structs(self, differ: Differ, target: str) -> Iterator[str]:
+    def _structs(self, differ: CallDiffer, target: str) -> Iterator[str]:
         """Compare the structs, and yield the gaps."""
-        first, second = self.sides
+        (first, second), ledger = self.sides, self.ledger
         groups = [side.name_groups(target) for side in self.sides]
-        self.seen |= {name for side in groups for group in side for name in group}
-        paired: set[Names] = set()
-        for one, other, name, other_name in self._pairs(*groups):
-            paired |= {one, other}
-            if not self._is_wanted((*one, *other)):
-                continue
+        ledger.seen |= {name for side in groups for group in side for name in group}
+        pairs = self._pairs(*groups) or self._pair_of_a_dtype(*groups)
+        for pair in (each for each in pairs if each.is_sure and self._is_wanted((*each.first, *each.second))):
+            differ.settled.update(product(*(map(_last, group) for group in pair[:2])))
+        paired: tuple[set[Names], set[Names]] = set(), set()
+        for one, other, name, other_name, is_sure in pairs:
             differ.checks_alignment = _has_alignment(first, name, target) and _has_alignment(
                 second, other_name, target
             )
+            gap, faults = "", []
             try:
-                layouts = first.layout(name, target), second.layout(other_name, target)
+                if self._is_wanted((*one, *other)):
+                    layouts = first.layout(name, target), second.layout(other_name, target)
+                    if is_opaque(*layouts) or is_opaque(*layouts[::-1]):
+                        raise InputError("opaque on one side")
+                    faults = differ.faults(*layouts)
+                    if faults and not is_sure and not _share_fields(*layouts):
+                        differ.reached -= {each.name for each in layouts}
+                        continue
             except Unspecified as error:
                 faults = [Fault("no-repr-c", "", str(error))]
+                if not is_sure:
+                    continue
             except CompileError:
                 raise
             except InputError as error:
-                yield self._unless_asked_for((*one, *other), f"{name} ({error})")
-                continue
-            else:
-                if _is_opaque(*layouts) or _is_opaque(*layouts[::-1]):
-                    yield self._unless_asked_for((*one, *other), f"{name} (opaque on one side)")
-                    continue
-                faults = differ.faults(*layouts)
-            self.checked[name] = None
-            self.compared |= {*one, *other}
-            differ.remarks += ["alignment (the dtype has none of its own)"] * (not differ.checks_alignment)
-            for fault in faults:
-                self.faults.setdefault((name, fault), []).append(target)
-        for side, across, records in zip(self.sides, self.sides[::-1], groups, strict=True):
+                gap = f"{name} ({error})"
+            paired[0].add(one)
+            paired[1].add(other)
+            if gap:
+                yield self._unless_asked_for((*one, *other), gap)
+            elif self._is_wanted((*one, *other)):
+                ledger.checked["struct"][name] = None
+                ledger.compared |= {*one, *other}
+                differ.remarks += (
+                    [] if differ.checks_alignment else ["alignment (the dtype has none of its own)"]
+                )
+                ledger.add(name, faults, target)
+        differ.checks_alignment = True
+        alone: list[list[str]] = [[], []]
+        for position, records in enumerate(groups):
+            across = self.sides[1 - position]
             for group in records:
-                is_reached = group in paired or differ.reached & {name.rpartition("::")[2] for name in group}
+                is_reached = group in paired[position] or differ.reached.intersection(map(_last, group))
                 if is_reached or GENERATED.search(group[0]) or not self._is_wanted(group):
                     continue
-                if isinstance(across, RustSource) and across.type_names & set(group):
+                if isinstance(across, RustSource) and across.type_names.intersection(group):
                     yield f"{group[0]} (in Rust it is generic, an enum or an alias, or its cfg leaves it out)"
-                else:
-                    self.not_checked[f"{group[0]} (only in {_language(side)})"] = None
+                elif not (isinstance(across, CSource) and across.declares(group, target)):
+                    alone[position].append(group[0])
+        self._leave("struct", alone, len(paired[0]))
 
-    def _values(self, differ: Differ, target: str) -> Iterator[str]:
-        """Compare the binding's constants with C's, and yield the gaps."""
-        c, binding = self.sides if isinstance(self.sides[0], CSource) else self.sides[::-1]
-        constants = [] if isinstance(binding, CSource) else list(binding.constants(target))
-        if not isinstance(c, CSource) or isinstance(binding, CSource):
-            self.not_checked |= (
-                {"values (they are compared only between C and a binding)": None} if constants else {}
-            )
+    def _functions(self, differ: CallDiffer, target: str) -> Iterator[str]:
+        """Compare the functions by their symbols, and function types by their names, and yield the gaps."""
+        listed = [list(side.functions(target)) for side in self.sides]
+        if not all(
+            each for each, side in zip(listed, self.sides, strict=True) if not isinstance(side, CSource)
+        ):
             return
-        if not constants:
-            return
-        renamed, enums = self.names | {other: name for name, other in self.names.items()}, c.enums(target)
-        enums = {**differ.enums, **enums, **{renamed[name]: enums[name] for name in renamed if name in enums}}
-        names = c.constant_names(target)
-        partners, self.seen = (
-            Partners(names, enums),
-            self.seen | {*enums, *(name for each in constants for name in each[:2])},
+        self.ledger.seen |= {each.name for side in listed for each in side}
+        types: list[dict[Names, Function]] = [
+            {(each.name,): each for each in side if not each.symbol} for side in listed
+        ]
+        pairs = [
+            (types[0][pair.first], types[1][pair.second])
+            for pair in self._pairs(*map(list, types))
+            if pair.is_sure
+        ]
+        position = int(isinstance(self.sides[0], CSource) or not isinstance(self.sides[1], CSource))
+        header, symbols = self.sides[1 - position], {each.symbol: each for each in listed[1 - position]}
+        for own in (each for each in listed[position] if each.symbol):
+            partner = symbols.get(self._renamed(own.name) or own.symbol)
+            if not partner and isinstance(header, CSource):
+                name = header.macros(target).get(own.symbol or "", "")
+                doubt = f"in C it is a macro for {name}, so the binding links to another function"
+                partner, own = symbols.get(name), own._replace(doubt=doubt)
+            pairs += [(partner, own) if position else (own, partner)] if partner else []
+        for one, other in (pair for pair in pairs if self._is_wanted((pair[0].name, pair[1].name))):
+            gaps = len(differ.gaps)
+            differ.gaps += [f"{each.name} ({each.doubt})" for each in (one, other) if each.doubt]
+            try:
+                self.ledger.add(one.name, differ.call_faults(one.name, one.read(), other.read()), target)
+            except InputError as error:
+                yield self._unless_asked_for((one.name, other.name), f"{one.name} ({error})")
+                continue
+            self.ledger.compared |= {one.name, other.name}
+            self.ledger.checked["function"] |= {one.name: None} if len(differ.gaps) == gaps else {}
+        self._leave(
+            "function",
+            [self._unpaired(listed[side], [pair[side] for pair in pairs]) for side in (0, 1)],
+            len(pairs),
         )
-        self.seen |= set(names) & set(renamed)
-        pairs = [(each, renamed.get(each.name) or partners.find(each)) for each in constants]
+
+    def _unpaired(self, functions: list[Function], paired: list[Function]) -> list[str]:
+        names = {each.name for each in paired}
+        left = (each.name for each in functions if each.name not in names)
+        return [name for name in dict.fromkeys(left) if self._is_wanted((name,))]
+
+    def _values(self, differ: CallDiffer, target: str) -> Iterator[str]:
+        """Compare the binding's constants with C's, and yield the gaps."""
+        (c, binding), ledger = (
+            self.sides if isinstance(self.sides[0], CSource) else self.sides[::-1],
+            self.ledger,
+        )
+        if isinstance(binding, CSource) or not (constants := list(binding.constants(target))):
+            return
+        if not isinstance(c, CSource):
+            ledger.remarks["values (they are compared only between C and a binding)"] = None
+            return
+        enums, names = c.enums(target), c.constant_names(target)
+        enums = {
+            **differ.enums,
+            **enums,
+            **{new: enums[name] for name in enums if (new := self._renamed(name))},
+        }
+        partners = Partners(names, enums, constants, c.name_groups(target))
+        ledger.seen |= {
+            *enums,
+            *(name for each in constants for name in each[:2]),
+            *filter(self._renamed, names),
+        }
+        known = set(names)
+        pairs = [
+            (each, new if (new := self._renamed(each.name)) in known else partners.find(each))
+            for each in constants
+        ]
         pairs = [
             (each, name)
             for each, name in pairs
             if self._is_wanted((each.owner, each.name, name or each.name))
         ]
-        known = c.values(
-            (name for each, name in pairs if name and name not in (partners.enum_of(each) or ())), target
+        values = c.values(
+            (name for each, name in pairs if name and name not in partners.enum_of(each)), target
         )
         alone: list[str] = []
         for constant, name in pairs:
-            enum = partners.enum_of(constant) or {}
+            enum = partners.enum_of(constant)
             try:
                 own = constant.read()
             except InputError as error:
-                yield from [f"{constant} ({error})"] * bool(name)
+                yield from [f"{constant} ({error})"] if name else []
                 continue
-            theirs = known.get(name or "") or ((enum[name], 32) if name and name in enum else None)
+            theirs = values.get(name or "") or ((enum[name], 32) if name and name in enum else None)
             if own and not name:
                 alone.append(str(constant))
             elif own and not theirs:
                 yield f"{constant} (in C, {name} is no integer constant)"
             elif own and theirs:
-                self.values.add(str(constant))
-                self.compared |= {constant.owner, constant.name}
+                ledger.checked["value"][str(constant)] = None
+                ledger.compared |= {constant.owner, constant.name}
                 if not is_same(theirs, own):
                     spelling = f", where it is {name}," if name != constant.name else ""
                     message = f"it is {theirs[0]} in C{spelling} and {own[0]} in {_language(binding)}"
-                    key = constant.owner * (not constant.is_free), Fault("value", constant.name, message)
-                    self.faults.setdefault(key, []).append(target)
+                    ledger.add(
+                        "" if constant.is_free else constant.owner,
+                        [Fault("value", constant.name, message)],
+                        target,
+                    )
         matched = {name for _, name in pairs}
         for owner, constant in {each.owner: each for each, _ in pairs}.items():
-            if newer := [name for name in partners.enum_of(constant) or () if name not in matched]:
-                self.not_checked[f"{owner}'s {preview(newer)} (only in C, which may be newer)"] = None
-        if alone:
-            self.not_checked[
-                f"{counted(len(alone), 'constant')}, {preview(alone)} (only in {_language(binding)})"
-            ] = None
+            if newer := [
+                name for name in partners.enum_of(constant) if name not in matched and "MAX_ENUM" not in name
+            ]:
+                ledger.remarks[f"{owner}'s {' '.join(newer)} (only in C, which may be newer)"] = None
+        ledger.leave("constant", _language(binding), alone)
+        self._advise(
+            "constant", alone, [name for name in names if name not in matched], len(pairs) - len(alone)
+        )
+
+    def _leave(self, noun: str, alone: list[list[str]], paired: int) -> None:
+        for side, names in zip(self.sides, alone, strict=True):
+            self.ledger.leave(noun, _language(side), names)
+        theirs, own = alone[::-1] if isinstance(self.sides[1], CSource) else alone
+        self._advise(noun, own, theirs, paired)
+
+    def _advise(self, noun: str, own: Sequence[str], theirs: Sequence[str], paired: int) -> None:
+        """Say so, with the likely cure, if many of the binding's names have no partner."""
+        if len(own) < MANY or 3 * len(own) < paired:
+            return
+        near = {_last(name).lower(): name for name in theirs}
+        guesses = (
+            f"{near[match]}={name}"
+            for name in own[:MANY]
+            for match in get_close_matches(_last(name).lower(), near, 1, 0.8)
+        )
+        cure = "The header may be of another version, or need another header, -I or -D"
+        if guess := next(guesses, None):
+            cure = f"If they are named otherwise, pair them as in --pair {guess}, where * may stand for the shared part"
+        count = f"{len(own):,} of the binding's {counted(len(own) + paired, noun)}"
+        self.ledger.advice.setdefault(noun, f"{count} have no partner, such as {own[0]}. {cure}.")
 
     def _unless_asked_for(self, group: Names, gap: str) -> str:
-        if any(name in self.only or name.rpartition("::")[2] in self.only for name in group):
+        if any(name in self.only or _last(name) in self.only for name in group):
             raise InputError(f"nothing was compared of what only= (--only) asks for: {gap}")
         return gap
 
     def report(self, targets: list[str], strict: bool) -> Report:
-        for name in self.compared:  # A newtype of constants is no struct of C's.
-            self.not_checked.pop(f"{name} (only in Rust)", None)
-        not_checked = [*self.gaps, *self.not_checked]
-        reasons = "; ".join(not_checked[:12]) or "no struct is left to compare"
-        for name in (*self.names, *self.names.values(), *self.only):
-            if not any(_matches(known, name) for known in self.seen):
-                raise InputError(
-                    f"neither side has a struct or value {name!r}" + (f": {reasons}" if self.gaps else "")
-                )
-        unmet = [name for name in self.only if not any(_matches(known, name) for known in self.compared)]
-        if not self.compared or unmet:
-            of = "".join(f" for {name}" for name in unmet[:1])
-            raise InputError(
-                f"nothing was compared{of}: {reasons}. Pair structs named differently with names= (--pair)"
-            )
-        findings = []
-        for (struct, fault), where in self.faults.items():
-            on = "every target" if len(where) == len(targets) > 2 else ", ".join(where)
-            message = f"{f'{struct}.{fault.path}'.strip('.')} on {on}: {fault.message}."
-            findings.append(Difference(fault.kind, message, struct, fault.path or None, tuple(where)))
-        if strict:
-            findings += [
-                Difference("not-checked", gap, "", None, tuple(where)) for gap, where in self.gaps.items()
-            ]
-        on = targets[0] if len(targets) == 1 else f"{len(targets)} targets"
-        values = counted(len(self.values), "value")
-        counts = f"{counted(len(self.checked), 'struct')} and {values} checked"
-        counts += f", {len(self.gaps):,} could not be" if self.gaps else ""
-        counts += f", {len(self.not_checked):,} on one side only" if self.not_checked else ""
-        title = f"{_language(self.sides[0])} against {_language(self.sides[1])} on {on}, {counts}"
-        return Verdict(
-            title, tuple(findings), (*self.checked, *[values] * bool(self.values)), tuple(not_checked)
+        ledger = self.ledger
+        reasons = (
+            "; ".join(each[:300] for each in ledger.not_checked()[:12]) or "no struct is left to compare"
         )
+        for name in (*self.names, *self.names.values(), *self.only):
+            if not _any_match(ledger.seen, [name]):
+                raise InputError(
+                    f"neither side has a struct, function or value {name!r}"
+                    + (f": {reasons}" if ledger.gaps else "")
+                )
+        unmet = [name for name in self.only if not _any_match(ledger.compared, [name])]
+        if not ledger.compared or unmet:
+            of = "".join(f" for {name}" for name in unmet[:1])
+            cure = next(iter(ledger.advice.values()), "Pair structs named differently with names= (--pair)")
+            raise InputError(f"nothing was compared{of}: {reasons}. {cure}")
+        return ledger.report(" against ".join(map(_language, self.sides)), targets, strict)
 
     def _is_wanted(self, group: Names) -> bool:
-        def any_match(patterns: Collection[str]) -> bool:
-            return any(_matches(name, pattern) for name in group for pattern in patterns)
+        return (not self.only or _any_match(group, self.only)) and not _any_match(group, self.ignore)
 
-        return (not self.only or any_match(self.only)) and not any_match(self.ignore)
+    def _renamed(self, name: str) -> str | None:
+        """Return the name that the user has given for a name's partner. A * in both stands for the same letters."""
+        for pair in self.names.items():
+            for pattern, partner in (pair, pair[::-1]):
+                if name == pattern:
+                    return partner
+                if "*" in pattern and (
+                    found := re.fullmatch(re.escape(pattern).replace(r"\*", "(.*)", 1), _last(name))
+                ):
+                    return partner.replace("*", found[1])
+        return None
 
-    def _pairs(self, first: list[Names], second: list[Names]) -> Iterator[tuple[Names, Names, str, str]]:
-        """Yield each pair of structs, with the name that each is known by in the pair."""
-        renamed = self.names | {other: name for name, other in self.names.items()}
-        spellings: tuple[Callable[[str], str], ...] = (
-            str,
-            lambda name: name.rpartition("::")[2],
-            plain_name,
-            lambda name: plain_name(name).removeprefix("vk"),
+    def _pairs(self, first: list[Names], second: list[Names]) -> list[Pair]:
+        return affixes.pairs(first, second, self._renamed)
+
+    def _pair_of_a_dtype(self, *groups: list[Names]) -> list[Pair]:
+        """A dtype has no name, so it goes with the only struct there is, or the only one asked for."""
+        first, second = (
+            [group for group in own if _is_nameless(side) or self._is_wanted(group)]
+            for side, own in zip(self.sides, groups, strict=True)
         )
-        tables = [
-            {spell(name): (group, name) for group in reversed(first) for name in group} for spell in spellings
-        ]
-        found = False
-        for group in second:
-            asked = [(tables[0].get(renamed[name]), name) for name in group if name in renamed]
-            asked += [
-                (table.get(spell(name)), name)
-                for table, spell in zip(tables, spellings, strict=True)
-                for name in group
-            ]
-            if match := next(((partner, name) for partner, name in asked if partner), None):
-                found = True
-                yield match[0][0], group, match[0][1], match[1]
-        if not found and any(_is_nameless(side) for side in self.sides):
-            # A dtype has no name, so it goes with the only struct there is, or the only one asked for.
-            wanted = [
-                [group for group in groups if _is_nameless(side) or self._is_wanted(group)]
-                for side, groups in zip(self.sides, (first, second), strict=True)
-            ]
-            if len(wanted[0]) == len(wanted[1]) == 1:
-                yield wanted[0][0], wanted[1][0], wanted[0][0][0], wanted[1][0][0]
+        is_plain = any(map(_is_nameless, self.sides)) and len(first) == len(second) == 1
+        return [Pair(first[0], second[0], first[0][0], second[0][0])] if is_plain else []
 
 
 def _source(value: Any) -> Source:
@@ -294,12 +360,16 @@ def _has_alignment(side: Source, name: str, target: str) -> bool:
     return not isinstance(side, PythonSource) or side.has_alignment(name, target)
 
 
-def _is_opaque(layout: Layout, other: Layout) -> bool:
-    """Return whether a struct only stands for one whose inside its users never see."""
-    names = {member.name for member in layout.fields}
-    is_placeholder = layout.size == 0 or (layout.size == 1 and names <= set(OPAQUE_FIELDS))
-    return is_placeholder and other.size > layout.size
+def _share_fields(first: Struct, second: Struct) -> bool:
+    one, other = ({plain_name(member.name) for member in each.fields} for each in (first, second))
+    return 2 * len(one & other) > max(len(one), len(other))
 
 
-def _matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(name, pattern) or fnmatchcase(name.rpartition("::")[2], pattern)
+def _last(name: str) -> str:
+    return name.rpartition("::")[2]
+
+
+def _any_match(names: Iterable[str], patterns: Collection[str]) -> bool:
+    return bool(patterns) and any(
+        fnmatchcase(name, each) or fnmatchcase(_last(name), each) for name in names for each in patterns
+    )

@@ -12,7 +12,8 @@ from explainer.layouts.pairing import UNION_MEMBER, Pairing, is_filler, pair_fie
 from explainer.layouts.parts import Array, Field, Scalar, Struct, Type, innermost
 
 FOLLOWS_POINTER = ("pointer", "size_t", "ssize_t", "ptrdiff_t", "intptr_t", "uintptr_t", "usize", "isize")
-NAMED_IN_FULL = 8
+OF_CALLS = ("signature", "parameter", "result")  # A fault in a callback moves no field.
+NAMED_IN_FULL, MAX_FAULTS = 8, 50
 
 
 class Fault(NamedTuple):
@@ -43,18 +44,25 @@ class Differ:
         """Return the differences, causes before their effects."""
         key = id(first), id(second)
         if key not in self._known:
+            self._known[key] = first, second, []  # A callback in it may lead back to it.
             self.reached |= {first.name, second.name}
             pairing = pair_fields(first, second, self._are_bindings)
             self.reached |= {layout.name for layout in pairing.opened}
             causes = [*self._unpaired(pairing, first, second), *self._swapped(pairing)]
             if first.is_union != second.is_union and any(a.offset != b.offset for a, b in pairing.pairs):
                 kinds = self._both(*("a union" if side.is_union else "a struct" for side in (first, second)))
-                return [Fault("field-type", "", f"it is {kinds}. A union's members all start at offset 0")]
+                message = f"it is {kinds}. A union's members all start at offset 0"
+                self._known[key][2].append(Fault("field-type", "", message))
+                return self._known[key][2]
             for pair in pairing.pairs:
                 causes += self._field(first.name, *pair)
-            faults = [*causes, *self._offsets(pairing, causes)]
-            faults += self._whole(first, second, faults)
-            self._known[key] = first, second, faults[:50]
+            faults = [each for each in causes if each.kind not in OF_CALLS]
+            faults += self._offsets(pairing, faults.copy())
+            faults += [
+                *self._whole(first, second, faults),
+                *(each for each in causes if each.kind in OF_CALLS),
+            ]
+            self._known[key] = first, second, faults[:MAX_FAULTS]
         return self._known[key][2]
 
     @property
@@ -108,7 +116,7 @@ class Differ:
         if first.bits or second.bits:
             yield from self._bit_field(first, second)
             return
-        (one, lengths), (other, other_lengths) = _unwrapped(first.type, second.type)
+        (one, lengths), (other, other_lengths) = unwrapped(first.type, second.type)
         types = self._both(_described(first), _described(second))
         if isinstance(one, Scalar) and isinstance(other, Scalar):
             (_, c), (member, own) = sorted(
@@ -151,7 +159,7 @@ class Differ:
 
     def _is_blob(self, side: int, member: Field, partner: Field) -> bool:
         """Return whether a field's type says nothing of its bytes, where its partner's does."""
-        (kind, lengths), (other, other_lengths) = _unwrapped(member.type, partner.type)
+        (kind, lengths), (other, other_lengths) = unwrapped(member.type, partner.type)
         if isinstance(kind, Scalar) and kind.kind == "opaque":
             return bool(member.size or other_lengths)
         is_bytes = kind.size == 1 and len(lengths) == 1 and other.size != 1 and bool(member.size)
@@ -244,7 +252,7 @@ class Differ:
         return found
 
 
-def _unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
+def unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
     """Look through arrays, and through a struct of one field where the other side has no struct."""
     sides = [innermost(first), innermost(second)]
     for position in (0, 1):
@@ -263,7 +271,7 @@ def _unwrapped(first: Type, second: Type) -> list[tuple[Type, tuple[int, ...]]]:
 
 def _is_inline_against_pointer(inline: Field, pointer: Field) -> bool:
     """An integer, or a handle that wraps one, may stand for a pointer. What it points to may not."""
-    (kind, lengths), (other, other_lengths) = _unwrapped(inline.type, pointer.type)
+    (kind, lengths), (other, other_lengths) = unwrapped(inline.type, pointer.type)
     if not (isinstance(other, Scalar) and other.kind == "pointer") or not inline.size:
         return False
     if isinstance(kind, Scalar) and kind.kind == "pointer":

@@ -4,7 +4,7 @@ import ctypes
 import enum
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, lru_cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -13,12 +13,14 @@ import numpy as np
 from explainer.base.report import InputError
 from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
-from explainer.layouts.parts import Array, Field, Kind, Scalar, Type
+from explainer.layouts.parts import Array, Field, Function, Kind, Parameter, Scalar, Signature, Type
 from explainer.layouts.targets import host_target
 
 KINDS: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float", "b": "bool"}
 OTHER_CODES: dict[str, Kind] = {"c": "signed", "u": "signed", **dict.fromkeys("zZPOX", "pointer")}
 UNNAMED = "dtype"
+FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
+POINTEES = {"Z": ctypes.c_wchar}
 
 
 class PythonSource:
@@ -31,7 +33,9 @@ class PythonSource:
             if sum(isinstance(each, np.dtype) for each in listed) > 1:
                 raise InputError("a dtype has no name, so give several in a dict by their names in C")
             if others := [
-                each for each in listed if not is_python_struct(each) and not isinstance(each, enum.EnumMeta)
+                each
+                for each in listed
+                if not is_python_struct(each) and not isinstance(each, enum.EnumMeta | FUNCTION)
             ]:
                 raise InputError(
                     f"the list has a {type(others[0]).__name__}, which is no ctypes structure or dtype"
@@ -50,10 +54,8 @@ class PythonSource:
     def name_groups(self, target: str) -> list[tuple[str, ...]]:
         groups: dict[Any, list[str]] = {}
         for name, each in self._structs.items():
-            if not isinstance(each, np.dtype) and target != host_target():
-                raise InputError(
-                    f"ctypes lays a struct out for this machine, so it cannot be compared on {target}"
-                )
+            if not isinstance(each, np.dtype):
+                _check_host(target)
             groups.setdefault(name if isinstance(each, np.dtype) else each, []).append(name)
         return [tuple(group) for group in groups.values()]
 
@@ -69,6 +71,21 @@ class PythonSource:
         value = self._structs[name]
         return not isinstance(value, np.dtype) or (bool(value.isalignedstruct) and target == host_target())
 
+    def functions(self, target: str) -> Iterator[Function]:
+        """Yield each CFUNCTYPE, and each function of a library that has been given its `argtypes`."""
+        for name, value in self._all.items():
+            is_type = isinstance(value, type) and issubclass(value, FUNCTION) and value is not FUNCTION
+            functions = vars(value).values() if isinstance(value, ctypes.CDLL) else [value]
+            declared = [
+                each for each in functions if isinstance(each, FUNCTION) and each.argtypes is not None
+            ]
+            if is_type or declared:
+                _check_host(target)
+            if is_type:
+                yield Function(name, None, partial(_signature, value._argtypes_, value._restype_, target))
+            for each in (each for each in declared if hasattr(each, "__name__")):
+                yield Function(each.__name__, each.__name__, partial(_foreign_signature, each, target))
+
     def constants(self, target: str) -> Iterator[Constant]:
         for name, value in self._all.items():
             members = value.__members__ if isinstance(value, enum.EnumMeta) else {name: value}
@@ -77,6 +94,11 @@ class PythonSource:
                 if isinstance(number, int | np.integer) and not key.startswith("__"):
                     is_free = not isinstance(value, enum.EnumMeta)
                     yield Constant("" if is_free else name, key, partial(_with_width, int(number)), is_free)
+
+
+def _check_host(target: str) -> None:
+    if target != host_target():
+        raise InputError(f"ctypes lays a struct out for this machine, so it cannot be compared on {target}")
 
 
 def _with_width(number: int) -> tuple[int, int]:
@@ -111,6 +133,7 @@ def _from_dtype(dtype: np.dtype[Any], target: str) -> Type:
     return Layout(UNNAMED, target, dtype.itemsize, dtype.alignment, tuple(fields))
 
 
+@lru_cache(maxsize=4096)  # One class must give one object, or a struct that points to itself has no end.
 def _from_ctypes(cls: Any, target: str) -> Type:
     size, align = ctypes.sizeof(cls), ctypes.alignment(cls)
     if issubclass(cls, ctypes.Array):
@@ -122,7 +145,12 @@ def _from_ctypes(cls: Any, target: str) -> Type:
         code = cls._type_ if issubclass(cls, ctypes._SimpleCData) else "P"
         is_number = code in {*"bBhHiIlLqQfd?"}
         kind = KINDS[np.dtype(code).kind] if is_number else OTHER_CODES.get(code, "opaque")
-        return Scalar(cls.__name__, size, align, kind)
+        if issubclass(cls, FUNCTION):
+            called = partial(_signature, getattr(cls, "_argtypes_", None), cls._restype_, target)
+            return Scalar("fn", size, align, kind, follow=cache(called))
+        pointee = getattr(cls, "_type_", None) if issubclass(cls, ctypes._Pointer) else POINTEES.get(code)
+        follow = partial(_pointee, pointee, target) if kind == "pointer" else None
+        return Scalar(cls.__name__, size, align, kind, follow=follow)
     fields = []
     for base, (name, inner, *width), descriptor in _declared_fields(cls):
         member, offset = _from_ctypes(inner, target), descriptor.offset
@@ -137,6 +165,32 @@ def _from_ctypes(cls: Any, target: str) -> Type:
             )
         fields.append(placed)
     return Layout(cls.__name__, target, size, align, tuple(fields), issubclass(cls, ctypes.Union))
+
+
+def _pointee(cls: Any, target: str) -> Type | None:
+    return _from_ctypes(cls, target) if cls and ctypes.sizeof(cls) else None
+
+
+def _signature(arguments: Any, result: Any, target: str) -> Signature:
+    def read(cls: Any) -> Type | None:
+        try:
+            kind = None if cls is None else _from_ctypes(cls, target)
+        except TypeError:
+            raise InputError(f"{cls!r} converts its values in Python") from None
+        # ctypes passes an array as C does.
+        return _from_ctypes(ctypes.POINTER(cls), target) if isinstance(kind, Array) else kind
+
+    *parameters, last = (
+        Parameter("", getattr(each, "__name__", "None"), partial(read, each))
+        for each in (*(arguments or ()), result)
+    )
+    return Signature(None if arguments is None else tuple(parameters), last, False)
+
+
+def _foreign_signature(function: Any, target: str) -> Signature:
+    """ctypes lets any function be variadic, and takes each to return an int, which is harmless where C returns none."""
+    signature = _signature(function.argtypes, function.restype, target)
+    return signature._replace(is_variadic=None, may_return_nothing=function.restype is ctypes.c_int)
 
 
 def _declared_fields(cls: Any) -> Iterator[tuple[Any, Any, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from explainer.layouts.parts import Field, Struct
+from explainer.layouts.parts import Field, Struct, Type
 
 # What bindgen and people call the fields that stand for no field of C's.
 FILLER = re.compile(
@@ -13,6 +13,7 @@ FILLER = re.compile(
 )
 ANONYMOUS = re.compile(r"__bindgen_anon_\d+|Anonymous\d*")
 UNION_MEMBER = "__BindgenUnionField"
+OPAQUE_FIELDS = ("_unused", "_address", "_private", "_data", "_marker", "_opaque")
 
 
 @dataclass
@@ -63,6 +64,13 @@ def pair_fields(first: Struct, second: Struct, are_bindings: tuple[bool, bool] =
 def is_filler(member: Field, is_in_a_binding: bool) -> bool:
     """Return whether a field only takes up room. Every field of C's is real, whatever it is called."""
     return is_in_a_binding and not member.bits and bool(FILLER.fullmatch(member.name))
+
+
+def is_opaque(layout: Struct, other: Type) -> bool:
+    """Return whether a struct only stands for one whose inside its users never see."""
+    names = {member.name for member in layout.fields}
+    is_placeholder = layout.size == 0 or (layout.size == 1 and names <= set(OPAQUE_FIELDS))
+    return is_placeholder and other.size > layout.size
 
 
 def _opened(fields: tuple[Field, ...], result: Pairing, forced: Field | None = None) -> list[Field]:

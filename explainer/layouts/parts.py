@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import InitVar, dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from explainer.base.report import InputError, unknown_name
 
@@ -28,6 +28,14 @@ class Scalar:
     """Whether only the constants are valid values, as in a Rust enum."""
     is_never_zero: bool = field(default=False, compare=False)
     """Whether Rust promises that an Option of it is no larger."""
+    follow: InitVar[Callable[[], Type | Signature | None] | None] = None
+    """Gives what a pointer points to, or None for void. It holds on to the source, so it is no part of the value."""
+
+    def __post_init__(self, follow: Any) -> None:
+        vars(self)["follow"] = follow
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"follow": None}
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,37 @@ class Struct:
 
 
 Type: TypeAlias = Scalar | Array | Struct
+
+
+class Parameter(NamedTuple):
+    """A parameter or a result. `read` gives its type, or None for void, or raises InputError."""
+
+    name: str
+    type_name: str
+    read: Callable[[], Type | None]
+
+    def __str__(self) -> str:
+        return self.name or self.type_name
+
+
+class Signature(NamedTuple):
+    """How a function is called. A part is None where the source does not say."""
+
+    parameters: tuple[Parameter, ...] | None
+    result: Parameter
+    is_variadic: bool | None
+    is_c: bool = True
+    may_return_nothing: bool = False
+
+
+class Function(NamedTuple):
+    """A function, which is linked by its `symbol`, or with none a name for a function's type."""
+
+    name: str
+    symbol: str | None
+    read: Callable[[], Signature]
+    doubt: str = ""
+    """Why it may not link to the function that it is compared with."""
 
 
 def innermost(kind: Type) -> tuple[Type, tuple[int, ...]]:

@@ -11,7 +11,8 @@ from cases import DATA
 
 import explainer as ex
 from explainer.cli import main
-from explainer.layouts import TARGETS, compare, parse_c, parse_rust
+from explainer.layouts import TARGETS, compare, host_target, parse_c, parse_rust
+from explainer.layouts.host import PythonSource
 
 LINUX = TARGETS[0]
 MISSED = tomllib.loads((DATA / "missed.toml").read_text())
@@ -24,11 +25,11 @@ def check(c, rust, **options):
 
 @pytest.mark.parametrize("case", MISSED["binding"], ids=lambda case: case["name"])
 def test_a_reported_binding(case, tmp_path, capsys):
-    for name, text in {"api.h": case["c"], "lib.rs": case["rust"], **case.get("files", {})}.items():
+    binding = {"lib.rs": case["rust"]} if "rust" in case else {"binding.py": case["python"]}
+    for name, text in {"api.h": case["c"], **binding, **case.get("files", {})}.items():
         (tmp_path / name).write_text(text)
-    status = main(
-        ["compare", f"{tmp_path}/api.h", f"{tmp_path}/lib.rs", "--target", LINUX, *case.get("args", [])]
-    )
+    paths = (str(tmp_path / name) for name in ("api.h", *binding))
+    status = main(["compare", *paths, "--target", LINUX, *case.get("args", [])])
     assert status in case["exit"] and case.get("says", "") in "".join(capsys.readouterr())
 
 
@@ -122,7 +123,7 @@ def test_a_gap_is_counted_and_fails_only_under_strict(rust, said):
         loose.ok
         and "could not be" in headline
         and "ok as far as checked" in headline
-        and "signatures" in headline
+        and "Out of scope: calling conventions" in repr(loose)
     )
     assert said in strict.findings[0].message
 
@@ -178,3 +179,98 @@ def test_python_may_be_a_module_a_list_or_a_dict(tmp_path, capsys):
         )
         assert main(["compare", f"{tmp_path}/api.h", f"{tmp_path}/binding.py"]) == status
     assert "noise" not in capsys.readouterr().out
+
+
+def test_a_linked_module_is_read_within_the_repository_only(tmp_path):
+    for folder in ("repo/.git", "repo/crate/src", "repo/common"):
+        (tmp_path / folder).mkdir(parents=True)
+    files = {
+        "repo/crate/Cargo.toml": "",
+        "repo/crate/src/lib.rs": "mod shared; mod far;",
+        "repo/crate/src/width.rs": "type T = u16;",
+        "repo/common/shared.rs": '#[repr(C)] struct S(T, T); include!("width.rs");',
+        "far.rs": "#[repr(C)] struct Far(u8);",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    for name in ("repo/common/shared.rs", "far.rs"):
+        (tmp_path / "repo/crate/src" / (tmp_path / name).name).symlink_to(tmp_path / name)
+    rust = parse_rust(tmp_path / "repo/crate/src/lib.rs")
+    assert rust.layout("S").size == 4 and ["outside" in each for each in rust.unread(LINUX)] == [True]
+
+
+@pytest.mark.parametrize("name", ["handle", "handle!", "hand*"])
+def test_a_macro_can_be_waived_by_name(name):
+    report = check("", "handle!(H); other!(O);", strict=True, ignore=name)
+    assert ["other!" in each.message for each in report.findings] == [True]
+
+
+def test_a_hidden_ctypes_field_keeps_its_own_offset():
+    class Base(ctypes.Structure):
+        _fields_ = (("a", ctypes.c_int), ("pad", ctypes.c_int), ("pad", ctypes.c_double))
+
+    class S(Base):
+        _fields_ = (("a", ctypes.c_float),)
+
+    assert [each.offset for each in PythonSource(S).layout("S", host_target()).fields] == [0, 4, 8, 16]
+
+
+@pytest.mark.parametrize("name", ["c_longdouble", "c_double_complex"])
+def test_a_number_that_numpy_does_not_name_is_no_pointer(name):
+    if not hasattr(ctypes, name):
+        pytest.skip("complex types came with Python 3.14")
+    struct = type("S", (ctypes.Structure,), {"_fields_": [("z", getattr(ctypes, name))]})
+    assert PythonSource(struct).layout("S", host_target())["z"].type.kind == "opaque"
+
+
+def structs(c_names, rust_names, rust_field="a: i32", **options):
+    c = "".join(f"typedef struct {{ int a; }} {name};" for name in c_names.split())
+    return check(
+        c, "".join(f"#[repr(C)] struct {name} {{ {rust_field} }}" for name in rust_names.split()), **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("c", "rust", "paired"),
+    [
+        ("nvmlA_t nvmlB_t nvmlC_t", "c_nvmlA_t c_nvmlB_t nvmlC_t", "nvmlA_t nvmlB_t nvmlC_t"),
+        ("nvmlOne_t nvmlTwo_t nvmlSix_t", "One Two Six", "nvmlOne_t nvmlTwo_t nvmlSix_t"),
+        ("hipOne hipTwo hipSix", "FfiOne FfiTwo FfiSix", "hipOne hipTwo hipSix"),
+        ("CUuuid CUprop", "Uuid Prop", "CUuuid CUprop"),
+        ("Image ImageInfo", "Image Info", "Image"),
+        ("Params Params_v2", "Params_v3", ""),
+        ("RxQueue Other Third", "TxQueue", ""),
+        ("RxQueue TxQueue", "Queue", ""),
+        ("VkOne VkTwoKHR VkSixKHR", "OneKHR TwoKHR SixKHR", "VkTwoKHR VkSixKHR"),
+    ],
+)
+def test_an_affix_pairs_what_belongs_together_and_nothing_else(c, rust, paired):
+    assert structs(c, rust).checked == ("Fine", *paired.split())
+
+
+def test_a_doubtful_affix_needs_fields_in_common():
+    assert structs("IpHeader Other Third", "Header", "magic: u64").ok
+    assert not structs("IpHeader Other Third", "Header", "a: u64").ok
+
+
+def test_many_names_with_no_partner_get_advice_that_works():
+    letters = ["Alpha", "Bravo", "Delta", "Gamma", "Kappa", "Sigma"]
+    names = (" ".join(form.format(each) for each in letters) for form in ("{}DescriptorA1", "{}DescriptorB2"))
+    sides = tuple(names)
+    advice = repr(structs(*sides)).splitlines()[1]
+    assert "6 of the binding's 7 structs" in advice and "--pair AlphaDescriptorA1=AlphaDescriptorB2" in advice
+    assert len(structs(*sides, names={"*A1": "*B2"}).checked) == 7
+
+
+def test_a_long_report_fits_two_screens_and_keeps_all_of_it():
+    report = structs(*(" ".join(f"S{n}" for n in range(start, start + 300)) for start in (0, 150)), "a: f32")
+    assert (len(report.findings), len(report.not_checked)) == (150, 300)
+    assert len(repr(report).splitlines()) < 45 and "and 130 more" in repr(report) and "--json" in repr(report)
+
+
+def test_an_owners_name_goes_around_its_constants():
+    c = """typedef enum { VK_SAMPLE_1_BIT_EXT = 1, VK_SAMPLE_X_BIT_NV = 2, VK_OLD = 1 } VkSampleFlagBitsEXT;
+        static const long VK_ACCESS_2_READ_BIT = 4;"""
+    rust = """struct SampleFlagsEXT(u32); impl SampleFlagsEXT { const TYPE_1: u32 = 9; const X_NV: u32 = 9; }
+        struct AccessFlags2(u64); impl AccessFlags2 { const READ: u64 = 9; }"""
+    assert [each.field for each in check(c, rust).findings] == ["TYPE_1", "X_NV", "READ"]

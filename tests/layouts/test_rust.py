@@ -175,3 +175,25 @@ def test_unusable_text_is_refused(monkeypatch):
     monkeypatch.setattr(syntax, "MAX_SOURCE_BYTES", 10)
     with pytest.raises(ex.InputError, match="the limit is 10"):
         parse_rust(DECLARATIONS)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [
+        ("Result<NonZeroU32, ()>", 4),
+        ("Result<Nothing, &'static u8>", 8),
+        ("Result<NonZeroU16, core::convert::Infallible>", 2),
+        ("Option<Only>", 2),
+        ("Result<u32, ()>", None),
+        ("Result<NonZeroU32, u8>", None),
+    ],
+)
+def test_a_result_or_an_enum_has_a_size_where_rust_promises_one(kind, size):
+    rust = parse_rust(
+        f"#[repr(C)] struct S({kind}); struct Nothing; #[repr(transparent)] enum Only {{ A(NonZeroU16, ()) }}"
+    )
+    if size:
+        assert rust.layout("S", TARGETS[0]).size == size
+    else:
+        with pytest.raises(ex.InputError, match="unspecified"):
+            rust.layout("S")

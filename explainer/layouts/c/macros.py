@@ -7,21 +7,21 @@ from explainer.layouts.c.clang import CompileError
 
 Compile = Callable[[str, Sequence[str]], tuple[str, str]]
 MAX_ATTEMPTS = 20
-DIRECTIVE = re.compile(r'(?m)^(?:# \d+ "(.+)"|#(define|undef) (\w+)( \S)?)')
+DIRECTIVE = re.compile(r'(?m)^(?:# \d+ "(.+)"|#(define|undef) (\w+)( \S.*)?)')
 # Values such as INT_FAST16_MAX are the choice of a libc, and the binding's may be another than ours.
 COMPILERS_OWN = re.compile(r"<built-in>|[/\\](_*std[a-z]+\w*|limits|float|inttypes|features)\.h$")
 
 
-def names(compile_with: Compile) -> list[str]:
+def bodies(compile_with: Compile) -> dict[str, str]:
     """Return the macros that take no arguments and have a body."""
-    defined: dict[str, bool] = {}
+    defined: dict[str, str] = {}
     is_the_headers = False
     for file, verb, name, body in DIRECTIVE.findall(compile_with("", ("-E", "-dD"))[1]):
         if file:
             is_the_headers = not COMPILERS_OWN.search(file)
         else:
-            defined[name] = is_the_headers and verb == "define" and bool(body)
-    return [name for name, is_wanted in defined.items() if is_wanted]
+            defined[name] = body.strip() if is_the_headers and verb == "define" else ""
+    return {name: body for name, body in defined.items() if body}
 
 
 def values(compile_with: Compile, wanted: Iterable[str]) -> dict[str, tuple[int, int]]:

@@ -9,26 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from explainer.base.report import InputError
-from explainer.layouts.c.tree import Enum, Member, Record
+from explainer.layouts.c.shapes import Member
+from explainer.layouts.c.signatures import Types
+from explainer.layouts.c.tree import Record
 from explainer.layouts.layout import Layout
-from explainer.layouts.parts import Array, Field, Kind, Scalar, Type
+from explainer.layouts.parts import Array, Field, Type
 from explainer.layouts.targets import Target
 
 ARGUMENTS = ("-S", "-emit-llvm", "-Xclang", "-fdump-record-layouts")
 DUMP_LINE = re.compile(r"^ *(\d+)(?::(?:(\d+)-(\d+)|-))? \| ( *)(.*?) *$", re.MULTILINE)
 SCOPES = re.compile(r"(\w+|\([^()]*\))::")
-INTEGER_WORDS = {
-    "signed",
-    "unsigned",
-    "char",
-    "short",
-    "int",
-    "long",
-    "__int128",
-    "wchar_t",
-    "char16_t",
-    "char32_t",
-}
 
 
 @dataclass
@@ -48,8 +38,8 @@ class _Line:
 class Probe:
     """Questions about some types, as C source, and then the layouts that clang's answers give."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, types: Types) -> None:
+        self._target, self._types = target, types
         self._questions: dict[str, int] = {}
         self._wrappers: list[str] = []
         self._identifiers: set[str] = set()
@@ -150,14 +140,17 @@ class Probe:
         return place
 
     def _member(self, member: Member, access: str) -> Callable[[_Line, int, str], Field] | None:
-        name, type_name, (lengths, base), is_bit_field = member
+        name, type_name, shape, is_bit_field = member
+        lengths, base, _ = shape
         self._identifiers.update([name] if name else [])
         if is_bit_field:
 
             def bit_field(line: _Line, offset: int, _: str) -> Field:
                 first, width = line.bits or (0, 0)
                 size = (first + width + 7) // 8
-                return Field(name, offset, size, 1, type_name, self._scalar(base, size, 1), (first, width))
+                return Field(
+                    name, offset, size, 1, type_name, self._types.scalar(shape, size, 1), (first, width)
+                )
 
             return bit_field if name else None
         if not name and isinstance(base, Record):
@@ -175,31 +168,9 @@ class Probe:
         nested = self._record(base, element) if isinstance(base, Record) and base.is_plain else None
 
         def plain(_: _Line, offset: int, __: str) -> Field:
-            kind: Type = nested() if nested else self._scalar(base, size(), element_align())
+            kind: Type = nested() if nested else self._types.scalar(shape, size(), element_align())
             for length in reversed(lengths):
                 kind = Array(kind, length)
             return Field(name, offset, kind.size, align(), type_name, kind)
 
         return plain
-
-    def _scalar(self, base: Record | Enum | str, size: int, align: int) -> Scalar:
-        if isinstance(base, Record):
-            return Scalar(next(iter(base.spellings), "class"), size, align, "opaque")
-        if isinstance(base, Enum):
-            is_signed = self._target.os == "windows" or min(base.constants.values(), default=0) < 0
-            kind = self._kind(base.underlying) if base.underlying else "signed" if is_signed else "unsigned"
-            return Scalar(base.name, size, align, kind, base.constants)
-        name = "pointer" if base in ("*", "&") else base.partition(" = ")[0]
-        return Scalar(name, size, align, self._kind(base.rpartition(" = ")[2]))
-
-    def _kind(self, spelling: str) -> Kind:
-        if spelling in ("*", "&"):
-            return "pointer"
-        if spelling in ("_Bool", "bool"):
-            return "bool"
-        if spelling in ("float", "double", "_Float16", "__fp16"):
-            return "float"
-        if not set(spelling.split()) <= INTEGER_WORDS:
-            return "opaque"
-        is_unsigned = "unsigned" in spelling or (spelling == "char" and not self._target.char_is_signed)
-        return "unsigned" if is_unsigned else "signed"

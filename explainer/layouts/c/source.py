@@ -1,6 +1,6 @@
 """A C header, compiled for each target when that target is first asked about."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from os import PathLike
@@ -9,8 +9,10 @@ from pathlib import Path
 from explainer.base.report import InputError, unknown_name
 from explainer.layouts.c import macros, probe
 from explainer.layouts.c.clang import CompileError, find_clang
+from explainer.layouts.c.signatures import Types
 from explainer.layouts.c.tree import Record, Tree
 from explainer.layouts.layout import Layout
+from explainer.layouts.parts import Function
 from explainer.layouts.targets import TARGETS, Target, find_target
 
 # C11 at the least: cuda.h aligns CUtensorMap to 8 under C99 and to 128 after it.
@@ -62,7 +64,8 @@ class CSource:
         self._declared: dict[str, dict[str, Record]] = {}
         self._trees: dict[str, Tree] = {}
         self._layouts: dict[str, dict[str, Layout]] = {}
-        self._macros: dict[str, dict[str, None]] = {}
+        self._macros: dict[str, dict[str, str]] = {}
+        self._types: dict[str, Types] = {}
         errors = []
         for target in (None, *TARGETS):  # A header for Windows alone is no fault on Linux.
             try:
@@ -98,6 +101,10 @@ class CSource:
             groups.setdefault(record, []).append(name)
         return [tuple(group) for group in groups.values()]
 
+    def declares(self, names: Iterable[str], target: str) -> bool:
+        """Return whether one of some names is of a struct that is declared, even if with no inside."""
+        return not self._trees[target].record_names.isdisjoint(names)
+
     def enums(self, target: str) -> Mapping[str, Mapping[str, int]]:
         """Return the constants of each enum, under each of its names."""
         self._records_by_name(find_target(target))
@@ -105,10 +112,23 @@ class CSource:
 
     def constant_names(self, target: str) -> list[str]:
         """Return the names that may be integers: macros, enum constants and const variables."""
-        self._records_by_name(found := find_target(target))
-        tree = self._trees[target]
-        self._macros[target] = dict.fromkeys(macros.names(partial(self._compile, found)))
-        return [*self._macros[target], *tree.enumerators, *tree.variables]
+        return [*self.macros(target), *self._trees[target].enumerators, *self._trees[target].variables]
+
+    def macros(self, target: str) -> Mapping[str, str]:
+        """Return the body of each of the header's own macros that takes no arguments."""
+        if target not in self._macros:
+            self._records_by_name(found := find_target(target))
+            self._macros[target] = macros.bodies(partial(self._compile, found))
+        return self._macros[target]
+
+    def functions(self, target: str) -> Iterator[Function]:
+        """Yield each function under each symbol that links to it, and each typedef of a function's type."""
+        self._records_by_name(find_target(target))
+        tree, signature = self._trees[target], self._types[target].signature
+        for symbol, (name, prototype) in tree.functions.items():
+            yield Function(name, symbol, partial(signature, prototype))
+        for name, prototype in tree.function_types.items():
+            yield Function(name, None, partial(signature, prototype))
 
     def values(self, names: Iterable[str], target: str) -> dict[str, tuple[int, int]]:
         """Return the value and the width in bits of those of `constant_names` that are integers."""
@@ -132,10 +152,20 @@ class CSource:
             named = {name: record for record in records for name in record.spellings}
             named.pop("max_align_t", None)  # clang's own, from stddef.h.
             self._declared[target.name] = named
+            layout = partial(self.layout, target=target.name)
+            self._types[target.name] = Types(target, layout, partial(self._sizes_of_scalars, target))
         return self._declared[target.name]
 
+    def _sizes_of_scalars(self, target: Target) -> dict[str, int]:
+        names = (
+            each if isinstance(each, str) else each.spelling for each in self._trees[target.name].scalars
+        )
+        spellings = {f"sizeof({name})": name for name in names if name}
+        sizes = macros.values(partial(self._compile, target), spellings)
+        return {spellings[question]: size for question, (size, _) in sizes.items()}
+
     def _measure(self, records: dict[str, Record], target: Target) -> None:
-        questions = probe.Probe(target)
+        questions = probe.Probe(target, self._types[target.name])
         builders = {name: questions.ask(name, record) for name, record in records.items()}
         questions.read(*self._compile(target, questions.source(), probe.ARGUMENTS))
         self._layouts[target.name] |= {name: build() for name, build in builders.items()}

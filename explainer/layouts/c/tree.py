@@ -2,15 +2,20 @@
 
 import json
 import re
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from explainer.layouts.c import shapes
+from explainer.layouts.c.shapes import Member, Prototype, Shape
 
 Json = dict[str, Any]
 
 RECORDS = ("RecordDecl", "CXXRecordDecl")
 QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|_Nonnull|_Nullable|__unaligned)\b")
 UNNAMED = re.compile(r"[\w:]*(\((anonymous|unnamed) \w+\)::)*\((unnamed|anonymous)( \w+)? at .*:\d+:\d+\)")
-LENGTHS = r"(?:\s*\[\d*\])*"
+TELLING = re.compile(r"u?int(\d+|ptr)_t|s?size_t|ptrdiff_t")
+MANGLED = re.compile(r"_?_Z|\?")  # By C++, so that its plain name links to nothing.
 
 
 @dataclass(eq=False)
@@ -20,6 +25,7 @@ class Enum:
     name: str
     constants: dict[str, int]
     underlying: str | None
+    spelling: str
 
 
 @dataclass(eq=False)
@@ -27,31 +33,15 @@ class Record:
     """A struct or union. `spellings` are the ways to write it in C, by each of its names."""
 
     is_union: bool
-    members: "list[Member]" = field(default_factory=list)
+    members: list[Member] = field(default_factory=list)
     spellings: dict[str, str] = field(default_factory=dict)
     is_defined: bool = False
     is_plain: bool = True
     """False for a C++ class with bases or virtual functions."""
 
 
-class Shape(NamedTuple):
-    """A type behind its typedefs: the lengths of any arrays, and their element. A flexible array has length 0."""
-
-    lengths: tuple[int, ...]
-    base: Record | Enum | str
-
-
-class Member(NamedTuple):
-    """A field. An anonymous struct or union and an unnamed bit-field have no name."""
-
-    name: str
-    type_name: str
-    shape: Shape
-    is_bit_field: bool
-
-
 class Tree:
-    """Every struct, union, enum and typedef of a translation unit."""
+    """Every struct, union, enum, typedef and function of a translation unit."""
 
     def __init__(self, dump: str) -> None:
         self.records: list[Record] = []
@@ -61,10 +51,17 @@ class Tree:
         """Every enum's constants, each with its width."""
         self.variables: list[str] = []
         """Those that are `const` and have a value."""
+        self.functions: dict[str, tuple[str, Prototype]] = {}
+        """The name and the type of each that can be linked to, by its name and by its symbol."""
+        self.function_types: dict[str, Prototype] = {}
+        """The typedefs of functions, and of pointers to them."""
+        self.scalars: dict[str | Enum, None] = {}
+        """The enums and built-in types that are used."""
         self._by_id: dict[str, Record | Enum] = {}
         self._tags: dict[str, Record | Enum] = {}
         self._typedefs: dict[str, Shape] = {}
         self._read_scope(json.loads(dump), "", None)
+        self.record_names = {name for record in self.records for name in record.spellings}
 
     def _read_scope(self, scope: Json, prefix: str, owner: Record | None) -> None:
         latest: Record | Enum | None = None
@@ -82,7 +79,7 @@ class Tree:
                 latest = self._read_record(node, prefix)
             elif kind == "EnumDecl":
                 latest = self._by_id[node["id"]] = self._tags[name] = self._tags[prefix + name] = _read_enum(
-                    node
+                    node, prefix
                 )
                 self.enums |= {name: latest.constants} if name else {}
                 if not node.get("scopedEnumTag"):
@@ -91,6 +88,8 @@ class Tree:
                     }
             elif kind == "VarDecl" and "init" in node and "const" in node["type"]["qualType"] and not prefix:
                 self.variables.append(name)
+            elif kind == "FunctionDecl" and node.get("storageClass") != "static":
+                self._read_function(node)
             elif kind in ("TypedefDecl", "TypeAliasDecl"):
                 self._read_typedef(node, prefix)
             elif kind in ("LinkageSpecDecl", "NamespaceDecl"):
@@ -135,41 +134,53 @@ class Tree:
             else written
         )
         shape = self._typedefs[node["name"]] = self._typedefs[prefix + node["name"]] = self._shape(
-            written, declared
+            written, declared, node["type"].get("desugaredQualType")
         )
         if isinstance(shape.base, Enum) and not shape.lengths:
             self.enums[node["name"]] = shape.base.constants
+            shape.base.spelling = shape.base.spelling or prefix + node["name"]
+        if isinstance(called := (shape.pointee or shape).base, Prototype) and not shape.lengths:
+            self.function_types[node["name"]] = called
         if isinstance(shape.base, Record) and not shape.lengths:
             shape.base.spellings[prefix + node["name"]] = prefix + node["name"]
 
+    def _read_function(self, node: Json) -> None:
+        written, name = node["type"], node["name"]
+        prototype = self._shape(written["qualType"], None, written.get("desugaredQualType")).base
+        if not isinstance(prototype, Prototype):
+            return
+        names = [each.get("name", "") for each in node.get("inner", ()) if each["kind"] == "ParmVarDecl"]
+        if prototype.parameters:
+            named = [
+                each._replace(name=name) for each, name in zip(prototype.parameters, names, strict=False)
+            ]
+            prototype = replace(prototype, parameters=named)
+        symbol: str = node.get("mangledName") or name
+        for key in {symbol} if MANGLED.match(symbol) else {symbol, name}:
+            self.functions[key] = name, prototype
+
     def _shape(self, written: str, unnamed: Record | Enum | None, desugared: str | None = None) -> Shape:
         text = " ".join(QUALIFIERS.sub("", UNNAMED.sub("@", written)).split())
-        if desugared and re.search(r"typeof|decltype", text):
+        if desugared and re.search(r"typeof|decltype|__builtin_va_list", text):
             return self._shape(desugared, unnamed)
-        is_vector = "vector_size" in text or "vector_type" in text
-        if not is_vector and re.search(r"[*&^]", re.sub("<.*>", "", text)):
-            # An array of pointers has its lengths right after the innermost star: `void (*[2])(int)`.
-            stars = re.search(rf"\([\w:]*[*&^][*\s]*({LENGTHS})", text) or re.search(rf"({LENGTHS})$", text)
-            return Shape(_lengths(stars[1] if stars else ""), "&" if "&" in text.partition(")")[0] else "*")
-        base = re.sub(rf"{LENGTHS}$", "", text)
-        lengths = _lengths(text[len(base) :])
-        tag = re.fullmatch(r"(?:struct|union|enum|class) (?:::)?(.*)", base)
-        if "@" in base and unnamed:
-            return Shape(lengths, unnamed)
-        if not tag and (alias := self._typedefs.get(base.removeprefix("::"))):
+        return shapes.read(text, partial(self._named, unnamed))
+
+    def _named(self, unnamed: Record | Enum | None, name: str) -> Shape:
+        tag = re.fullmatch(r"(?:struct|union|enum|class) (?:::)?(.*)", name)
+        if "@" in name and unnamed:
+            shape = Shape((), unnamed)
+        elif not tag and (alias := self._typedefs.get(name.removeprefix("::"))):
             # size_t says more about a field than the `unsigned long` behind it.
-            is_telling = isinstance(alias.base, str) and re.fullmatch(
-                r"u?int(\d+|ptr)_t|s?size_t|ptrdiff_t", base
-            )
-            return Shape(lengths + alias.lengths, f"{base} = {alias.base}" if is_telling else alias.base)
-        return Shape(lengths, self._tags.get(tag[1] if tag else base, base))
+            is_telling = isinstance(alias.base, str) and not alias.pointee and TELLING.fullmatch(name)
+            return alias._replace(base=f"{name} = {alias.base}") if is_telling else alias
+        else:
+            shape = Shape((), self._tags.get(tag[1] if tag else name, name))
+        if not isinstance(shape.base, Record):
+            self.scalars[shape.base] = None
+        return shape
 
 
-def _lengths(text: str) -> tuple[int, ...]:
-    return tuple(int(length or 0) for length in re.findall(r"\[(\d*)\]", text))
-
-
-def _read_enum(node: Json) -> Enum:
+def _read_enum(node: Json, prefix: str) -> Enum:
     constants, value = {}, -1
     for constant in node.get("inner", ()):
         if constant["kind"] == "EnumConstantDecl":
@@ -182,4 +193,5 @@ def _read_enum(node: Json) -> Enum:
         f"enum {node.get('name', '')}".strip(),
         constants,
         underlying.get("desugaredQualType", underlying.get("qualType")),
+        f"enum {prefix}{node['name']}" if node.get("name") else "",
     )

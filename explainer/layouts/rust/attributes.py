@@ -52,6 +52,12 @@ class Build:
         conditions = [argument for meta in self._expanded(attributes, "cfg") for argument in meta.arguments]
         return not conditions or self._holds(Meta("all", None, conditions))
 
+    def symbol(self, attributes: Sequence[Node]) -> str | None:
+        """Return the name by which a function is linked, if an attribute gives one."""
+        given = (*self._expanded(attributes, "link_name"), *self._expanded(attributes, "export_name"))
+        # bindgen starts a name with the byte 1 to have it taken just as it is.
+        return next((re.sub(r"^\\(u\{1\}|x01)", "", meta.value) for meta in given if meta.value), None)
+
     def repr(self, attributes: Sequence[Node]) -> Repr:
         """Return what the `repr` attributes ask for."""
         found = Repr()
@@ -90,6 +96,8 @@ class Build:
         for meta in pending:
             if meta.name == name:
                 yield meta
+            elif meta.name == "unsafe":
+                pending += meta.arguments
             elif (
                 meta.name == "cfg_attr"
                 and _mentions(meta.arguments[1:], name)

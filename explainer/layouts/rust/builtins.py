@@ -1,9 +1,10 @@
 """The types that need no declaration: Rust's own, and those of std and libc that stand for C's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from itertools import islice
+from typing import Any
 
 from explainer.layouts.parts import Kind, Scalar
 from explainer.layouts.targets import TARGETS, Target, find_target
@@ -125,6 +126,6 @@ def suggestion(name: str, declared: Iterable[str]) -> str:
     return "".join(f"; did you mean {each}?" for each in nearest[:1] if each != name)
 
 
-def pointer(name: str, target: Target, is_never_zero: bool) -> Scalar:
+def pointer(name: str, target: Target, is_never_zero: bool, follow: Callable[[], Any]) -> Scalar:
     """Return a thin pointer."""
-    return Scalar(name, target.pointer, target.pointer, "pointer", is_never_zero=is_never_zero)
+    return Scalar(name, target.pointer, target.pointer, "pointer", is_never_zero=is_never_zero, follow=follow)

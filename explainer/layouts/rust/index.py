@@ -85,6 +85,8 @@ class Index:
         self.paths_named: dict[str, dict[Path, None]] = defaultdict(dict)
         self.globs: dict[Path, list[Item]] = defaultdict(list)
         self.associated: list[Item] = []
+        self.functions: list[Item] = []
+        """Those in `extern` blocks, and those that are written in Rust for C to call."""
         self.unread: list[Item] = []
         """Macros and files that were not read. Each one's name says what it is."""
         self.broken: list[Item] = []
@@ -121,16 +123,14 @@ class Index:
             )
             here = place._replace(attributes=(*place.attributes, *inner, *own))
             item = Item(name_of(node), node, place.module, here.attributes, place.origin)
-            is_broken = node.has_error and node.type != "mod_item"
-            if is_broken or (
-                node.type == "mod_item" and node.has_error and node.children[-1].end_byte == body.end_byte
-            ):
+            has_items = node.type in ("mod_item", "foreign_mod_item")
+            if node.has_error and (not has_items or node.children[-1].end_byte == body.end_byte):
                 self.broken.append(item)
             self._add_item(item, here, own)
 
     def _add_item(self, item: Item, place: Place, own: tuple[Node, ...]) -> None:
         node, body = item.node, item.node.child_by_field_name("body")
-        if node.type in (*TYPES, *VALUES, "trait_item", "mod_item"):
+        if node.type in (*TYPES, *VALUES, "trait_item", "mod_item", "associated_type"):
             self._declare(item)
         if node.type in TYPES and own and (macro := _attribute_macro(own)):
             self.unread.append(item._replace(name=f"the attribute macro {text_of(macro)[:40]}", node=macro))
@@ -141,6 +141,10 @@ class Index:
                 )
         elif node.type == "mod_item":
             self._add_module(item, body, place, own)
+        elif node.type == "foreign_mod_item" and body:
+            self._add_body(body, place)
+        elif node.type == "function_signature_item" or (node.type == "function_item" and _is_exported(own)):
+            self.functions.append(item)
         elif node.type == "impl_item" and body and not node.child_by_field_name("trait"):
             owner = node.child_by_field_name("type")
             for each, attributes in attributed(body):
@@ -229,6 +233,10 @@ class Index:
             place._replace(origin=Origin(pathlib.Path(relpath(file, self._crate)).as_posix())),
         )
         self._open.pop()
+
+
+def _is_exported(attributes: tuple[Node, ...]) -> bool:
+    return any(re.search(r"[\[(,] ?(no_mangle|export_name)", text_of(each)) for each in attributes)
 
 
 def _attribute_macro(attributes: tuple[Node, ...]) -> Node | None:

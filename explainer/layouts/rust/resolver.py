@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 from tree_sitter import Node
 
 from explainer.base.report import InputError
 from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Array, Scalar, Type, Unspecified
-from explainer.layouts.rust import builtins, declarations
+from explainer.layouts.rust import builtins, declarations, signatures
 from explainer.layouts.rust.attributes import Build
 from explainer.layouts.rust.constants import evaluate, value_of
 from explainer.layouts.rust.index import TYPES, Index, Item
@@ -34,12 +35,12 @@ MAX_STEPS = 200_000
 class Resolver:
     """The types of one source for one build, each worked out when first asked for."""
 
-    def __init__(self, index: Index, build: Build, support: "Resolver | None") -> None:
+    def __init__(self, index: Index, build: Build, support: "Resolver | None", lock: Any) -> None:
         self.names, self.build, self.target = Names(index, build), build, build.target
         self.values: dict[int, tuple[int, Scalar]] = {}
         """The constants that have been worked out."""
         self.enums: dict[int, tuple[dict[str, int], Scalar]] = {}
-        self._support = support
+        self._support, self._lock = support, lock
         self._known: dict[int, tuple[Type, set[str]]] = {}
         self._open: list[int] = []
         self._depth = self._steps = 0
@@ -48,9 +49,10 @@ class Resolver:
     @contextmanager
     def question(self, what: str) -> Iterator[None]:
         """Start the count of steps afresh."""
-        self._steps, self._borrowed = 0, set()
         try:
-            yield
+            with self._lock:
+                self._steps, self._borrowed = 0, set()
+                yield
         except RecursionError:
             raise InputError(f"{what} is nested too deeply") from None
 
@@ -78,7 +80,8 @@ class Resolver:
                         part(node, "type"), scope, text_of(node), node.type == "reference_type"
                     )
                 case "function_type":
-                    return builtins.pointer("fn", self.target, is_never_zero=True)
+                    follow = signatures.later(signatures.signature, node, scope, self)
+                    return builtins.pointer("fn", self.target, True, follow)
                 case "unit_type":
                     return builtins.MARKER
                 case "tuple_type" if "," not in (token.type for token in node.children):
@@ -246,4 +249,5 @@ class Resolver:
             raise Unspecified(
                 f"a pointer to {text_of(pointee)} is two words, in an order that Rust leaves unspecified"
             )
-        return builtins.pointer(name, self.target, is_never_zero)
+        follow = signatures.later(signatures.pointee, pointee, scope, self)
+        return builtins.pointer(name, self.target, is_never_zero, follow)

@@ -14,7 +14,7 @@ from explainer.base.report import InputError, unknown_name
 from explainer.base.tables import counted, preview
 from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
-from explainer.layouts.parts import Scalar
+from explainer.layouts.parts import Function, Scalar
 from explainer.layouts.rust import pages
 from explainer.layouts.targets import find_target
 
@@ -83,9 +83,11 @@ class RustSource:
         self._cfg, self._support = dict(cfg), support
         self._resolvers: dict[str, Resolver] = {}
         items = [item for table in (index.types, index.values) for each in table.values() for item in each]
-        if not any(item.node.type in (*TYPES, "const_item") for item in items):
+        if not index.functions and not any(item.node.type in (*TYPES, "const_item") for item in items):
             unread = "".join(f"; it has {each}" for each in self.unread(None)[:3])
-            raise InputError(f"the text declares no Rust struct, union, enum, type or constant{unread}")
+            raise InputError(
+                f"the text declares no Rust struct, union, enum, type, constant or extern function{unread}"
+            )
         self.names = tuple(dict.fromkeys("::".join(item.path) for item in items if item.is_record))
         """The structs and unions that are not generic, in order."""
         self.type_names = {item.name for item in items if item.node.type in TYPES}
@@ -152,6 +154,13 @@ class RustSource:
                 owner = "".join(kind if is_of_type else item.module[-1:])
                 yield Constant(owner, item.name, partial(_read, item, resolver), is_free)
 
+    def functions(self, target: str) -> list[Function]:
+        """Return the `extern` functions that this build may have, and the aliases of function types."""
+        from explainer.layouts.rust.signatures import functions
+
+        with ONE_AT_A_TIME:
+            return functions(self._resolver(target))
+
     def unread(self, target: str | None) -> list[str]:
         """Return the source that this build may have and that could not be read, each with its line."""
         from explainer.layouts.rust.syntax import syntax_error
@@ -177,7 +186,7 @@ class RustSource:
         found = find_target(target)
         if found.name not in self._resolvers:
             support = self._support._resolver(found.name) if self._support else None
-            resolver = Resolver(self.index, Build(found, self._features, self._cfg), support)
+            resolver = Resolver(self.index, Build(found, self._features, self._cfg), support, ONE_AT_A_TIME)
             self._resolvers.setdefault(found.name, resolver)
         return self._resolvers[found.name]
 
@@ -189,7 +198,7 @@ def _read(item: Item, resolver: Resolver) -> tuple[int, int] | None:
     from explainer.layouts.rust.constants import type_of, value_of
     from explainer.layouts.rust.syntax import part
 
-    with ONE_AT_A_TIME, resolver.question(item.name):
+    with resolver.question(item.name):
         if not item.owner:
             resolver.names.present(
                 resolver.names.index.values[item.path]
