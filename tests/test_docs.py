@@ -34,5 +34,5 @@ def test_every_public_name_is_in_the_reference():
 
 def test_every_link_leads_to_a_file():
     for page in PAGES:
-        for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
+        for link in re.findall(r"\]\(([^)]+)\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"

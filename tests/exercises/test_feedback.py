@@ -61,7 +61,7 @@ EDITS = [
     (
         "scan_tiles",
         "        cuda.syncthreads()\n        stride *= 2",
-        "        stride *= 2",
+        "        stride *= 2\n    cuda.syncthreads()",
         "End the loop's body",
     ),
     ("count_hits", "z, hit = probe(plan.yz_z", "z, hit, w = probe(plan.yz_z", "cannot be unpacked"),
