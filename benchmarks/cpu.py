@@ -5,8 +5,6 @@ python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list simple nodes join s
 
 import argparse
 import os
-import subprocess
-import sys
 import tracemalloc
 from collections.abc import Callable
 from functools import cache, partial
@@ -159,9 +157,6 @@ def scaling(_files: list[str]) -> None:
         }
         small, large = race(stars, 7, lambda _: None).values()
         print(f"Ten times the looped star, {function.__name__}: {large / small:.1f} times as long")
-    code = "import time; t = time.perf_counter(); import explainer; print(time.perf_counter() - t)"
-    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
-    print(f"import explainer: {np.median(times):.2f} s")
 
 
 def memory(_files: list[str]) -> None:

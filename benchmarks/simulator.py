@@ -52,7 +52,7 @@ def main() -> None:
     if shutil.which("oclgrind-kernel"):
         with tempfile.TemporaryDirectory() as folder:
             whole, start_up = (partial(oclgrind, Path(folder), side) for side in (SIDE, 1))
-            seconds = race({"ours": product, "whole": whole, "start-up": start_up}, 3)
+            seconds = race({"ours": product, "whole": whole, "start-up": start_up}, 7)
         theirs = seconds["whole"] - seconds["start-up"]
         print(
             f"The tiled product in Oclgrind, less its start-up: {theirs:.2f} s, {theirs / seconds['ours']:.0f} times"

@@ -213,6 +213,23 @@ def test_an_invalid_launch_does_not_run(launch):
     assert ex.simulate(shared_flag, *launch, values).findings[0].kind == "invalid-launch" and not values[0]
 
 
+@pytest.mark.parametrize(
+    ("check", "ignored"),
+    [("races.Races", "race,same-value-race"), ("initialisation.Initialisation", "uninitialized-read")],
+)
+def test_a_check_that_is_ignored_does_not_run(monkeypatch, check, ignored):
+    def kernel(out):
+        tile = cuda.shared.array(4, np.int64)
+        tile[0] = out[0] = tile[1]
+
+    heard = []
+    monkeypatch.setattr(f"explainer.simulator.checks.{check}.access", lambda _, access: heard.append(access))
+    ex.simulate(kernel, 1, 4, np.zeros(1), ignore=ignored)
+    assert not heard
+    ex.simulate(kernel, 1, 4, np.zeros(1))
+    assert heard
+
+
 def test_ignore_waives_a_kind_and_says_so():
     report = ex.simulate(shared_flag, 1, 4, np.zeros(1), ignore=["same-value-race"])
     assert report.ok and report.not_checked == ("same-value-race (ignored)",)
