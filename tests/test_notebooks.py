@@ -97,7 +97,11 @@ def test_in_a_browser_it_runs_and_a_slider_changes_the_picture(path, lab):
         for explorer in explorers.all():
             picture, caption = explorer.locator(".explainer-view svg"), explorer.locator(".caption")
             before, words = picture.inner_html(), caption.inner_text()
-            explorer.locator(".noUi-handle").last.press("ArrowRight")
+            sliders = explorer.locator(".widget-slider")
+            steps = sliders.filter(
+                has_text="step"
+            )  # A kernel's caption is of the step, whichever thread is chosen.
+            (steps if steps.count() else sliders).last.locator(".noUi-handle").press("ArrowRight")
             expect(caption).not_to_have_text(words, timeout=60_000)
             assert picture.inner_html() != before
         page.evaluate("jupyterapp.commands.execute('docmanager:save')")

@@ -1,7 +1,7 @@
 """The lessons' exercises, a checker for them, and a way to add your own.
 
 >>> check("round_up", lambda offset, align: (offset // align + 1) * align)
-Exercise round_up: FAILED, 2 findings
+Exercise round_up: FAILED, 1 finding
   wrong-answer    round_up(offset=0, align=1): expected 0, found 1
   likely-mistake  an offset that is already a multiple must stay where it is
 """

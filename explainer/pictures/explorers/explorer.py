@@ -4,8 +4,10 @@ import base64
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import anywidget
 import ipywidgets
@@ -112,7 +114,12 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             if name in self.controls
         ]
         interval = self.controls["play"].interval if "play" in self.controls else 0
-        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES, list(self._gestures()))
+        with ExitStack() as undo:
+            for widget in (self._view, *self.controls.values()):
+                undo.enter_context(widget.hold_sync())
+                undo.enter_context(_unobserved(widget))
+            gestures = list(self._gestures())
+        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES, gestures)
 
     def _gestures(self) -> Iterator[page.Gesture]:
         """Make each drag that the picture offers, and then undo it."""
@@ -197,6 +204,18 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             bundle["image/png"] = base64.b64encode(png := picture.png()).decode()
             bundle |= {"text/html": picture.with_footnote(png)} if picture.footnote else {}
         return bundle
+
+
+def _unobserved(widget: Any) -> AbstractContextManager[Any]:
+    """Keep a widget's changes from all observers but its own, which tie its value to its index and label."""
+    own = {
+        name: {
+            kind: [each for each in all_ if isinstance(each, traitlets.ObserveHandler)]
+            for kind, all_ in kinds.items()
+        }
+        for name, kinds in widget._trait_notifiers.items()
+    }
+    return patch.object(widget, "_trait_notifiers", own)
 
 
 def _axis(name: str, control: Any, has_limit: bool) -> page.Axis:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -114,7 +113,6 @@ class HostArray(np.ndarray[Any, Any]):
 
 
 def _watching(name: str, kind: str) -> Callable[..., Any]:
-    @wraps(getattr(np.ndarray, name))
     def method(self: HostArray, *args: Any, **options: Any) -> Any:
         result = getattr(np.asarray(self), name)(*args, **options)
         if isinstance(result, np.ndarray) and _is_a_view(result, self):

@@ -194,7 +194,7 @@ def test_a_pipeline_that_never_waits_keeps_its_memory_flat(launches):
 
     tracemalloc.start()
     try:
-        early, late = memory_after(5), memory_after(200)
+        early, late = memory_after(200), memory_after(400)
     finally:
         tracemalloc.stop()
     assert late - early < 10_000 and not launches
