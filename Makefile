@@ -3,6 +3,8 @@ GRAPHS ?= $(wildcard ../shared/graphs/facebook_combined.txt.gz ../shared/graphs/
 BIN := .venv/bin
 # Byte-compiling every dependency would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+# The tests start many processes, and each would compile numba's source again.
+unexport PYTHONDONTWRITEBYTECODE
 # A notebook's cells must stay in one process.
 IN_PARALLEL := --numprocesses 2 --dist loadscope
 

@@ -99,7 +99,7 @@ def test_in_a_browser_it_runs_and_a_slider_changes_the_picture(path, lab):
             before, words = picture.inner_html(), caption.inner_text()
             sliders = explorer.locator(".widget-slider")
             steps = sliders.filter(
-                has_text="step"
+                has_text=re.compile(r"^\s*step")
             )  # A kernel's caption is of the step, whichever thread is chosen.
             (steps if steps.count() else sliders).last.locator(".noUi-handle").press("ArrowRight")
             expect(caption).not_to_have_text(words, timeout=60_000)
