@@ -9,6 +9,7 @@ import inspect
 import linecache
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from types import CodeType, FrameType
 from typing import Any
 
@@ -38,8 +39,15 @@ def unseen_use(region: Region, place: Caller) -> str:
     if not linecache.getline(place.file, place.line):
         return f"{doubt}, where that is through an ordinary array, since the source is not at hand"
     for frame in filter(is_users, frames()):
+        seen = {frame.f_lineno}
         for line in _lines_ahead(frame):
             text = HARMLESS.sub("", linecache.getline(frame.f_code.co_filename, line))
+            # A `with` comes back to its own line as it ends.
+            if "auto_synchronize(" in text and (line < frame.f_lineno or line in seen):
+                return ""
+            if line in seen:
+                continue
+            seen.add(line)
             if WAITS.search(text):
                 return ""
             if not QUEUES.search(text) and _escapes(text, {**frame.f_globals, **frame.f_locals}, region):
@@ -50,19 +58,22 @@ def unseen_use(region: Region, place: Caller) -> str:
 def _lines_ahead(frame: FrameType) -> Iterator[int]:
     """Yield the lines in the order in which they may run, once round each loop that the frame is in."""
     steps = [each for each in dis.get_instructions(frame.f_code) if each.positions and each.positions.lineno]
-    seen = {frame.f_lineno}
+    order, top = [], frame.f_lasti
     for step in (each for each in steps if each.offset > frame.f_lasti):
-        loop = step.argval if "BACKWARD" in step.opname else frame.f_lasti
-        for each in (step, *(each for each in steps if loop <= each.offset < frame.f_lasti)):
-            if each.positions and each.positions.lineno and each.positions.lineno not in seen:
-                seen.add(each.positions.lineno)
-                yield each.positions.lineno
+        order.append(step)
+        if "BACKWARD" in step.opname and step.argval < top:
+            order += [each for each in steps if step.argval <= each.offset < top]
+            top = step.argval
+    yield from (
+        line for line, _ in groupby(each.positions and each.positions.lineno for each in order) if line
+    )
 
 
 def _escapes(text: str, names: dict[str, Any], region: Region, depth: int = 2) -> bool:
     """Return whether code has an ordinary array over a region, or makes one, in itself or in what it calls."""
     values = [each for name in re.findall(r"(?<![\w.])[^\W\d][\w.]*", text) for each in _values(name, names)]
-    own = [each for each in values if isinstance(each, np.ndarray) and region_of(each) is region]
+    arrays = (each for each in values if isinstance(each, np.ndarray))
+    own = [each for each in arrays if (behind := region_of(each)) and behind.written is region.written]
     called = [
         each
         for each in values

@@ -165,6 +165,17 @@ def test_a_use_that_cannot_be_watched_is_named(launches):
     assert "plain[3]" in launches[0].not_checked[1]
 
 
+def test_a_wait_spares_the_note_and_mapped_memory_needs_one_too(launches):
+    plain, stream = np.zeros(8), cuda.stream()
+    with cuda.mapped(plain) as mapped:
+        with stream.auto_synchronize():
+            fill_every[1, 8, stream](mapped, 0, 1)
+        assert plain[0] == 1
+        fill_every[1, 8, stream](mapped, 0, 1)
+        assert plain[1] == 1
+    assert [["plain[1]" in note for note in each.not_checked] for each in launches] == [[], [True]]
+
+
 def test_an_external_stream_is_known_by_its_handle(launches):
     array, own = cuda.to_device(np.zeros(8)), cuda.stream()
     for stream in (
