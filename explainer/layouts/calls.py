@@ -69,7 +69,7 @@ class CallDiffer(Differ):
                 return [] if one is other else [Fault(kind, name, message)]
             a, b = _as_field(name, first.type_name, one), _as_field(name, second.type_name, other)
             if isinstance(one, Array) or isinstance(other, Array):
-                message = f"it is {self._both(a.type_name, b.type_name)}: C passes a pointer to an array"
+                message = f"it is {self._both(a.type_name, b.type_name)}: C never passes an array by value"
                 return [Fault(kind, name, message)]
             faults = self._unless_settled(owner, a, b) or self._behind(owner, a, b, is_data_too=True)
         except InputError as error:

@@ -61,7 +61,7 @@ WRONG = [
     ("void f(int)", "(a: f32)", "parameter", "a", "float"),
     ("void f(int w, int h)", "(h: i32, w: i32)", "parameter", "w", "swapped"),
     ("void f(bool b)", "(b: c_int)", "parameter", "b", "A bool is one byte"),
-    ("void f(float v[2])", "(v: [f32; 2])", "parameter", "v", "passes a pointer"),
+    ("void f(float v[2])", "(v: [f32; 2])", "parameter", "v", "an array by value"),
     ("void f(Point p)", "(p: *const Point)", "parameter", "p", "points to it"),
     ("void f(Point p)", "(p: Reply)", "parameter", "p.x", "float"),
     ("void f(size_t *n)", "(n: *mut u32)", "parameter", "n", "behind the pointer"),
