@@ -17,6 +17,7 @@ CELLS = {
     "layout": "viz.explore_layout()",
     "plan": "viz.explore_plan(large)",
     "join": "viz.explore_join(ex.run_plan(large, 'cpu'))",
+    "hits": "viz.explore_join(run)",
     "balance": "viz.explore_balance()",
     "kernel": "viz.explore_kernel(ex.run_plan(plan, 'simulator', threads_per_block=1024).launches[-3])",
     "trace": "viz.explore_trace(next(each for each in run.launches if each.kernel == 'count_hits'), 1, 1)",
@@ -96,6 +97,18 @@ def test_a_field_is_dragged_and_the_order_buttons_tell_the_truth(page):
     expect(explorer.locator(".mod-active")).to_have_count(0)
     explorer.get_by_role("button", name="declared").click()
     expect(explorer.locator(".caption")).to_contain_text("with 11 of padding")
+
+
+def test_play_takes_each_block_through_its_phases_and_moves_the_hits(page):
+    explorer = shown(page, "hits")
+    caption = explorer.locator(".caption")
+    mark(explorer, "hit12").click()
+    expect(caption).to_contain_text("Block 1 copies 5 triangles")
+    explorer.locator(".widget-play button").first.click()
+    expect(caption).to_contain_text("Block 1 probes")
+    page.wait_for_function("document.getAnimations().length >= 5 * 3")
+    expect(caption).to_contain_text("Block 2 probes")
+    explorer.locator(".widget-play button").first.click()
 
 
 def test_an_overview_is_clicked_in_the_dark_theme(page):
