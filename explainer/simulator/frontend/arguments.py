@@ -2,7 +2,7 @@
 
 import enum
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -66,12 +66,8 @@ def bind(
     """Return the arrays by name, and the numbers: each array's shape and strides, and the scalars as their types."""
     arrays: dict[str, NDArray[Any] | Buffer] = {}
     scalars: list[Numbers] = []
-
-    def add(name: str, value: Any, type_: Any) -> None:
-        if isinstance(type_, types.BaseTuple):
-            for part, inner in zip(parts(name, value), type_, strict=True):
-                add(*part, inner)
-        elif isinstance(type_, types.Array | types.Record):
+    for name, value, type_ in _flattened(named.items(), types_):
+        if isinstance(type_, types.Array | types.Record):
             arrays[name] = np.ndarray((), value.dtype, value.data) if isinstance(value, np.void) else value
             values = value.values if isinstance(value, Buffer) else value
             scalars.extend(map(np.int64, (*values.shape, *values.strides)))
@@ -79,10 +75,15 @@ def bind(
             scalars.append(
                 np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(type_))[()]
             )
-
-    for (name, value), type_ in zip(named.items(), types_, strict=True):
-        add(name, value, type_)
     return arrays, scalars
+
+
+def _flattened(named: Iterable[tuple[str, Any]], types_: Iterable[Any]) -> Iterator[tuple[str, Any, Any]]:
+    for (name, value), type_ in zip(named, types_, strict=True):
+        if isinstance(type_, types.BaseTuple):
+            yield from _flattened(parts(name, value), type_)
+        else:
+            yield name, value, type_
 
 
 def parts(name: str, value: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:

@@ -1,8 +1,10 @@
 """`simulate` and `kernel[...]` are one path."""
 
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -74,3 +76,25 @@ print(len(ex.run_plan(plan).triangles))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.split() == [*["True"] * 4, "11"], done.stderr
+
+
+@pytest.mark.parametrize("index", [3, 4], ids=["right", "with a finding"])
+@pytest.mark.parametrize("way", ["simulate", "stand-in"])
+def test_arrays_are_freed_without_waiting_for_the_collector(way, index):
+    def kernel(pair, index):
+        pair[0][index] = pair[1]
+
+    def launch():
+        if way == "simulate":
+            ex.simulate(kernel, 1, 1, (array := np.zeros(4), 1), index)
+            return weakref.ref(array)
+        with simulator.enabled():
+            cuda.jit(kernel)[1, 1]((array := cuda.to_device(np.zeros(4)), 1), index)
+        return weakref.ref(array.gpu_data.data)
+
+    launch()
+    gc.disable()
+    try:
+        assert launch()() is None
+    finally:
+        gc.enable()
