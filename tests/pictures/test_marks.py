@@ -1,5 +1,6 @@
 """Whatever the data and the width, a live picture is well formed, stays on its sheet, and its gestures work."""
 
+import itertools
 import json
 from xml.etree import ElementTree
 
@@ -10,7 +11,7 @@ from cases import EDGE_CASES
 import explainer as ex
 from explainer import datasets, viz
 from explainer.pictures import schedules
-from explainer.pictures.drawing import still
+from explainer.pictures.drawing import lettering, still
 
 PLANS = {name: ex.build_plan(*relations, 7) for name, relations in EDGE_CASES.items()}
 PLANS |= {
@@ -26,9 +27,24 @@ def ask(explorer, **request):
     return frame, ElementTree.fromstring(f"<svg>{frame['marks']}</svg>")
 
 
+def collisions(sheet):
+    """The pairs of texts that are written over each other."""
+    texts = []
+    for mark in (each for each in sheet.marks if each.shape == "text" and each.text.strip()):
+        wide = lettering.width(mark.text, mark.size)
+        left = mark.place[0] - wide * (0 if "start" in mark.style else 1 if "end" in mark.style else 0.5)
+        texts.append((left, left + wide, mark.place[1], mark.size, mark.text))
+    return [
+        (one[4], other[4])
+        for one, other in itertools.combinations(sorted(texts), 2)
+        if other[0] < one[1] - 1 and abs(one[2] - other[2]) < 0.35 * (one[3] + other[3])
+    ]
+
+
 def wander(explorer, random):
     for width in (300, 700, 2000):
         frame, picture = ask(explorer, width=width)
+        assert not collisions(explorer._drawn(frame["width"], {}))
         for _ in range(4):
             for box in picture.iter("rect"):
                 x, y, wide, tall = (float(box.get(name)) for name in ("x", "y", "width", "height"))

@@ -231,7 +231,8 @@ def _draw_schedules(sheet: Sheet, plan: WorkPlan, tall: float, chosen: int | Non
     draw_bars(sheet, left, [wait / most for wait in waits], [FAINT] * len(runs))
     draw_bars(sheet, left, [work / most for work in works], [BLUE] * len(runs), lives)
     idle = f"{1 - total / held.sum():.0%}"
-    sheet.note((left.x, left.y - 10), f"grey: idle, waiting for its warp, {idle}", "start")
+    why = ", waiting for its warp," if left.width > 280 else ""
+    sheet.note((left.x, left.y - 10), f"grey: idle{why} {idle}", "start")
     sheet.caption = f"By row, threads are idle {idle} of the time. "
     _draw_axes(
         sheet, left, f"One thread a row: busiest is {by_row:,.1f} × mean", "row", plan.row_count, most, total
