@@ -21,8 +21,7 @@ CELLS = [
 
 
 def test_a_notebook_becomes_a_page_with_a_hidden_answer_and_a_working_drag(tmp_path):
-    from playwright.sync_api import expect
-
+    expect = pytest.importorskip("playwright.sync_api").expect
     need(CHROMIUM, "chromium on PATH")
     nbformat.write(new_notebook(cells=CELLS), tmp_path / "mine.ipynb")
     assert main(["publish", str(tmp_path / "mine.ipynb"), "--out", str(tmp_path / "site")]) == 0

@@ -47,7 +47,8 @@ def test_any_script_is_readable_as_text_with_no_warning():
     plan = plan_of(SCRIPTS)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        warnings.filterwarnings("ignore", "The `ipykernel.comm.Comm`")  # The oldest ipywidgets uses it.
+        # The oldest ipywidgets raises these two itself.
+        warnings.filterwarnings("ignore", "The `ipykernel.comm.Comm`|Deprecated in traitlets 4.1")
         figure, explorer = viz.plot_relations(plan), viz.explore_join(ex.run_plan(plan))
         for html in (
             figure._repr_html_(),

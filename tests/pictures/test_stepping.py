@@ -114,8 +114,7 @@ def test_what_cannot_be_replayed_says_why(monkeypatch):
 
 
 def test_in_a_saved_page_a_line_and_a_thread_can_be_clicked(tmp_path):
-    from playwright.sync_api import expect
-
+    expect = pytest.importorskip("playwright.sync_api").expect
     need(CHROMIUM, "chromium on PATH")
     (tmp_path / "page.html").write_text(viz.explore_kernel(uncoalesced(), (1, 0)).as_html(12), "utf-8")
     with new_page(1024, 660) as page:

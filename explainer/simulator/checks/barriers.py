@@ -10,7 +10,7 @@ from explainer.simulator.frontend.ir import WARP, Site
 KIND = "divergent-barrier"
 RETURNED = "Cards release a barrier from threads that have returned, but CUDA does not promise that they will"
 TWICE = (
-    "Python compiles a while condition twice, and `continue` goes to the other copy, so this is two barriers. "
+    "This Python compiles a while condition twice, and `continue` goes to the other copy, so this is two barriers. "
     "Write `while True:` with the test, and a `break`, inside it"
 )
 

@@ -22,13 +22,13 @@ v.flatten|v.copy|v + 1|-v|v[9]|v[..., 0:1]|v[None]|v[[0]]|v[0.5]|v[:, :, :]|v.tr
 class Pointer(SimpleNamespace):
     """Enough of the driver's memory for views."""
 
-    def __init__(self):
+    def __init__(self, size=96):
         address = ctypes.c_void_p(256)
         super().__init__(__cuda_memory__=True, device_pointer=address, device_ctypes_pointer=address)
-        self.owner, self._cuda_memsize_ = self, 96
+        self.owner, self._cuda_memsize_ = self, size
 
     def view(self, start, stop=None):
-        return self
+        return Pointer((self._cuda_memsize_ if stop is None else stop) - start)
 
 
 def outcome(code, array):

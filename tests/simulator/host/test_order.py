@@ -2,6 +2,7 @@
 
 import gc
 import random
+import sys
 import tracemalloc
 
 import networkx as nx
@@ -201,6 +202,8 @@ def test_a_pipeline_that_never_waits_keeps_its_memory_flat(launches):
                 array.copy_to_host(host, stream)
                 done.record(stream)
         gc.collect()
+        # Python's cache of attributes holds up to 4,096 names, and NumPy makes a new one for each `.ctypes`.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
