@@ -24,14 +24,60 @@ FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
 FEW_ROWS = 50_000
 
 
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
+    """Raise InputError if an output is the same file as an input or another output, however it is spelt."""
+    sources = [_destination(Path(path)) for path in inputs]
+    written: list[Path] = []
+    for output in outputs:
+        if output is None or _is_stream(output):
+            continue
+        real = _destination(output)
+        if any(_is_same_file(real, source) for source in sources):
+            raise InputError(f"{output} is an input too, and writing would destroy it; choose another name")
+        if any(_is_same_file(real, other) or _will_be_same_file(real, other) for other in written):
+            raise InputError(f"{output} would be written twice; give each output a file of its own")
+        written.append(real)
+
+
+def _destination(path: Path) -> Path:
+    """Return the file that writing to `path` replaces. Links are followed, and `absent/..` cancels out."""
+    return Path(os.path.realpath(path))
+
+
+def _is_stream(path: Path) -> bool:
+    """Return whether `path` is a pipe or a device, which is written to and never replaced."""
+    try:
+        return path.exists() and not path.is_file() and not path.is_dir()
+    except OSError:
+        return False
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False
+
+
+def _will_be_same_file(first: Path, second: Path) -> bool:
+    """Compare two names that need not exist yet. Only the disk can say whether letter case counts."""
+    if first == second or str(first).casefold() != str(second).casefold():
+        return first == second
+    with suppress(OSError):
+        folder = next(parent for parent in first.parents if parent.is_dir())
+        with TemporaryDirectory(dir=folder, prefix=".partial-") as probe:
+            return (folder / Path(probe).name.upper()).exists()
+    return False
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a place to write, which becomes `path` only if the writing ends well. It keeps who may read it."""
     try:
-        if path.exists() and not path.is_file() and not path.is_dir():
-            yield path  # A pipe or a device must be written to, not replaced.
+        if _is_stream(path):
+            yield path
             return
-        real = path.resolve()
+        real = _destination(path)
         with _unwinding_when_stopped(), TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
             partial = Path(folder, path.name)
             yield partial
