@@ -48,7 +48,7 @@ def run(options: Namespace) -> int:
     if not options.module and not Path(words[0]).exists():
         raise InputError(f"{words[0]}: no such file")
 
-    path, lines = options.report and report_path(options.report), dict[Any, Lines]()
+    path, lines = options.report and report_path(options.report, words), dict[Any, Lines]()
 
     def listen(launch: Launch, _: bool) -> None:
         for finding in tally.add(launch) if os.getpid() == session.process else ():

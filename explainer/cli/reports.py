@@ -2,13 +2,13 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from explainer.base.report import InputError
-from explainer.files.output import whole_file
+from explainer.files.output import refuse_overwriting, whole_file
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.host.sessions import Tally
 
@@ -19,13 +19,16 @@ LINE = ("file", "function", "line", "runs", "sectors", "fewest_sectors", "bank_c
 STYLE = "<style>td, th { padding: 4px 8px; vertical-align: top } section { margin: 24px 0; overflow-x: auto }</style>"
 
 
-def report_path(name: str) -> Path:
+def report_path(name: str, command: Sequence[str]) -> Path:
     """Return where a report goes. It is checked before the program runs, which may change the folder."""
     path = Path(name).absolute()
     if path.suffix.lower() not in (".json", ".html"):
         raise InputError(f"--report takes a file whose name ends in .json or .html, not {name}")
     if not path.parent.is_dir():
         raise InputError(f"{name} cannot be written: there is no folder {path.parent}")
+    # An argument may name a file alone, as in --data=FILE, or as in -dFILE.
+    values = [word.partition("=")[2] for word in command] + [word[2:] for word in command if word[:1] == "-"]
+    refuse_overwriting([path], [*command, *values])
     return path
 
 
