@@ -18,8 +18,8 @@ from explainer.cli.console import announcing_compilation, command, note, show, s
 from explainer.data.numbering import number_relations
 from explainer.data.plan_struct import PLAN_ARRAYS, SCALARS
 from explainer.data.relation import Relations
-from explainer.files.fields import read_fields, write_fields
-from explainer.files.output import write_csv, write_rows
+from explainer.files.fields import is_json, read_fields, write_fields
+from explainer.files.output import check_rows_suffix, refuse_overwriting, write_csv, write_rows
 from explainer.files.pairs import Options
 from explainer.files.text import plain_suffix
 
@@ -30,12 +30,14 @@ def add_commands(commands: Any) -> None:
     """Declare this file's commands."""
     parser = command(commands, triangles)
     parser.add_argument("file", metavar="FILE", help="a graph file")
-    parser.add_argument("--list", metavar="OUT", type=Path, help="also write the triangles to a .csv or .npy")
+    parser.add_argument(
+        "--list", metavar="OUT", type=Path, help="also write the triangles to a .csv, .parquet or .npy"
+    )
     parser.add_argument(
         "--per-node",
         metavar="OUT",
         type=Path,
-        help="write each node's degree, triangles and clustering to a .csv",
+        help="write each node's degree, triangles and clustering to a .csv or .parquet",
     )
     _add_shared_options(parser)
 
@@ -43,7 +45,9 @@ def add_commands(commands: Any) -> None:
     for name in ("xy", "yz", "xz"):
         parser.add_argument(name, metavar=name.upper(), help=f"a table of ({name[0]}, {name[1]}) pairs")
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--out", type=Path, help="write the rows to a .csv or .npy, and print their number")
+    where.add_argument(
+        "--out", type=Path, help="write the rows to a .csv, .parquet or .npy, and print their number"
+    )
     where.add_argument("--count", action="store_true", help="print only the number of rows")
     _add_shared_options(parser)
 
@@ -65,26 +69,21 @@ def add_commands(commands: Any) -> None:
 
 def triangles(options: Namespace) -> None:
     """Count a graph's triangles, and if asked list them, or count them for each node."""
-    for out in (options.list, options.per_node):
-        _refuse_overwriting(out, [options.file])
-    if options.per_node and (
-        plain_suffix(options.per_node) == ".npy"
-        or (options.list and options.list.resolve() == options.per_node.resolve())
-    ):
-        raise ex.InputError("--per-node needs a .csv or .tsv file of its own")
+    _check_row_files([options.list, options.per_node], [options.file])
+    if options.per_node and plain_suffix(options.per_node) == ".npy":
+        raise ex.InputError("--per-node needs a .csv, .tsv or .parquet file")
     with announcing_compilation():
         graph = _read_graph(options.file, options)
         count, backend = _count(options, graph.edge_count, partial(ex.count_triangles, graph))
         if options.list:
             batches = ex.iter_join(*graph.relations(), BATCH_ROWS, backend=_for_listing(options, backend))
-            write_rows(options.list, _with_progress((graph.labels[keys] for keys in batches), count), count)
-            note(f"wrote {options.list}")
+            batches = _with_progress((graph.labels[keys] for keys in batches), count)
+            _save_rows(options.list, batches, count, dict.fromkeys("xyz", graph.labels))
         if options.per_node:
             table = ex.node_triangles(graph).reset_index()
             starts = range(0, len(table), BATCH_ROWS)
             rows = (table[start : start + BATCH_ROWS].astype(object).to_numpy() for start in starts)
-            write_rows(options.per_node, rows, len(table), table.columns)
-            note(f"wrote {options.per_node}")
+            _save_rows(options.per_node, rows, len(table), {name: table[name].to_numpy() for name in table})
     sizes = {"nodes": graph.node_count, "edges": graph.edge_count}
     dropped = {"self_loops_dropped": graph.self_loops_dropped, "repeats_dropped": graph.repeats_dropped}
     show(options, count, {"triangles": count, **sizes, **dropped, "backend": backend})
@@ -93,7 +92,7 @@ def triangles(options: Namespace) -> None:
 def join(options: Namespace) -> None:
     """Join three tables: every (x, y, z) with (x, y) in XY, (y, z) in YZ and (x, z) in XZ."""
     paths = [options.xy, options.yz, options.xz]
-    _refuse_overwriting(options.out, paths)
+    _check_row_files([options.out], paths)
     with announcing_compilation():
         relations, labels = number_relations(*_read_tables(paths, options))
         for path, relation in zip(paths, relations, strict=True):
@@ -111,19 +110,23 @@ def join(options: Namespace) -> None:
         batches = ex.iter_join(*relations, BATCH_ROWS, backend=_for_listing(options, backend))
         batches = _with_progress((keys if labels is None else labels[keys] for keys in batches), count)
         if options.out:
-            write_rows(options.out, batches, count)
-            note(f"wrote {options.out}")
+            columns = {"x": relations[0].col0, "y": relations[0].col1, "z": relations[1].col1}
+            if labels is not None:
+                columns = {name: labels[keys] for name, keys in columns.items()}
+            _save_rows(options.out, batches, count, columns)
             return show(options, count, summary)
         if options.json:
             return show(
                 options, count, summary | {"rows": [row for batch in batches for row in batch.tolist()]}
             )
-        return write_csv(sys.stdout, batches)
+        return _note_altered_ids(write_csv(sys.stdout, batches))
 
 
 def plan(options: Namespace) -> None:
     """Show the work plan of a graph or of three tables."""
-    _refuse_overwriting(options.out, options.files)
+    refuse_overwriting([options.out], options.files)
+    if options.out:
+        is_json(options.out)  # It refuses any other format, before the work is done.
     with announcing_compilation():
         relations = _read_relations(options)
         built = ex.build_plan(*relations, block_work_unit=options.unit)
@@ -214,9 +217,24 @@ def _for_listing(options: Namespace, counted_on: str) -> str:
     return str(options.backend) if counted_on == "cuda" else counted_on
 
 
-def _refuse_overwriting(out: Path | None, inputs: list[str]) -> None:
-    if out and out.exists() and any(Path(path).exists() and out.samefile(path) for path in inputs):
-        raise ex.InputError(f"{out} is an input too, and writing would destroy it; choose another name")
+def _check_row_files(outputs: list[Path | None], inputs: list[str]) -> None:
+    refuse_overwriting(outputs, inputs)
+    for path in filter(None, outputs):
+        check_rows_suffix(path)
+
+
+def _save_rows(path: Path, batches: Iterable[NDArray[Any]], count: int, columns: dict[str, Any]) -> None:
+    altered = write_rows(path, batches, count, columns)
+    note(f"wrote {path}")
+    _note_altered_ids(altered)
+
+
+def _note_altered_ids(altered: set[str]) -> None:
+    if altered:
+        note(
+            f"put a ' before {counted(len(altered), 'id')} that a spreadsheet would run as a formula, "
+            f"such as {min(altered)!r}. For the exact ids, write a .parquet file"
+        )
 
 
 def _with_progress(batches: Iterable[NDArray[Any]], total: int) -> Iterator[NDArray[Any]]:

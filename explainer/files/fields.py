@@ -13,7 +13,7 @@ from explainer.files.text import read_text, reading
 
 def read_fields(path: Path) -> dict[str, Any]:
     """Return the fields in a file, by name."""
-    if _is_json(path):
+    if is_json(path):
         try:
             fields = json.loads(read_text(path))
         except (json.JSONDecodeError, RecursionError) as error:
@@ -43,15 +43,16 @@ def _read_npz(file: BinaryIO) -> dict[str, Any]:
 
 def write_fields(path: Path, fields: dict[str, Any]) -> None:
     """Save fields in the form that `read_fields` takes."""
-    is_json = _is_json(path)
+    as_json = is_json(path)
     with whole_file(path) as partial, partial.open("wb") as file:
-        if is_json:
+        if as_json:
             file.write(json.dumps({name: value.tolist() for name, value in fields.items()}).encode())
         else:
             np.savez(file, **fields)
 
 
-def _is_json(path: Path) -> bool:
+def is_json(path: Path) -> bool:
+    """Return whether a file of fields is .json and not .npz. Any other name is an InputError."""
     if path.suffix.lower() not in (".json", ".npz"):
         raise InputError(f"{path}: a file of fields must end in .npz or .json")
     return path.suffix.lower() == ".json"

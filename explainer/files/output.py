@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,11 +17,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.base.report import InputError
+from explainer.data.columns import Column, narrowed
 from explainer.files.text import open_file, plain_suffix
 
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
 # Python writes so many in less time than Arrow takes to start.
 FEW_ROWS = 50_000
+PARQUET_SUFFIXES = (".parquet", ".pq")
+# A program that is given such a file would not expect CSV in it.
+OTHER_FORMATS = re.compile(
+    r"\.(xls[xmb]?|ods|numbers|docx?|pdf|png|jpe?g|svg|html?|xml|(nd|geo)?json|jsonl|ya?ml|toml|ipynb|py"
+    r"|feather|arrow|ipc|orc|avro|npz|pkl|pickle|pt|h5|hdf5?|nc|mat|rds|rdata|dta|sav|db|sqlite3?|duckdb"
+    r"|mtx|gml|graphml|gexf|graph|metis|dimacs|pajek|net|dot|gv|zip|tar|tgz|7z|rar|zstd?|lz4)"
+)
 
 
 def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
@@ -34,7 +42,7 @@ def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Pa
         real = _destination(output)
         if any(_is_same_file(real, source) for source in sources):
             raise InputError(f"{output} is an input too, and writing would destroy it; choose another name")
-        if any(_is_same_file(real, other) or _will_be_same_file(real, other) for other in written):
+        if any(_is_same_file(real, other) for other in written):
             raise InputError(f"{output} would be written twice; give each output a file of its own")
         written.append(real)
 
@@ -53,18 +61,15 @@ def _is_stream(path: Path) -> bool:
 
 
 def _is_same_file(first: Path, second: Path) -> bool:
-    try:
-        return first.samefile(second)
-    except OSError:
-        return False
-
-
-def _will_be_same_file(first: Path, second: Path) -> bool:
-    """Compare two names that need not exist yet. Only the disk can say whether letter case counts."""
-    if first == second or str(first).casefold() != str(second).casefold():
-        return first == second
+    """Compare two resolved paths, which need not exist yet."""
     with suppress(OSError):
-        folder = next(parent for parent in first.parents if parent.is_dir())
+        return first == second or first.samefile(second)
+    return str(first).casefold() == str(second).casefold() and _disk_ignores_case(first)
+
+
+def _disk_ignores_case(path: Path) -> bool:
+    with suppress(OSError):
+        folder = next(parent for parent in path.parents if parent.is_dir())
         with TemporaryDirectory(dir=folder, prefix=".partial-") as probe:
             return (folder / Path(probe).name.upper()).exists()
     return False
@@ -115,25 +120,41 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"the folder {folder} cannot be made: {error.strerror or error}") from None
 
 
+def check_rows_suffix(path: Path) -> None:
+    """Raise InputError if the name of `path` promises a format that `write_rows` does not write."""
+    suffix = plain_suffix(path)
+    if suffix in PARQUET_SUFFIXES and suffix != path.suffix.lower():
+        raise InputError(f"{path}: Parquet is compressed already, so leave out {path.suffix}")
+    if OTHER_FORMATS.fullmatch(suffix):
+        raise InputError(f"{path}: rows are not written as {suffix}. Use .csv, .tsv, .parquet or .npy")
+
+
 def write_rows(
-    path: Path, batches: Iterable[NDArray[Any]], count: int, header: Iterable[str] = "xyz"
-) -> None:
-    """Write `count` rows as .npy or else as CSV, a batch at a time."""
+    path: Path, batches: Iterable[NDArray[Any]], count: int, columns: Mapping[str, Column]
+) -> set[str]:
+    """Write `count` rows as .npy, Parquet or CSV, a batch at a time, and return the ids that CSV altered.
+
+    `columns` has each column's name, and the values that it may hold. They decide its type in Parquet.
+    """
+    suffix = plain_suffix(path)
     with whole_file(path) as partial:
-        if plain_suffix(path) == ".npy":
+        if suffix in PARQUET_SUFFIXES:
+            _write_parquet(partial, batches, columns)
+        elif suffix == ".npy":
             with open_file(partial, "wb") as file:
                 _write_npy(file, batches, count)
         else:
             with open_file(partial, "wt", encoding="utf-8", newline="") as file:
-                write_csv(file, batches, "\t" if plain_suffix(path) == ".tsv" else ",", header)
+                return write_csv(file, batches, "\t" if suffix == ".tsv" else ",", columns)
+    return set()
 
 
 def write_csv(
     file: TextIO, batches: Iterable[NDArray[Any]], delimiter: str = ",", header: Iterable[str] = "xyz"
-) -> None:
-    """Write rows under a header. A name that a spreadsheet would run gets a leading quote."""
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(header)
+) -> set[str]:
+    """Write rows under a header. Put a ' before each id that a spreadsheet would run, and return those ids."""
+    file.write(delimiter.join(header) + "\n")
+    altered: set[str] = set()
     for batch in batches:
         if batch.dtype.kind in "iu" and len(batch) > FEW_ROWS:
             import pyarrow.csv
@@ -142,12 +163,35 @@ def write_csv(
             options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
             pyarrow.csv.write_csv(pyarrow.table(dict(zip("xyz", batch.T, strict=True))), sink, options)
             file.write(sink.getvalue().to_pybytes().decode())
-        else:
-            writer.writerows([_inert(name) for name in row] for row in batch.tolist())
+            continue
+        # `tolist` would turn a time in nanoseconds into a plain number.
+        rows = (batch.astype(str) if batch.dtype.kind in "Mm" else batch).tolist()
+        names = {cell for row in rows for cell in row if isinstance(cell, str)}
+        as_text = {name: f"'{name}" for name in names if FORMULA.match(name)}
+        altered.update(as_text)
+        # Older Pythons leave a carriage return unquoted, and a spreadsheet starts a new row there.
+        quoting: Any = csv.QUOTE_NONNUMERIC if any("\r" in name for name in names) else csv.QUOTE_MINIMAL
+        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting)
+        writer.writerows([as_text.get(cell, cell) for cell in row] for row in rows)
+    return altered
 
 
-def _inert(name: Any) -> Any:
-    return f"'{name}" if isinstance(name, str) and FORMULA.match(name) else name
+def _write_parquet(path: Path, batches: Iterable[NDArray[Any]], columns: Mapping[str, Column]) -> None:
+    import pyarrow.parquet
+
+    types = {}
+    for name, values in columns.items():
+        try:
+            types[name] = pyarrow.array(narrowed(values)).type
+        except (pyarrow.ArrowException, OverflowError):  # Numbers beside names, or past 64 bits.
+            types[name] = pyarrow.string()
+    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, pyarrow.schema(types)) as writer:
+        for batch in batches:
+            arrays = [
+                pyarrow.array(map(str, values) if kind == pyarrow.string() else values, kind)
+                for values, kind in zip(batch.T, types.values(), strict=True)
+            ]
+            writer.write_table(pyarrow.table(arrays, names=list(types)))
 
 
 def _write_npy(file: Any, batches: Iterable[NDArray[Any]], count: int) -> None:
@@ -155,8 +199,10 @@ def _write_npy(file: Any, batches: Iterable[NDArray[Any]], count: int) -> None:
         np.save(file, np.empty((0, 3), np.uint32))
     for number, batch in enumerate(batches):
         if batch.dtype.hasobject:
-            raise InputError("a .npy file holds numbers, and these ids are names; write a .csv instead")
+            raise InputError(
+                "a .npy file holds numbers, and these ids are names; write a .parquet or .csv instead"
+            )
         if number == 0:
             header = np.lib.format.header_data_from_array_1_0(batch) | {"shape": (count, 3)}
             np.lib.format.write_array_header_1_0(file, header)
-        file.write(batch.data)
+        file.write(batch.tobytes())
