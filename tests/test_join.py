@@ -4,6 +4,7 @@ from itertools import combinations
 import networkx
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from cases import EDGE_CASES, REFERENCE, TOP, as_tuples, check_reference, check_run, set_join
 from hypothesis import given, settings
@@ -152,3 +153,24 @@ def test_a_result_too_large_for_memory_is_refused_with_its_size(monkeypatch):
 def test_iter_join_checks_its_input_before_the_first_batch():
     with pytest.raises(ex.InputError, match="batch_rows"):
         ex.iter_join([], [], [], batch_rows=0)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pyarrow.table, pyarrow.record_batch])
+def test_every_join_function_follows_the_column_names(table):
+    tables = table({"x": [1], "y": [2]}), table({"z": [3], "y": [2]}), table({"Z": [3], "w": [0], "X": [1]})
+    assert ex.count_join(*tables) == 1
+    assert ex.triangle_join(*tables).tolist() == next(ex.iter_join(*tables)).tolist() == [[1, 2, 3]]
+    assert ex.run_plan(ex.build_plan(*tables), "cpu").triangles.tolist() == [[1, 2, 3]]
+    assert ex.verify_plan({"triangles": [[1, 2, 3]]}, *tables).ok
+
+
+def test_a_dataframe_headed_for_another_place_is_refused():
+    xy, yz, xz = (pd.DataFrame([(1, 2)], columns=list(name)) for name in ("xy", "yz", "xz"))
+    with pytest.raises(ex.InputError, match="yz is headed xz, and is given as yz"):
+        ex.count_join(xy, xz, yz)
+
+
+@pytest.mark.parametrize("names", [("y", "x"), ("target", "source")])
+def test_a_dataframe_that_serves_three_times_has_one_direction(names):
+    edges = pd.DataFrame([(2, 1), (3, 2), (3, 1)], columns=names)
+    assert ex.triangle_join(edges, edges, edges).tolist() == [[1, 2, 3]]

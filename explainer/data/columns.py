@@ -88,15 +88,44 @@ def pick_columns(header: Sequence[object], name: str, source: Any, target: Any) 
     return position(source), position(target)
 
 
+def join_positions(header: Sequence[object], letters: str, name: str) -> tuple[int, int] | None:
+    """Return where a header names the two variables of a join's table. `x, y` may head any table.
+
+    >>> join_positions(["Z", "weight", "Y"], "yz", "yz"), join_positions(["x", "y"], "yz", "yz")
+    ((2, 0), None)
+    """
+    words = [str(cell).strip().lower() for cell in header]
+    found = "".join(word for word in words if word in ("x", "y", "z"))
+    if not letters or len(found) < 2:
+        return None
+    if set(letters) <= set(found):
+        return words.index(letters[0]), words.index(letters[1])
+    if found != "xy":
+        raise InputError(
+            f"{name} is headed {found}, and is given as {letters}. Give the tables in the order xy, yz, xz, "
+            "or rename the columns. A table that is given twice counts as xy"
+        )
+    return None
+
+
+def in_join_order(table: Any, letters: str, name: str) -> Any:
+    """Return the two columns of a DataFrame that `letters` name. Any other table comes back as it is."""
+    header = _frame_header(table) if hasattr(table, "columns") else []
+    positions = join_positions(header, letters, name)
+    if positions is None:
+        return table
+    if hasattr(table, "iloc"):
+        return table.iloc[:, list(positions)]
+    return table.select([header[position] for position in positions])
+
+
 def frame_positions(header: Sequence[object], name: str, source: Any, target: Any) -> tuple[int, int]:
     """Return which two columns of a DataFrame hold the pairs."""
-    if picked := pick_columns(header, name, source, target):
+    if picked := pick_columns(header, name, source, target) or endpoint_positions(header):
         return picked
     named = [i for i, column in enumerate(header) if column != "Unnamed: 0"]
     if len(named) == 2:
         return named[0], named[1]
-    if found := endpoint_positions(header):
-        return found
     raise InputError(
         f"{name} must have shape (m, 2), and has the columns {list(header)}. "
         "Select two of them; a graph also takes source= and target="
@@ -145,8 +174,12 @@ def narrowed(column: Column) -> Column:
     return np.array(numbers, np.uint64 if low >= 0 and high < 2**64 else object)
 
 
+def _frame_header(frame: Any) -> list[Any]:
+    return list(getattr(frame, "column_names", frame.columns))
+
+
 def _frame_columns(frame: Any, name: str, source: Any, target: Any) -> tuple[Column, Column]:
-    header = list(getattr(frame, "column_names", frame.columns))
+    header = _frame_header(frame)
     # Column by column: converting the frame at once turns uint64 beside int64 into float64.
     first, second = (
         np.asarray(frame.iloc[:, i] if hasattr(frame, "iloc") else frame[header[i]])

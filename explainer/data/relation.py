@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from explainer.base.report import InputError
 from explainer.base.tables import ShownAsTable, Table, counted, preview
-from explainer.data.columns import Column, Keys, object_column, pair_columns, u32_keys
+from explainer.data.columns import Column, Keys, in_join_order, object_column, pair_columns, u32_keys
 
 
 class Relation(ShownAsTable):
@@ -105,7 +105,8 @@ def key_columns(pairs: Any, name: str) -> tuple[Keys, Keys]:
 def distinct_tables(xy: Any, yz: Any, xz: Any) -> tuple[dict[str, Any], list[int]]:
     """Return the distinct objects among the three by name, and which of them each of the three is.
 
-    So an object that is given twice is read once, and an iterator may be.
+    So an object that is given twice is read once, and an iterator may be. A DataFrame's columns are put
+    in the order that their names x, y and z ask for.
 
     >>> edges = [(0, 1)]
     >>> distinct_tables(edges, [], edges)
@@ -113,8 +114,13 @@ def distinct_tables(xy: Any, yz: Any, xz: Any) -> tuple[dict[str, Any], list[int
     """
     identities = list(dict.fromkeys(map(id, (xy, yz, xz))))
     order = [identities.index(id(pairs)) for pairs in (xy, yz, xz)]
-    named = [("xy", xy), ("yz", yz), ("xz", xz)]
-    return dict(named[order.index(table)] for table in range(len(identities))), order
+    tables = {}
+    for place, (name, pairs) in enumerate((("xy", xy), ("yz", yz), ("xz", xz))):
+        if order[place] not in order[:place]:
+            # A table that serves twice cannot be headed for both places.
+            letters = name if order.count(order[place]) == 1 else "xy"
+            tables[name] = in_join_order(pairs, letters, name)
+    return tables, order
 
 
 def as_relations(xy: Any, yz: Any, xz: Any) -> Relations:

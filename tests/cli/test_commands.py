@@ -10,9 +10,11 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import run_python, shared
 
+from explainer import count_join
 from explainer.cli import GROUPS, main
 
 
@@ -90,6 +92,117 @@ def test_bad_input_exits_2_with_a_message(explainer, line, message):
         Path(name).write_text("{")
     out, err = explainer(line, status=2)
     assert not out and message in err
+
+
+@pytest.mark.parametrize(
+    "out", ["in.json", "absent/../in.json", "soft.json", "hard.json", "here/in.json", "deep/../../in.json"]
+)
+@pytest.mark.parametrize(
+    "line",
+    [
+        "triangles in.json --list OUT",
+        "triangles in.json --per-node OUT",
+        "join in.json k4.txt k4.txt --out OUT",
+        "join k4.txt k4.txt soft.json --out OUT",
+        "plan in.json --out OUT",
+        "plan k4.txt in.json k4.txt --out OUT",
+    ],
+)
+def test_no_command_writes_over_its_input_however_it_is_spelt(explainer, line, out):
+    Path("in.json").write_text("1 2\n2 3\n1 3\n")
+    Path("soft.json").symlink_to("in.json")
+    Path("hard.json").hardlink_to("in.json")
+    Path("here").symlink_to(".")
+    Path("a/b").mkdir(parents=True)
+    Path("deep").symlink_to("a/b")
+    assert "is an input too" in explainer(line.replace("OUT", out) + " --format edges", status=2).err
+    assert Path("in.json").read_text() == "1 2\n2 3\n1 3\n"
+
+
+@pytest.mark.parametrize("second", ["out.csv", "absent/../out.csv", "link.csv"])
+def test_two_outputs_cannot_share_a_file(explainer, second):
+    Path("link.csv").symlink_to("out.csv")
+    assert "written twice" in explainer(f"triangles k4.txt --list out.csv --per-node {second}", status=2).err
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "link.json program.py",
+        "data.json program.py data.json",
+        "data.json program.py --data=data.json",
+        "data.json program.py -ddata.json",
+        "data.json -m program data.json",
+        "result.json program.py --out result.json",
+    ],
+)
+def test_a_report_replaces_neither_the_program_nor_a_file_that_it_is_given(explainer, line):
+    Path("program.py").write_text("print('ran')")
+    Path("link.json").symlink_to("program.py")
+    Path("data.json").write_text("[]")
+    out, err = explainer(f"run --report {line}", status=2)
+    assert not out and "is an input too" in err
+    assert Path("data.json").read_text() == "[]" and Path("program.py").read_text() == "print('ran')"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("triangles absent.txt --list t.xlsx", "not written as .xlsx"),
+        ("triangles absent.txt --list t.JSON.gz", "not written as .json"),
+        ("triangles absent.txt --list t.parquet.gz", "leave out .gz"),
+        ("triangles absent.txt --per-node t.feather", "not written as .feather"),
+        ("triangles absent.txt --per-node t.npy", "--per-node needs"),
+        ("join absent.txt absent.txt absent.txt --out t.csv.zip", "not written as .zip"),
+        ("plan absent.txt --out t.csv", "must end in .npz or .json"),
+    ],
+)
+def test_an_output_named_for_another_format_is_refused_before_the_input_is_read(explainer, line, message):
+    assert message in explainer(line, status=2).err
+
+
+@pytest.mark.parametrize("name", ["rows", "rows.txt", "rows.dat", "rows.2024"])
+def test_a_name_that_promises_no_format_gets_csv(explainer, name):
+    explainer(f"triangles k4.txt --list {name}")
+    assert Path(name).read_text().startswith("x,y,z\n1,2,3\n")
+
+
+@pytest.mark.parametrize(
+    "line", ["triangles at.csv --list", "triangles at.csv --per-node", "join at.csv at.csv at.csv --out"]
+)
+def test_a_command_says_when_csv_altered_an_id_and_parquet_keeps_it(explainer, line):
+    Path("at.csv").write_text("source,target\n@ann,bo\nbo,cy\n@ann,cy\n")
+    assert "put a ' before 1 id" in explainer(f"{line} out.csv").err
+    assert "put a '" not in explainer(f"{line} out.parquet").err
+    text, exact = pd.read_csv("out.csv"), pd.read_parquet("out.parquet")
+    assert (text.iloc[0, 0], exact.iloc[0, 0]) == ("'@ann", "@ann")
+    pd.testing.assert_frame_equal(text.replace("'@ann", "@ann"), exact, check_dtype=False)
+
+
+def test_join_says_when_it_altered_an_id_on_stdout(explainer):
+    Path("at.csv").write_text("source,target\n@ann,bo\nbo,cy\n@ann,cy\n")
+    out, err = explainer("join at.csv at.csv at.csv")
+    assert out == "x,y,z\n'@ann,bo,cy\n" and "such as '@ann'" in err
+    assert "put a '" not in explainer("join k4.txt k4.txt k4.txt").err
+
+
+def test_each_parquet_column_of_a_join_has_its_own_type(explainer):
+    for name, text in {"xy": "x,y\n1,tea", "yz": "y,z\ntea,-7", "xz": "x,z\n1,-7"}.items():
+        Path(name).write_text(text)
+    explainer("join xy yz xz --out out.parquet")
+    assert pd.read_parquet("out.parquet").to_dict("records") == [{"x": 1, "y": "tea", "z": -7}]
+
+
+@pytest.mark.parametrize(
+    "yz", ["y,z\n2,3", "z,y\n3,2", "Z,w,Y\n3,9,2", "x,y\n2,3", "target,source\n3,2", "a,b\n2,3"]
+)
+def test_the_command_and_the_functions_follow_the_same_column_names(explainer, yz):
+    tables = {"xy": "y,x\n2,1", "yz": yz, "xz": "x,z\n1,3"}
+    for name, text in tables.items():
+        Path(name).write_text(text)
+    assert explainer("join xy yz xz --count").out == "1\n"
+    assert count_join(*map(pd.read_csv, tables)) == 1
 
 
 def test_layout_prints_a_table_with_its_holes(explainer):
