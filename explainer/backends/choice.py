@@ -20,8 +20,10 @@ STAGES = ("plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_tr
 # estimate: benchmarks/gpu.py measures the crossing point on a card.
 GPU_MIN_ROWS = 16_000_000
 # In the steps that `simulated_steps` counts: a few seconds, and the most that is worth the time and the memory.
-LESSON_STEPS = {"simulator": 200_000_000, "numba-simulator": 600_000}
-MAX_SIMULATED_STEPS = {"simulator": 2_000_000_000, "numba-simulator": 30_000_000}
+LESSON_STEPS = 200_000_000
+MAX_SIMULATED_STEPS = 2_000_000_000
+# A plan of so few accesses needs little memory, so it is simulated however few threads share the work.
+ALWAYS_SIMULATED_ACCESSES = 30_000_000
 # Our simulator does a step for many threads at once, and takes as long over it for one as for so many.
 THREADS_PER_STEP = 1000
 
@@ -99,7 +101,7 @@ def choose_for_plan(plan: WorkPlan, options: Options) -> Choice:
         return choice._replace(may_fall_back=False)
     if options.backend != "auto" or choice.backend in ("cuda", "cpu"):
         return choice
-    if simulated_steps(plan, options.threads_per_block, choice.backend) > LESSON_STEPS[choice.backend]:
+    if simulated_steps(plan, options.threads_per_block) > LESSON_STEPS:
         return Choice("cpu", f"{choice.reason}, and the plan is too large to simulate in a few seconds")
     return choice
 
@@ -115,22 +117,23 @@ def choose_for_answer(backend: str, row_count: int) -> Choice:
 
 def refuse_a_long_simulation(plan: WorkPlan, threads: int, backend: str) -> None:
     """Raise InputError for a plan that a simulator would take more than a few minutes over."""
-    rivals = backend, "numba-simulator"  # Ours takes whatever numba's does.
-    if all(simulated_steps(plan, threads, each) > MAX_SIMULATED_STEPS[each] for each in rivals):
+    accesses = simulated_steps(plan, threads, threads_per_step=0)
+    if accesses > ALWAYS_SIMULATED_ACCESSES and simulated_steps(plan, threads) > MAX_SIMULATED_STEPS:
         raise InputError(
             f"this plan is too large to simulate: {plan.row_count:,} rows and {plan.total_work:,} items in "
-            f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input"
+            f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input "
+            f"for {backend!r}"
         )
 
 
-def simulated_steps(plan: WorkPlan, threads: int, backend: str) -> float:
+def simulated_steps(plan: WorkPlan, threads: int, threads_per_step: int = THREADS_PER_STEP) -> float:
     """Estimate the memory accesses and barriers of the plain kernels: what a simulator's time follows."""
     search = log2(max(plan.row_count, len(plan.yz), len(plan.xz)) + 2)
     rounds = -(-min(plan.block_work_unit, plan.total_work) // threads)
     scan = 4 * log2(threads) + 8
     searches = search * (4 * plan.row_count + 2 * plan.total_work)
     scans = scan * (plan.row_count + plan.block_count * rounds * threads)
-    return searches + scans + (backend == "simulator") * THREADS_PER_STEP * rounds * (2 * search + scan)
+    return searches + scans + threads_per_step * rounds * (2 * search + scan)
 
 
 def _check_plan(plan: object) -> None:
@@ -155,10 +158,5 @@ def _choose(options: Options) -> Choice:
         return Choice("cuda", f"a test launch on {gpu.detail} succeeded", options.backend == "auto")
     if options.backend == "cuda":
         raise BackendError(f"backend 'cuda' is not available: {gpu.detail}. {device.HOW_TO_GET_CUDA}")
-    if not device.uses_numba_simulator():
-        return Choice("simulator", gpu.detail)
-    if options.kernels == "plain":
-        return Choice("numba-simulator", "NUMBA_ENABLE_CUDASIM=1 is set")
-    return Choice(
-        "simulator", "NUMBA_ENABLE_CUDASIM=1 is set, and numba's simulator has no warp ballots or checks"
-    )
+    # Never numba's own simulator: it allocates shared arrays without a lock, and so is sometimes wrong.
+    return Choice("simulator", gpu.detail)

@@ -95,19 +95,17 @@ def _version(package: str) -> str:
 def _backends() -> dict[str, dict[str, Any]]:
     import numba
 
-    from explainer.backends.device import HOW_TO_GET_CUDA, find_gpu, uses_numba_simulator
+    from explainer.backends.device import HOW_TO_GET_CUDA, find_gpu
     from explainer.layouts.c.clang import HOW_TO_GET_CLANG, find_clang
 
     try:
         clang = True, find_clang().program
     except ex.BackendError:
         clang = False, "needed only to read C headers"
-    is_set = uses_numba_simulator()
     found = {
         "cpu": (True, counted(numba.get_num_threads(), "thread"), ""),
         "simulator": (True, "interprets the kernels as numba types them, with checks", ""),
         "cuda": (*find_gpu(), HOW_TO_GET_CUDA),
-        "numba-simulator": (is_set, "numba's own, without checks", "set NUMBA_ENABLE_CUDASIM=1"),
         "clang": (*clang, HOW_TO_GET_CLANG),
     }
     return {

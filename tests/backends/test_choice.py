@@ -209,6 +209,17 @@ check_reference("clique", threads_per_block=2)
 """)
 
 
+def test_auto_never_takes_numbas_simulator_whose_threads_may_not_share_an_array():
+    code = """
+from cases import check_reference
+from explainer import gpu
+for kernels in ("plain", "tuned"):
+    run = check_reference("clique", threads_per_block=4, kernels=kernels)
+    print(run.backend, gpu.run_kernels(run.plan, kernels=kernels, threads_per_block=4).backend)
+"""
+    assert run_python(code, NUMBA_ENABLE_CUDASIM="1").split() == ["simulator"] * 4
+
+
 def test_a_users_kernel_is_not_left_for_the_cpu_when_the_gpu_fills(card):
     card.fail_at = "plan_rows", 1
     with pytest.raises(ex.BackendError, match="out of memory"):
