@@ -10,7 +10,7 @@ from typing import Any
 
 from explainer.base.report import BackendError, InputError
 from explainer.cli.console import command, note
-from explainer.files.output import make_folder, whole_file
+from explainer.files.output import make_folder, refuse_overwriting, whole_file
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel has the notebooks inside the package, and a checkout has them beside it.
@@ -44,34 +44,56 @@ def publish(options: Namespace) -> None:
     """Run notebooks, and write them as a site that needs no Python and no network."""
     import nbformat
 
-    from explainer.cli import site
+    from explainer.cli import blank_copy, notebook_run, site, site_folder
 
     paths = options.notebooks or sorted(NOTEBOOKS.glob("*.ipynb"))
-    notebooks, names = [site.read(path) for path in paths], [path.stem for path in paths]
+    originals, names = {path: blank_copy.read(path) for path in paths}, [path.stem for path in paths]
     taken = ["index", *map(str.lower, names)]
     if twice := next((name for name in taken if taken.count(name) > 1), None):
         raise InputError(f"two pages would be called {twice}.html; rename a notebook")
+    blanks = {path: blank_copy.without_solutions(originals[path], path) for path in paths}
+    with_solutions = [path for path in paths if _sources(blanks[path]) != _sources(originals[path])]
+    for path in with_solutions:
+        if path.resolve().is_relative_to(options.out.resolve()):
+            raise InputError(f"{path} has solutions and is inside the site's folder; choose another folder")
+    downloads = {path: _download_name(path, options.out) for path in paths}
+    outputs = [*(f"{name}.html" for name in names), *downloads.values(), "index.html"]
+    refuse_overwriting([options.out / name for name in outputs], paths)
+    site_folder.refuse_foreign_files(options.out, outputs)
     make_folder(options.out)
-    titles = {
-        path.stem: site.title_of(notebook, path) for path, notebook in zip(paths, notebooks, strict=True)
-    }
-    written = {"index.html": site.index(titles)}
-    for place, (path, notebook) in enumerate(zip(paths, notebooks, strict=True)):
+    titles = {path.stem: site.title_of(blanks[path], path) for path in paths}
+    files = {}
+    for place, (path, blank) in enumerate(blanks.items()):
         note(f"running {path.name}")
+        # The page comes from a run without the solutions, so no output can quote one or give its answer.
+        notebook, modules = notebook_run.run(blank, path, allow_errors=path in with_solutions)
+        if path in with_solutions:
+            # This run finds real errors. It comes last, so that any files that the cells write are complete.
+            note(f"running {path.name} with its solutions, which are not published")
+            notebook_run.run(originals[path], path)
+        if modules:
+            note(f"the download of {path.name} needs {', '.join(modules)}, which is not published")
+        body = site.body_of(notebook, path, names, downloads[path], modules)
         links = [(f"← {titles[name][0]}", name) for name in names[:place][-1:]]
-        links += [
-            ("All lessons", "index"),
-            *((f"{titles[name][0]} →", name) for name in names[place + 1 :][:1]),
-        ]
-        written[f"{path.stem}.html"] = site.page(
-            titles[path.stem][0], site.body_of(notebook, path, names), links
-        )
-        if path.resolve() != (options.out / path.name).resolve():  # The author's own copy keeps its outputs.
-            written[path.name] = nbformat.writes(notebook)
-    for name, text in written.items():
-        with whole_file(options.out / name) as partial:
-            partial.write_text(text, "utf-8")
+        links += [("All lessons", "index")]
+        links += [(f"{titles[name][0]} →", name) for name in names[place + 1 :][:1]]
+        files[f"{path.stem}.html"] = site.page(titles[path.stem][0], body, links).encode()
+        files[downloads[path]] = nbformat.writes(blank_copy.download_of(blank)).encode()
+    files["index.html"] = site.index(
+        titles
+    ).encode()  # Last, so that it never lists pages that are not there.
+    site_folder.write_site(options.out, files)
     print(options.out / "index.html")
+
+
+def _sources(notebook: Any) -> list[str]:
+    return [cell.source for cell in notebook.cells]
+
+
+def _download_name(path: Path, site: Path) -> str:
+    """Return where in the site a notebook's blank copy goes, which is never over the author's own notebook."""
+    is_in_site = (site / path.name).exists() and path.samefile(site / path.name)
+    return f"blank/{path.name}" if is_in_site else path.name
 
 
 def keep_still_pictures(model: dict[str, Any], **_: Any) -> None:

@@ -1,9 +1,7 @@
-"""Run notebooks, and turn them into pages that need no Python and no network."""
+"""Turn notebooks that have run into pages that need no Python and no network."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from html import escape
 from importlib.resources import files
 from itertools import chain
@@ -13,18 +11,15 @@ from urllib.parse import quote, unquote
 from uuid import uuid4
 
 import nbformat
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbconvert import HTMLExporter
+from nbconvert.filters.markdown_mistune import InvalidNotebook
 from pygments.formatters import HtmlFormatter
 
-from explainer import exercises
 from explainer.base.report import InputError
 from explainer.base.tables import html_text
-from explainer.pictures.explorers.page import PUBLISHING
+from explainer.cli.blank_copy import has_tag
 
-LEFT_OUT, PLACE = "notebook-only", uuid4().hex
-EXERCISE = re.compile(r"""^exercises\.check\(\s*["'](\w+)""", re.MULTILINE)
+LEFT_OUT, PLACE = ("notebook-only", "remove-cell"), uuid4().hex
 CHECK = re.compile(r"^assert .*[^(\\\n]\n", re.MULTILINE)
 # Where the text after a Predict stops being its answer.
 NEW_TOPIC = re.compile(r"^(?=#+ |\*\*Predict)", re.MULTILINE)
@@ -40,52 +35,26 @@ STYLE = (
 )
 
 
-def read(path: Path) -> Any:
-    """Return a notebook without its outputs."""
-    try:
-        notebook = nbformat.reads(path.read_text("utf-8-sig"), 4)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except (ValueError, AttributeError, nbformat.ValidationError):
-        raise InputError(f"{path} is not a Jupyter notebook") from None
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
-    return notebook
-
-
 def title_of(notebook: Any, path: Path) -> tuple[str, str]:
     """Return its first heading, and the paragraph after that."""
-    text = "\n\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    shown = [cell for cell in notebook.cells if not has_tag(cell, *LEFT_OUT, "remove-input")]
+    text = "\n\n".join(cell.source for cell in shown if cell.cell_type == "markdown")
     found = re.search(r"^# (.+)(?:\n\n([^#\n].*))?", text, re.MULTILINE)
     return (found[1], re.sub("[*`]", "", found[2] or "")) if found else (path.stem, "")
 
 
-def body_of(blank: Any, path: Path, names: Sequence[str]) -> str:
-    """Return the HTML of a notebook, once it has run in its own folder. `names` are all that are being published."""
-    notebook = deepcopy(blank)
-    client = NotebookClient(
-        notebook, kernel_name="python3", store_widget_state=False, coalesce_streams=True, record_timing=False,
-        resources={"metadata": {"path": path.parent}}, extra_arguments=["--IPKernelApp.log_level=ERROR"],
-    )  # fmt: skip
-    try:
-        client.execute(env=os.environ | {PUBLISHING: "1"})
-    except CellExecutionError as error:
-        failed = (
-            cell
-            for cell in reversed(notebook.cells)
-            if any("ename" in each for each in cell.get("outputs", ()))
-        )
-        start = next(failed).source.partition("\n")[0]
-        raise InputError(
-            f"{path}: the cell that starts `{start}` raised {error.ename}: {error.evalue}"
-        ) from None
-    except DeadKernelError:
-        raise InputError(f"{path}: Python died while it ran") from None
-    kept = [cell for cell in notebook.cells if LEFT_OUT not in cell.metadata.get("tags", ())]
-    parts = list(
-        _for_a_reader(kept, path)
-    )  # nbconvert would escape our own markup, so it goes in afterwards.
+def body_of(notebook: Any, path: Path, names: Sequence[str], download: str, modules: Sequence[str]) -> str:
+    """Return the HTML of a notebook that has run. `names` are all that are being published.
+
+    `download` is the address of its blank copy, and `modules` are the local modules that the copy needs.
+    """
+    how = f'To do it, <a download href="{quote(download)}">download this notebook</a> and open it with '
+    how += "<code>explainer lab</code>."
+    if modules:
+        needed = ", ".join(f"<code>{html_text(module)}</code>" for module in modules)
+        how += f" It needs {needed}, which this site does not include. Ask your instructor."
+    # nbconvert would escape our own markup, so it goes in afterwards.
+    parts = list(_for_a_reader(_shown_cells(notebook), how))
     ours = iter([part for part in parts if isinstance(part, str)])
     notebook.cells = [nbformat.v4.new_raw_cell(PLACE) if isinstance(part, str) else part for part in parts]
     exporter = HTMLExporter(
@@ -93,19 +62,36 @@ def body_of(blank: Any, path: Path, names: Sequence[str]) -> str:
         embed_images=True,
     )  # fmt: skip
     exporter.log.setLevel("ERROR")  # It warns of each picture with no description.
-    html, _ = exporter.from_notebook_node(notebook, {"metadata": {"path": str(path.parent)}})
+    try:
+        html, _ = exporter.from_notebook_node(notebook, {"metadata": {"path": str(path.parent)}})
+    except InvalidNotebook as error:
+        raise InputError(f"{path}: {error}") from None
     link = re.compile(r'(?<=<a href=")(?:\./)?([^"/]+)\.ipynb(?=["#])')
     html = link.sub(lambda found: f"{found[1]}.html" if unquote(found[1]) in names else found[0], html)
     return re.sub(PLACE, lambda _: next(ours), html)
 
 
-def _for_a_reader(cells: list[Any], path: Path) -> Iterator[Any]:
+def _shown_cells(notebook: Any) -> Iterator[Any]:
+    """Yield the cells of the page, without the parts that their tags remove."""
+    for cell in notebook.cells:
+        if has_tag(cell, "remove-input"):
+            cell.source, cell.metadata["transient"] = "", {"remove_source": True}
+        if cell.cell_type == "code" and has_tag(cell, "remove-output"):
+            cell.outputs = []
+        for output in cell.get("outputs", ()):
+            if output.output_type == "error":  # A traceback quotes local modules and removed cells.
+                output.traceback = [f"{output.ename}: {output.evalue}"]
+        if not has_tag(cell, *LEFT_OUT) and (cell.source.strip() or cell.get("outputs")):
+            yield cell
+
+
+def _for_a_reader(cells: Iterator[Any], how: str) -> Iterator[Any]:
     """Fold away what follows a Predict, up to the end of the text after its code. Say how to do each exercise."""
     state = "open"
     for cell in chain.from_iterable(map(_by_topic, cells)):
         is_code, is_text = cell.cell_type == "code", cell.cell_type == "markdown"
-        exercise = EXERCISE.search(cell.source) if is_code else None
-        if exercise or (is_text and NEW_TOPIC.match(cell.source)):
+        tasks = cell.metadata.get("tasks")
+        if tasks or (is_text and NEW_TOPIC.match(cell.source)):
             yield from ["</details>"] if state == "folded" else ()
             state = "asked" if cell.source.startswith("**Predict") else "open"
         elif state == "asked":
@@ -115,13 +101,9 @@ def _for_a_reader(cells: list[Any], path: Path) -> Iterator[Any]:
             yield '<details class="answer"><summary>Show the answer</summary>'
             state = "folded"
         yield cell
-        if exercise:
+        if tasks:
             cell.outputs = [each for each in cell.outputs if "not done yet" not in str(each.get("data"))]
-            task = html_text(exercises.get(exercise[1]).task) if exercise[1] in exercises.names() else ""
-            how = (
-                f'To do it, <a download href="{quote(path.name)}">download this notebook</a> and open it with'
-            )
-            yield f"<aside><b>Exercise.</b> {task} {how} <code>explainer lab</code>.</aside>"
+            yield f"<aside><b>Exercise.</b> {html_text(' '.join(tasks))} {how}</aside>"
         elif state == "folded" and is_text:
             yield "</details>"
             state = "open"

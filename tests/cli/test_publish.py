@@ -1,5 +1,7 @@
 """An instructor's own notebook, as a site. `make test-site` does the four lessons."""
 
+from pathlib import Path
+
 import nbformat
 import pytest
 from browser import CHROMIUM, mark, middle, new_page
@@ -53,13 +55,184 @@ def test_a_notebook_becomes_a_page_with_a_hidden_answer_and_a_working_drag(tmp_p
         (
             "wrong.ipynb",
             nbformat.writes(new_notebook(cells=[new_code_cell("1 / 0")])),
-            "`1 / 0` raised ZeroDivision",
+            "cell 1, which starts `1 / 0`, raised ZeroDivision",
+        ),
+        (
+            "picture.ipynb",
+            nbformat.writes(new_notebook(cells=[new_markdown_cell("![](attachment:gone.png)")])),
+            "missing attachment: gone.png",
         ),
     ],
-    ids=["absent", "text", "index", "wrong"],
+    ids=["absent", "text", "index", "wrong", "picture"],
 )
 def test_a_bad_notebook_is_named_and_nothing_is_written(name, content, cause, tmp_path, capsys):
     if content:
         (tmp_path / name).write_text(content)
     assert main(["publish", str(tmp_path / name), "--out", str(tmp_path / "site")]) == 2
     assert cause in capsys.readouterr().err and not list(tmp_path.glob("site/*"))
+
+
+def publish(folder, *cells, out="site", **metadata):
+    """Save cells, given as code or as cells, as week.ipynb. Publish it, and return the exit status."""
+    cells = [new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    nbformat.write(new_notebook(cells=cells, metadata=metadata), folder / "week.ipynb")
+    return main(["publish", str(folder / "week.ipynb"), "--out", str(folder / out)])
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in files}
+
+
+def tagged(tag, source, new_cell=new_code_cell):
+    return new_cell(source, metadata={"tags": [tag]})
+
+
+LEAVES_A_MARK = "open('ran', 'w').close()"
+SOLUTION = "### BEGIN SOLUTION\nanswer = 42\n### END SOLUTION"
+
+
+@pytest.mark.parametrize("name", ["index.html", "week.html", "week.ipynb"])
+def test_a_file_that_publish_did_not_write_stops_it_before_any_cell_runs(name, tmp_path, capsys):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / name).write_text("my work")
+    assert publish(tmp_path, LEAVES_A_MARK) == 2
+    assert f"no record of writing: {name}." in capsys.readouterr().err
+    assert contents(tmp_path / "site") == {name: "my work"} and not (tmp_path / "ran").exists()
+
+
+def test_a_file_that_appears_while_the_notebook_runs_is_kept(tmp_path):
+    assert publish(tmp_path, "import pathlib; pathlib.Path('site/index.html').write_text('my work')") == 2
+    assert contents(tmp_path / "site") == {"index.html": "my work"}
+
+
+def test_a_link_in_the_site_is_not_written_through(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "index.html").symlink_to(tmp_path / "elsewhere.html")
+    assert publish(tmp_path) == 2 and not (tmp_path / "elsewhere.html").exists()
+
+
+def test_a_site_is_replaced_until_somebody_changes_one_of_its_files(tmp_path, capsys):
+    assert publish(tmp_path, "'first'") == 0 and publish(tmp_path, "'second'") == 0
+    download = tmp_path / "site" / "week.ipynb"
+    download.write_text(download.read_text().replace("second", "my answer"))
+    before = contents(tmp_path / "site")
+    assert "second" in before["week.html"] and "my answer" in before["week.ipynb"]
+    assert publish(tmp_path, "'third'") == 2 and contents(tmp_path / "site") == before
+    assert "no record of writing: week.ipynb." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("step", "name"), [("write_bytes", "week.html"), ("write_bytes", "index.html"), ("replace", "week.ipynb")]
+)
+def test_a_failed_write_keeps_the_old_index_and_can_be_tried_again(step, name, tmp_path, monkeypatch):
+    assert publish(tmp_path, new_markdown_cell("# Old title")) == 0
+    before, real_step = contents(tmp_path / "site"), getattr(Path, step)
+
+    def failing_step(path, argument):
+        if path.name == name:
+            raise OSError("the disk is full")
+        return real_step(path, argument)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, step, failing_step)
+        assert publish(tmp_path, new_markdown_cell("# New title")) == 2
+    after = contents(tmp_path / "site")
+    assert after["index.html"] == before["index.html"] and (after == before or step == "replace")
+    assert publish(tmp_path, new_markdown_cell("# New title")) == 0
+
+
+def test_the_authors_own_notebook_is_kept_and_is_not_the_download(tmp_path):
+    cell = new_code_cell(
+        "from explainer import exercises\nexercises.check('round_up', lambda offset, align: ...)"
+    )
+    cell.outputs = [nbformat.v4.new_output("stream", text="saved output")]
+    assert publish(tmp_path, cell, out=".") == 0
+    site = contents(tmp_path)
+    assert "saved output" in site["week.ipynb"] and "saved output" not in site["blank/week.ipynb"]
+    assert 'href="blank/week.ipynb"' in site["week.html"]
+
+
+def test_a_published_download_is_kept_when_it_is_also_an_input(tmp_path):
+    assert publish(tmp_path, "'first'") == 0
+    before = contents(tmp_path / "site")
+    (tmp_path / "other.ipynb").symlink_to(tmp_path / "site" / "week.ipynb")
+    notebooks = [str(tmp_path / "week.ipynb"), str(tmp_path / "other.ipynb")]
+    assert main(["publish", *notebooks, "--out", str(tmp_path / "site")]) == 2
+    assert contents(tmp_path / "site") == before
+
+
+def test_a_notebook_with_solutions_may_not_be_inside_the_site(tmp_path, capsys):
+    assert publish(tmp_path, SOLUTION, out=".") == 2
+    assert "inside the site's folder" in capsys.readouterr().err and [*contents(tmp_path)] == ["week.ipynb"]
+
+
+def test_nothing_that_is_hidden_from_students_is_in_any_file_of_the_site(tmp_path):
+    (tmp_path / "course.py").write_text("def fail():\n    return 1 / 0  # SECRET in a module\n")
+    solution_cell = {"nbgrader": {"solution": True, "grade_id": "SECRET"}}
+    question = new_markdown_cell(
+        "=== BEGIN MARK SCHEME ===\n# SECRET title\n![](attachment:plot)\n=== END MARK SCHEME ===\n"
+        "# Week 1\n\n<!-- Begin solution -->\nSECRET\n<!-- End solution -->\n![](attachment:plot2.png)",
+        attachments={"plot": {"image/png": "SECRET00"}, "plot2.png": {"image/png": "PUBLIC00"}},
+    )
+    cells = [
+        tagged("remove-cell", "# SECRET heading", new_markdown_cell),
+        tagged("notebook-only", "# Only in the download", new_markdown_cell),
+        question,
+        new_markdown_cell("SECRET essay", metadata=solution_cell),
+        "def word():\n    ### BEGIN SOLUTION\n    return 'SECRET'\n    ### END SOLUTION",
+        new_code_cell("answer = 'SECRET'\nprint(answer)", metadata=solution_cell),
+        "print(answer)",
+        "print(word())",
+        "import inspect\nprint(inspect.getsource(word))",
+        "print('open' + ' test')\r\n### BEGIN HIDDEN TESTS\r\nprint('SECRET')\r\n### END HIDDEN TESTS",
+        "%%writefile written.py\n" + SOLUTION,
+        tagged("raises-exception", "import course\ncourse.fail()"),
+        tagged("remove_cell", "print('SECRET')"),
+        tagged("remove-input", "print('kept' + ' output')  # SECRET"),
+        tagged("remove-output", "print('SEC' + 'RET')"),
+        new_code_cell("pass", metadata={"comment": "SECRET"}),
+    ]
+    assert publish(tmp_path, *cells, widgets={"state": "SECRET"}, authors=[{"name": "SECRET"}]) == 0
+    site = contents(tmp_path / "site")
+    assert [name for name, text in site.items() if "SECRET" in text] == []
+    assert "Week 1" in site["index.html"] and "Only in the download" in site["week.ipynb"]
+    for words in ("open test", "kept output", "ZeroDivisionError", "YOUR ANSWER HERE", "PUBLIC00"):
+        assert words in site["week.html"]
+    download = nbformat.reads(site["week.ipynb"], 4)
+    nbformat.validate(download)
+    assert download.cells[3].source == "def word():\n    # YOUR CODE HERE\n    raise NotImplementedError()"
+    assert "answer = 42" in (tmp_path / "written.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("### BEGIN SOLUTION\n42", "has BEGIN SOLUTION with no END SOLUTION"),
+        ("### BEGIN SOLUTON\n42\n### END SOLUTION", "has END SOLUTION with no matching BEGIN"),
+        ("### BEGIN HIDDEN TESTS\n42\n### END SOLUTION", "has END SOLUTION with no matching BEGIN"),
+        ("1 / 0", "raised ZeroDivisionError"),
+    ],
+)
+def test_a_broken_cell_after_a_solution_is_named(source, cause, tmp_path, capsys):
+    assert publish(tmp_path, SOLUTION, source) == 2
+    message = capsys.readouterr().err
+    assert "cell 2, which starts" in message and cause in message and not contents(tmp_path / "site")
+
+
+def test_an_instructors_exercise_shows_its_task_and_names_its_module_without_copying_it(tmp_path, capsys):
+    (tmp_path / "course.py").write_text(
+        "from explainer import exercises\n"
+        "exercises.define('add-one', [1], lambda x: x + 1, task='Add one if x < 9.')  # SECRET\n"
+        "twice = exercises.define('double', [1], lambda x: 2 * x, task='Double it.')\n"
+    )
+    cells = [
+        "import json, numpy, course\nfrom explainer import exercises",
+        "def add_one(x): ...\nexercises.check('add-one', add_one)",
+        "def double(x): ...\nreport = exercises.check(course.twice, double)",
+    ]
+    assert publish(tmp_path, *cells) == 0
+    site = contents(tmp_path / "site")
+    for words in ("Add one if x &lt; 9.", "Double it.", "It needs <code>course</code>, which"):
+        assert words in site["week.html"]
+    assert "needs course, which" in capsys.readouterr().err and "SECRET" not in str(site)
