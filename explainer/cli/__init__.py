@@ -30,9 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     if arguments is None:
         arguments = sys.argv[1:]
-        # The process is ours. Imports make many objects and little garbage, and at the exit none needs collecting.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+        if arguments[:1] != ["run"]:  # A user's program gets the garbage collector that Python would give it.
+            _collect_garbage_less_often()
     parser = argparse.ArgumentParser(
         prog="explainer", description="See and verify how a GPU runs a worst-case-optimal triangle join."
     )
@@ -60,6 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{getattr(error, 'filename', None) or 'the output cannot be written'}: {error}")
     except Exception:  # Python would exit 1, and that means that a check has failed.
         return _fail(f"this is a bug in explainer\n{traceback.format_exc()}")
+
+
+def _collect_garbage_less_often() -> None:
+    """Start and exit faster. Imports make many objects and little garbage, and at exit none needs collecting."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: object, status: int = 2) -> int:

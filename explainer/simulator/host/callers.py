@@ -1,7 +1,8 @@
 """The line of the program that has called the stand-in."""
 
-import inspect
 import linecache
+import sys
+import traceback
 from collections.abc import Iterator
 from itertools import chain, takewhile
 from types import FrameType
@@ -36,10 +37,12 @@ class Caller(NamedTuple):
 
 
 def frames() -> Iterator[FrameType]:
-    """Yield the calls under way, the innermost first."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        yield frame
+    """Yield the calls that led to the calling function, the innermost first.
+
+    That function's own frame is left out. If it kept a reference to itself, the whole stack with all its arrays would
+    stay in memory until the garbage collector ran.
+    """
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
 
 
 def is_users(frame: FrameType) -> bool:
