@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from explainer.base.tables import ShownAsTable, Table
 from explainer.simulator.frontend.ir import WARP
 
 # A line's cost is worth a remark if it is this many times the least possible.
 WASTEFUL = 2
+MAX_REMARKS = 3
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Line:
     bank_conflicts: int = 0
     lanes: int = field(default=0, repr=False)
     warps: int = field(default=0, repr=False)
-    waste: Counter[str] = field(default_factory=Counter, repr=False, hash=False)
-    """Each array's needless sectors or turns."""
+    extra_sectors_by_array: Counter[str] = field(default_factory=Counter, repr=False, hash=False)
+    bank_conflicts_by_array: Counter[str] = field(default_factory=Counter, repr=False, hash=False)
 
     @property
     def lane_utilisation(self) -> float:
@@ -95,21 +96,33 @@ class Lines(ShownAsTable, Sequence[Line]):
         return Table(title, header, rows, list(self._remarks()), is_code=True)
 
     def _remarks(self) -> Iterator[str]:
-        worst = {
-            max(row.waste, key=row.waste.__getitem__): row for row in sorted(self, key=_waste) if _waste(row)
-        }
-        for array, row in sorted(worst.items(), key=lambda each: -_waste(each[1]))[:3]:
-            place = f"Line {row.line} of {row.function}"
-            if row.sectors >= WASTEFUL * row.fewest_sectors > 0:
-                yield (
-                    f"{place} fetches {row.sectors / row.fewest_sectors:.1f} times the fewest sectors: neighbouring "
-                    f"threads touch elements of {array} that lie apart in memory."
-                )
-            elif row.bank_conflicts:
-                yield f"{place} has bank conflicts: threads of a warp touch different words of {array} in one bank."
+        """Yield a sentence on the worst line of each array, for the few arrays that waste most."""
+        worst: dict[str, _Remark] = {}
+        for remark in sorted((remark for row in self for remark in _remarks_on(row)), reverse=True):
+            worst.setdefault(remark.array, remark)
+        for remark in list(worst.values())[:MAX_REMARKS]:
+            yield remark.text
         if never := sum(not row.runs for row in self):
             yield f"Nothing was checked on the {'line' if never == 1 else f'{never} lines'} that never ran."
 
 
-def _waste(row: Line) -> int:
-    return row.waste.total()
+class _Remark(NamedTuple):
+    extra_transactions: int
+    array: str
+    text: str
+
+
+def _remarks_on(row: Line) -> Iterator[_Remark]:
+    """Sectors are blamed only on a global array, and bank conflicts only on a shared one."""
+    place = f"Line {row.line} of {row.function}"
+    if row.sectors >= WASTEFUL * row.fewest_sectors > 0:
+        [(array, extra_sectors)] = row.extra_sectors_by_array.most_common(1)
+        text = (
+            f"{place} fetches {row.sectors / row.fewest_sectors:.1f} times the fewest sectors: neighbouring "
+            f"threads touch elements of {array} that lie apart in memory."
+        )
+        yield _Remark(extra_sectors, array, text)
+    if row.bank_conflicts:
+        [(array, conflicts)] = row.bank_conflicts_by_array.most_common(1)
+        text = f"{place} has bank conflicts: threads of a warp touch different words of {array} in one bank."
+        yield _Remark(conflicts, array, text)

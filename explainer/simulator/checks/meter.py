@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -112,11 +113,13 @@ class Meter(Listener):
 
 def _rows(program: Program, threads: list[int], warps: list[int], costs: tuple[Any, ...]) -> Iterator[Line]:
     yield from Paths(program, threads, warps).rows()
-    for (file, function, line, _), name, space, units, turns, fewest in costs:
-        sectors, fewest, turns = (units, fewest, 0) if space == "global" else (0, 0, turns)
-        yield Line(
-            file, function, line, 0, sectors, fewest, turns, waste=Counter({name: sectors - fewest + turns})
-        )
+    for (file, function, line, _), array, space, sectors, conflicts, fewest in costs:
+        row = Line(file, function, line)
+        if space == "global":
+            extra = Counter({array: sectors - fewest})
+            yield replace(row, sectors=sectors, fewest_sectors=fewest, extra_sectors_by_array=extra)
+        else:
+            yield replace(row, bank_conflicts=conflicts, bank_conflicts_by_array=Counter({array: conflicts}))
 
 
 @compiled

@@ -20,6 +20,20 @@ def test_an_uncoalesced_line_stands_out_and_one_that_never_ran_is_marked():
     assert "x &lt; a.shape" in lines._repr_html_()
 
 
+def test_sectors_are_blamed_on_the_global_array_and_conflicts_on_the_shared_one():
+    def by_columns(out):
+        tile = cuda.shared.array((32, 32), np.float32)
+        x, y = cuda.threadIdx.x, cuda.threadIdx.y
+        tile[y, x] = x
+        cuda.syncthreads()
+        out[x, y] = tile[x, y]
+
+    summary = repr(ex.simulate(by_columns, 1, (32, 32), np.zeros((32, 32), np.float32)).lines)
+    assert "fetches 8.0 times the fewest sectors: neighbouring threads touch elements of out" in summary
+    assert "different words of tile in one bank" in summary
+    assert "elements of tile" not in summary and "words of out" not in summary
+
+
 def test_the_lines_add_up_to_the_cost():
     launch = overrun()
     assert sum(row.sectors for row in launch.lines) == launch.cost.sectors
