@@ -25,9 +25,13 @@ CELLS = {
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("lab")
+
+
+@pytest.fixture(scope="module")
+def page(home):
     need(CHROMIUM, "chromium on PATH")
-    home = tmp_path_factory.mktemp("lab")
     with serving_lab(home) as lab, new_page(1024, 660) as page:
         write_notebook(home / "lessons" / "all.ipynb", SET_UP, *CELLS.values())
         run_all(page, lab, "all.ipynb")
@@ -109,6 +113,34 @@ def test_play_takes_each_block_through_its_phases_and_moves_the_hits(page):
     page.wait_for_function("document.getAnimations().length >= 5 * 3")
     expect(caption).to_contain_text("Block 2 probes")
     explorer.locator(".widget-play button").first.click()
+
+
+def test_save_and_run_work_while_a_picture_has_the_keyboard(page, home):
+    notebook = "jupyterapp.shell.currentWidget.content"
+    cell = f"{notebook}.widgets[{list(CELLS).index('sums') + 1}].model"
+    page.evaluate(f"{cell}.sharedModel.setSource({CELLS['sums'] + '  # edited'!r})")
+    mark(shown(page, "sums"), "sum0.0").click()
+    expect(page.locator(".explainer-view:focus")).to_have_count(1)
+    page.keyboard.press("Control+s")
+    page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty", timeout=30_000)
+    assert "# edited" in (home / "lessons" / "all.ipynb").read_text()
+
+    for keys in ("Control+Enter", "Shift+Enter"):
+        runs = page.evaluate(f"{cell}.executionCount")
+        mark(shown(page, "sums"), "sum0.0").click()
+        page.keyboard.press(keys)
+        page.wait_for_function(f"{cell}.executionCount > {runs}", timeout=30_000)
+
+
+def test_the_keys_that_a_picture_uses_do_not_reach_the_notebook(page):
+    explorer = shown(page, "sums")
+    mark(explorer, "sum0.0").click()
+    active_cell = "jupyterapp.shell.currentWidget.content.activeCellIndex"
+    before = page.evaluate(active_cell)
+    for key in ("Enter", "ArrowDown", "ArrowDown", "ArrowUp", "End", "Escape"):
+        page.keyboard.press(key)
+        expect(explorer.locator(".explainer-view")).to_be_focused()
+    assert page.evaluate(active_cell) == before
 
 
 def test_an_overview_is_clicked_in_the_dark_theme(page):

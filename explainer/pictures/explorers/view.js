@@ -18,7 +18,7 @@ function goToTheEnd({ key, target }) { // On a slider of ipywidgets 8, End goes 
 function render({ model, el }) {
   const me = Math.random().toString(36).slice(2);
   el.innerHTML = `<div class="explainer-view tex2jax_ignore mathjax_ignore" tabindex="0" role="application"
-    aria-label="${KEYS}" data-lm-suppress-shortcuts="true"><svg style="--hatch: url(#hatch-${me})">
+    aria-label="${KEYS}"><svg style="--hatch: url(#hatch-${me})">
     <pattern id="hatch-${me}" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
     <rect width="1.2" height="6" fill="#8a8f98"/></pattern><g></g></svg><div class="caption" aria-live="polite"></div>
     <div class="tip" aria-live="polite"></div><div class="notice" role="status"></div><div class="held" hidden></div></div>`;
@@ -132,12 +132,12 @@ function render({ model, el }) {
     const beyond = [...places].filter(([, place]) => (place[1] - y) * way > 4);
     return least(beyond, ([, place]) => Math.abs(place[0] - x) + 2 * Math.abs(place[1] - y))?.[0] ?? pointed;
   }
-  root.onkeydown = (event) => {
+  root.onkeydown = (event) => { // Every key that the picture does not use goes on to the notebook, such as save and run.
     const sets = read(pointed, "sets"), control = read(pointed, "drag")?.[1], by = { "+": 1, "=": 1, "-": -1 }[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && !by)) return;
     if (/^(Arrow|Home$|End$)/.test(event.key)) (pointer = null), light(neighbour(event.key));
     else if (by && control) ask({ sets, adds: { [control]: by } }); // A change and not a value, so that quick presses all count.
-    else if ([" ", "Enter"].includes(event.key) && !event.shiftKey && sets) ask({ sets });
+    else if ([" ", "Enter"].includes(event.key) && sets) ask({ sets });
     else if (event.key === "Escape" && pointed) light(null);
     else return;
     event.preventDefault();
