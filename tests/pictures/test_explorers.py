@@ -1,9 +1,12 @@
 """Every control is moved, and what is shown is held to the plan's own numbers."""
 
 import io
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from PIL import Image
 
 import explainer as ex
@@ -139,7 +142,20 @@ def test_empty_and_large_data_work_and_explorers_share_nothing():
     move(viz.explore_trace(ex.simulate(lambda: None, 1, 1)), step=1)
     first, second = viz.explore_plan(PLAN), viz.explore_plan(PLAN)
     assert move(first, item=5) != move(second)
-    assert {"image/png", "text/plain"} < set(first._repr_mimebundle_())
+    assert {"image/png", "text/plain"} < set(first._repr_mimebundle_()[0])
+
+
+def test_on_colab_the_output_names_the_widget_manager_that_can_render_it(monkeypatch):
+    colab = SimpleNamespace(
+        enable_custom_widget_manager=lambda: None, _widgets=SimpleNamespace(_installed_url="manager.js")
+    )
+    explorer = viz.explore_prefix_sum([1, 2])
+    assert DisplayFormatter().format(explorer)[1] == {}
+    monkeypatch.setitem(sys.modules, "google.colab.output", colab)
+    data, metadata = DisplayFormatter().format(explorer)
+    widget = "application/vnd.jupyter.widget-view+json"
+    assert data[widget]["model_id"] == explorer.model_id
+    assert metadata[widget] == {"colab": {"custom_widget_manager": {"url": "manager.js"}}}
 
 
 def test_the_prefix_explorer_follows_each_control():

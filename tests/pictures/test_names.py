@@ -52,7 +52,7 @@ def test_any_script_is_readable_as_text_with_no_warning():
         figure, explorer = viz.plot_relations(plan), viz.explore_join(ex.run_plan(plan))
         for html in (
             figure._repr_html_(),
-            explorer._repr_mimebundle_()["text/html"],
+            explorer._repr_mimebundle_()[0]["text/html"],
             explorer._view.frame["marks"],
         ):
             assert all(name in html for name in ("王小明", "김민준", "अनिल")) and "<b>" not in html

@@ -194,16 +194,18 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<Explorer: {self.caption}>"
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         if os.environ.get(page.PUBLISHING) and not self.error:
-            return {"text/html": self.as_html(page.PUBLISHED_FRAMES)}
+            return {"text/html": self.as_html(page.PUBLISHED_FRAMES)}, {}
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         bundle = {"text/plain": f"{self!r}\n{STILL_NOTE}", "application/vnd.jupyter.widget-view+json": view}
         if not self.error:
             picture = self._picture(STILL_NOTE)
             bundle["image/png"] = base64.b64encode(png := picture.png()).decode()
             bundle |= {"text/html": picture.with_footnote(png)} if picture.footnote else {}
-        return bundle
+        # Colab renders a third-party widget only if its output has the metadata that anywidget gives it.
+        _, metadata = self._view._repr_mimebundle_()
+        return bundle, metadata
 
 
 def _unobserved(widget: Any) -> AbstractContextManager[Any]:
