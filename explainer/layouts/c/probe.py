@@ -1,14 +1,11 @@
-"""Ask clang for every number: sizes and alignments as constants, and offsets from its record dump.
-
-The dump is the only source of a bit-field's place. It is asked for with a `sizeof`, since the
-`-fdump-record-layouts-complete` form runs before the attributes after a closing brace are applied.
-"""
+"""Ask clang for every number: sizes and alignments as constants, and offsets from its debug information."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from math import gcd
 
 from explainer.base.report import InputError
+from explainer.layouts.c.debug_info import DebugInfo, Place
 from explainer.layouts.c.shapes import Member
 from explainer.layouts.c.signatures import Types
 from explainer.layouts.c.tree import Record
@@ -16,23 +13,7 @@ from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Array, Field, Type
 from explainer.layouts.targets import Target
 
-ARGUMENTS = ("-S", "-emit-llvm", "-Xclang", "-fdump-record-layouts")
-DUMP_LINE = re.compile(r"^ *(\d+)(?::(?:(\d+)-(\d+)|-))? \| ( *)(.*?) *$", re.MULTILINE)
-SCOPES = re.compile(r"(\w+|\([^()]*\))::")
-
-
-@dataclass
-class _Line:
-    """A line of the dump: a member's offset from the start of the dumped record, and the lines under it."""
-
-    offset: int
-    bits: tuple[int, int] | None
-    text: str
-    children: "list[_Line]" = field(default_factory=list)
-
-    def outline(self) -> tuple[str, ...]:
-        """Identify a record. Its scope is left out, since that changes once a typedef has named the outer one."""
-        return (SCOPES.sub("", self.text), *(text for child in self.children for text in child.outline()))
+ARGUMENTS = ("-S", "-emit-llvm", "-Xclang", "-debug-info-kind=standalone")
 
 
 class Probe:
@@ -46,8 +27,7 @@ class Probe:
         self._builders: dict[Record, Callable[[], Layout]] = {}
         self._built: dict[Record, Layout] = {}
         self._answers: list[int] = []
-        self._dumps: dict[str, _Line] = {}
-        self._extents: dict[tuple[str, ...], tuple[int, int]] = {}
+        self._debug_info = DebugInfo("")
 
     def ask(self, name: str, record: Record) -> Callable[[], Layout]:
         """Ask about a record by one of its names. Call the result once the answers are read."""
@@ -65,14 +45,12 @@ class Probe:
         """Return the C that follows the header."""
         # A header may go on to define a macro with a field's name, as glibc does for sa_handler.
         lines = [f"#undef {name}" for name in sorted(self._identifiers - {"defined"})]
+        # clang describes only the types that a variable uses.
         lines += [
-            f"struct explainer_{i} {{ {spelling} value; }};" for i, spelling in enumerate(self._wrappers)
+            f"struct explainer_{i} {{ {spelling} value; }} *explainer_pointer_{i};"
+            for i, spelling in enumerate(self._wrappers)
         ]
-        numbers = [
-            *self._questions,
-            *(f"sizeof(struct explainer_{i})" for i in range(len(self._wrappers))),
-            "1",
-        ]
+        numbers = [*self._questions, "1"]
         lines += [
             "#ifdef __cplusplus",
             'extern "C"',
@@ -81,22 +59,11 @@ class Probe:
         ]
         return "\n".join(['\n#line 1 "probe"', *lines, ",\n".join(numbers), "};"])
 
-    def read(self, dump: str, assembly: str) -> None:
-        """Take in what clang printed and what it compiled."""
+    def read(self, assembly: str) -> None:
+        """Take in what clang compiled."""
         constant = next(line for line in assembly.splitlines() if line.startswith("@explainer_answers ="))
         self._answers = [int(number) for number in re.findall(r"\bi64 (\d+)", constant)]
-        for block in dump.split("*** Dumping AST Record Layout")[1:]:
-            block = block.partition("*** Dumping")[0]
-            stack: list[_Line] = []
-            for offset, first, last, indent, text in DUMP_LINE.findall(block):
-                bits = (int(first), int(last) - int(first) + 1) if first else None
-                del stack[len(indent) // 2 :]
-                stack.append(_Line(int(offset), bits, text.removesuffix("(empty)").strip()))
-                if len(stack) > 1:
-                    stack[-2].children.append(stack[-1])
-            if stack and (extent := re.search(r"\[sizeof=(\d+),[^\]]*?\balign=(\d+)", block)):
-                self._dumps[stack[0].text] = stack[0]
-                self._extents[stack[0].outline()] = int(extent[1]), int(extent[2])
+        self._debug_info = DebugInfo(assembly)
 
     def _number(self, expression: str) -> Callable[[], int]:
         position = self._questions.setdefault(expression, len(self._questions))
@@ -107,15 +74,16 @@ class Probe:
 
     def _record(self, record: Record, spelling: str) -> Callable[[], Layout]:
         if record not in self._builders:
-            wrapper = f"struct explainer_{len(self._wrappers)}"
+            wrapper = f"explainer_{len(self._wrappers)}"
             self._wrappers.append(spelling)
             size, align = self._number(f"sizeof({spelling})"), self._align(spelling)
-            place = self._members(record, f"(({spelling} *)0)->")
+            place = self._members(record, f"(({spelling} *)0)->", align)
             name = next(iter(record.spellings), "union" if record.is_union else "struct")
 
             def build() -> Layout:
                 if record not in self._built:
-                    fields = place(self._dumps[wrapper].children[0])
+                    (value,) = self._debug_info.members(self._debug_info.named[wrapper])
+                    fields = place(value.type)
                     self._built[record] = Layout(
                         name, self._target.name, size(), align(), fields, record.is_union
                     )
@@ -124,41 +92,55 @@ class Probe:
             self._builders[record] = build
         return self._builders[record]
 
-    def _members(self, record: Record, access: str) -> Callable[[_Line], tuple[Field, ...]]:
-        makers = [self._member(member, access) for member in record.members]
+    def _members(
+        self, record: Record, access: str, outer_align: Callable[[], int]
+    ) -> Callable[[str], tuple[Field, ...]]:
+        members = [member for member in record.members if member.name or not member.is_bit_field]
+        makers = [self._member(member, access, outer_align) for member in members]
 
-        def place(dumped: _Line) -> tuple[Field, ...]:
-            if len(dumped.children) != len(makers):
-                raise InputError(f"clang's dump of {dumped.text} does not list the fields that it declares")
+        def place(struct: str) -> tuple[Field, ...]:
+            places = self._debug_info.members(struct)
+            if len(places) != len(makers):
+                raise InputError(
+                    "clang's debug information does not list the fields that the struct declares"
+                )
             fields: list[Field] = []
-            for make, line in zip(makers, dumped.children, strict=True):
-                if make:
-                    anonymous = f"(anonymous {sum(member.is_anonymous for member in fields) + 1})"
-                    fields.append(make(line, line.offset - dumped.offset, anonymous))
+            anonymous_count = 0
+            for make, where in zip(makers, places, strict=True):
+                fields.append(make(where, f"(anonymous {anonymous_count + 1})"))
+                anonymous_count += fields[-1].is_anonymous
             return tuple(fields)
 
         return place
 
-    def _member(self, member: Member, access: str) -> Callable[[_Line, int, str], Field] | None:
+    def _member(
+        self, member: Member, access: str, outer_align: Callable[[], int]
+    ) -> Callable[[Place, str], Field]:
         name, type_name, shape, is_bit_field = member
         lengths, base, _ = shape
         self._identifiers.update([name] if name else [])
         if is_bit_field:
 
-            def bit_field(line: _Line, offset: int, _: str) -> Field:
-                first, width = line.bits or (0, 0)
+            def bit_field(where: Place, _: str) -> Field:
+                (offset, first), width = divmod(where.offset, 8), where.size
                 size = (first + width + 7) // 8
                 return Field(
                     name, offset, size, 1, type_name, self._types.scalar(shape, size, 1), (first, width)
                 )
 
-            return bit_field if name else None
+            return bit_field
         if not name and isinstance(base, Record):
-            place = self._members(base, access)
+            place = self._members(base, access, outer_align)
 
-            def anonymous(line: _Line, offset: int, label: str) -> Field:
-                size, align = self._extents[line.outline()]
-                inner = Layout(label, self._target.name, size, align, place(line), base.is_union)
+            def anonymous(where: Place, label: str) -> Field:
+                fields, offset, size = place(where.type), where.offset // 8, where.size // 8
+                # C cannot name this type to ask for its alignment. It is the strictest member's, unless it is packed.
+                aligns = [
+                    self._debug_info.size(own.type) if held.bits else held.align
+                    for held, own in zip(fields, self._debug_info.members(where.type), strict=True)
+                ]
+                align = gcd(max(1, where.align // 8, *aligns), offset, size, outer_align())
+                inner = Layout(label, self._target.name, size, align, fields, base.is_union)
                 return Field(label, offset, size, align, type_name, inner, is_anonymous=True)
 
             return anonymous
@@ -167,10 +149,10 @@ class Probe:
         align = self._number(f"__alignof__({access}{name})") if base != "&" else element_align
         nested = self._record(base, element) if isinstance(base, Record) and base.is_plain else None
 
-        def plain(_: _Line, offset: int, __: str) -> Field:
+        def plain(where: Place, _: str) -> Field:
             kind: Type = nested() if nested else self._types.scalar(shape, size(), element_align())
             for length in reversed(lengths):
                 kind = Array(kind, length)
-            return Field(name, offset, kind.size, align(), type_name, kind)
+            return Field(name, where.offset // 8, kind.size, align(), type_name, kind)
 
         return plain

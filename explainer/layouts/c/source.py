@@ -12,6 +12,7 @@ from explainer.layouts.c.clang import CompileError, find_clang
 from explainer.layouts.c.signatures import Types
 from explainer.layouts.c.tree import Record, Tree
 from explainer.layouts.layout import Layout
+from explainer.layouts.nesting import Nesting
 from explainer.layouts.parts import Function
 from explainer.layouts.targets import TARGETS, Target, find_target
 
@@ -66,6 +67,7 @@ class CSource:
         self._layouts: dict[str, dict[str, Layout]] = {}
         self._macros: dict[str, dict[str, str]] = {}
         self._types: dict[str, Types] = {}
+        self._nesting = Nesting(_held_records)
         errors = []
         for target in (None, *TARGETS):  # A header for Windows alone is no fault on Linux.
             try:
@@ -85,11 +87,14 @@ class CSource:
             raise unknown_name(f"complete struct on {found.name}", name, records)
         if not records[name].is_plain:
             raise InputError(f"{name} has base classes or virtual functions, so it is no C struct")
+        self._nesting.check(records[name])
         if found.name not in self._layouts:
             self._layouts[found.name] = {}
             # One run serves the whole header. If one odd struct stops it, each is asked about alone.
             with suppress(CompileError):
-                self._measure({name: record for name, record in records.items() if record.is_plain}, found)
+                self._measure(
+                    {name: record for name, record in records.items() if self._has_layout(record)}, found
+                )
         if name not in self._layouts[found.name]:
             self._measure({name: records[name]}, found)
         return self._layouts[found.name][name]
@@ -164,10 +169,18 @@ class CSource:
         sizes = macros.values(partial(self._compile, target), spellings)
         return {spellings[question]: size for question, (size, _) in sizes.items()}
 
+    def _has_layout(self, record: Record) -> bool:
+        try:
+            self._nesting.check(record)
+        except InputError:
+            return False
+        return record.is_plain
+
     def _measure(self, records: dict[str, Record], target: Target) -> None:
         questions = probe.Probe(target, self._types[target.name])
         builders = {name: questions.ask(name, record) for name, record in records.items()}
-        questions.read(*self._compile(target, questions.source(), probe.ARGUMENTS))
+        _, assembly = self._compile(target, questions.source(), probe.ARGUMENTS)
+        questions.read(assembly)
         self._layouts[target.name] |= {name: build() for name, build in builders.items()}
 
     def _compile(self, target: Target, suffix: str, arguments: Sequence[str]) -> tuple[str, str]:
@@ -187,3 +200,7 @@ class CSource:
 
     def __repr__(self) -> str:
         return f"C source of {', '.join(self.names[:8]) or 'no struct'}{', …' if len(self.names) > 8 else ''}"
+
+
+def _held_records(record: Record) -> list[Record]:
+    return [member.shape.base for member in record.members if isinstance(member.shape.base, Record)]
