@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from explainer.backends.choice import Choice, Options, choose_for_answer, choose_for_plan, with_fallback
 from explainer.backends.run import PlanRun
 from explainer.backends.small_join import SmallJoin
-from explainer.base.report import DeviceFull, whole_number
+from explainer.base.report import DeviceFull, InputError, whole_number
 from explainer.data.columns import Keys
-from explainer.data.graph import Graph
+from explainer.data.graph import MAX_SPARE_NODES, Graph
 from explainer.data.numbering import number_relations
 from explainer.data.relation import Relations
 from explainer.data.small import is_small
@@ -128,6 +128,11 @@ def node_triangles(graph: Any) -> Any:
     import pandas as pd
 
     graph = Graph(graph)
+    if not graph.has_all_nodes:
+        raise InputError(
+            f"the graph declares over {MAX_SPARE_NODES:,} nodes with no edge, which is too many to list. "
+            "Pass only its edges, for a table of the other nodes"
+        )
     if graph.is_small and (join := _if_small(graph.relations())):
         tables = np.asarray(graph.relations()[0]), join.rows()
         degree, triangles = (np.bincount(keys.ravel(), minlength=graph.node_count) for keys in tables)

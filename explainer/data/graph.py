@@ -1,6 +1,7 @@
 """An undirected graph, numbered and oriented for the triangle join."""
 
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from explainer.data.relation import Relation, Relations, read_only
 # Integer ids below this many an edge index tables directly. Sparser ones are numbered first.
 DENSE_IDS_PER_EDGE = 2
 ALWAYS_DENSE = 1 << 12
+# A matrix's shape or a file's header can declare any number of nodes in a few bytes, and each one takes memory.
+MAX_SPARE_NODES = 10_000_000
 
 
 class Graph:
@@ -36,6 +39,8 @@ class Graph:
     repeats_dropped: int
     is_small = False
     """Whether it was oriented in NumPy, which leaves its ranges sorted."""
+    has_all_nodes = True
+    """False where so many nodes were declared that those with no edge had to be left out."""
     notes: tuple[str, ...] = ()
     """How `read_graph` understood the file: the format, the columns taken and the lines passed over."""
 
@@ -53,6 +58,9 @@ class Graph:
         self.labels = read_only(numbered.labels[self.oriented.ids])
         self.self_loops_dropped = self.oriented.self_loops
         self.repeats_dropped = len(numbered.pairs) - self.self_loops_dropped - self.edge_count
+        if not numbered.has_all_nodes:
+            self.has_all_nodes = False
+            self.notes = (f"left out the nodes with no edge, as there are over {MAX_SPARE_NODES:,}",)
 
     @property
     def node_count(self) -> int:
@@ -106,16 +114,33 @@ class Numbered(NamedTuple):
     labels: Column
     all_are_nodes: bool
     """False where `labels` is a table of possible ids, of which only those in an edge are nodes."""
+    has_all_nodes: bool = True
+
+
+def number_with_nodes(first: Column, second: Column, nodes: Sequence[Any]) -> Numbered:
+    """Number the two ends of each edge, and keep every one of `nodes`, whether or not it has an edge."""
+    if not isinstance(nodes, range):
+        (node_keys,), labels = number_together([checked(object_column(nodes), "the graph's nodes", 0)])
+        key_of = dict(zip(nodes, node_keys.tolist(), strict=True))
+        keys = [np.fromiter(map(key_of.get, ends.tolist()), np.uint32) for ends in (first, second)]
+        return Numbered(np.column_stack(keys), labels, True)
+    pairs = np.stack([first, second], axis=1, dtype=np.int64)
+    if nodes.stop - nodes.start > pairs.size + MAX_SPARE_NODES:
+        return _number_edges(pairs, None, None)._replace(has_all_nodes=False)
+    return Numbered((pairs - nodes.start).astype(np.uint32), np.arange(nodes.start, nodes.stop), True)
+
+
+def networkx_ends(graph: Any) -> tuple[Column, Column]:
+    """Return the two ends of each edge of a NetworkX graph."""
+    edges = list(graph.edges())
+    return object_column(u for u, _ in edges), object_column(v for _, v in edges)
 
 
 def _number_edges(edges: Any, source: Any, target: Any) -> Numbered:
     # Whoever holds one of these has imported its library already.
     networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
     if networkx and isinstance(edges, networkx.Graph):
-        (node_keys,), labels = number_together([checked(object_column(edges.nodes), "the graph's nodes", 0)])
-        key_of = dict(zip(edges.nodes, node_keys.tolist(), strict=True))
-        pairs = np.array([(key_of[u], key_of[v]) for u, v in edges.edges()], np.uint32).reshape(-1, 2)
-        return Numbered(pairs, labels, True)
+        return number_with_nodes(*networkx_ends(edges), list(edges))
     if sparse and sparse.issparse(edges):
         if edges.ndim != 2 or edges.shape[0] != edges.shape[1]:
             raise InputError(
@@ -123,10 +148,8 @@ def _number_edges(edges: Any, source: Any, target: Any) -> Numbered:
                 "nodes: it is a bipartite table, not a graph's adjacency matrix"
             )
         entries = edges.tocoo()
-        pairs = np.column_stack([entries.row, entries.col])[entries.data != 0]
-        if _is_dense(edges.shape[0], len(pairs)):
-            return Numbered(pairs.astype(np.uint32), np.arange(edges.shape[0]), True)
-        edges = pairs.astype(np.int64)
+        is_edge = entries.data != 0
+        return number_with_nodes(entries.row[is_edge], entries.col[is_edge], range(edges.shape[0]))
 
     columns = pair_columns(edges, "edges", source, target)
     check_they_can_meet(*columns, "the two ends of the edges")

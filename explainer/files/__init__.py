@@ -36,7 +36,7 @@ def read_graph(
     ...     read_graph(path)
     Graph of 3 nodes and 3 edges
     """
-    from explainer.files.relations import read_one_graph
+    from explainer.files.graphs import read_one_graph
 
     options = Options(source, target, header, delimiter, comment, text_ids, encoding, format)
     return read_one_graph(Path(path).expanduser(), options)

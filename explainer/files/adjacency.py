@@ -54,7 +54,7 @@ def read_metis(text: str, name: str, _options: Options) -> Pairs:
             f"{name} is truncated, or is not METIS: that lists each of its {edges:,} edges at both ends, and "
             f"this has {len(second):,} ends{' that do not pair up' if not is_mutual else ''}. {advice}"
         )
-    return Pairs(first[first <= second], second[first <= second])
+    return Pairs(first[first <= second], second[first <= second], nodes=range(1, nodes + 1))
 
 
 def read_dimacs(text: str, name: str, _options: Options) -> Pairs:
@@ -74,7 +74,7 @@ def read_dimacs(text: str, name: str, _options: Options) -> Pairs:
         raise InputError(
             f"{name} promises {int(problem[2]):,} edges and has {len(pairs):,}; it may be truncated"
         )
-    return Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T)
+    return Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T, nodes=range(1, int(problem[1]) + 1))
 
 
 def read_pajek(text: str, name: str, _options: Options) -> Pairs:
@@ -97,7 +97,7 @@ def read_pajek(text: str, name: str, _options: Options) -> Pairs:
             elif section not in ("*network", "*edges", "*arcs", "*edgeslist", "*arcslist"):
                 raise InputError(f"{name}, line {line}: this Pajek section, {row.strip()[:40]}, is not read")
         elif section == "*vertices" and (vertex := PAJEK_VERTEX.match(row)):
-            labels[int(vertex[1])] = vertex[2] or vertex[3] or ""
+            labels[_node(vertex[1], nodes, name, line)] = vertex[2] or vertex[3] or ""
         elif section in ("*edges", "*arcs"):
             pairs.append(_edge(words, nodes, name, line))
         elif section.endswith("list"):
@@ -106,9 +106,11 @@ def read_pajek(text: str, name: str, _options: Options) -> Pairs:
         else:
             raise InputError(f"{name}, line {line} ({row.strip()[:60]!r}): it belongs to no Pajek section")
     first, second = np.array(pairs, np.int64).reshape(-1, 2).T
-    if len(set(labels.values())) == len(labels) and all(labels.get(node) for pair in pairs for node in pair):
-        first, second = (object_column(labels[node] for node in ends.tolist()) for ends in (first, second))
-    return Pairs(first, second)
+    if any(labels.values()) and nodes <= len(text) and all(labels.get(end) for pair in pairs for end in pair):
+        names = object_column(labels.get(node) or str(node) for node in range(1, nodes + 1))
+        if len(set(names)) == nodes:
+            return Pairs(names[first - 1], names[second - 1], nodes=names.tolist())
+    return Pairs(first, second, nodes=range(1, nodes + 1))
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from math import inf
 from typing import NamedTuple, NoReturn
+from unicodedata import normalize
 
 from explainer.base.report import InputError
 from explainer.data.columns import endpoint_positions
@@ -18,7 +19,11 @@ SPACES = " "
 BREAK = "\0"
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
 NUMBER = r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?"
-SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"
+# Such as #N/A, #REF!, #NAME? and LibreOffice's Err:502. Other languages spell them #NV or #¡VALOR!.
+SPREADSHEET_ERROR = r"#(?:N/[A-Z]\b|NV\b|[¡¿]?[A-Z][A-Z/0]+[!?])|Err:\d{3}"
+# No-break and thin spaces look like a space. Zero-width spaces, direction marks and soft hyphens look like nothing.
+LOOKALIKES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F], " ")
+LOOKALIKES |= dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060], "")
 
 
 class Row(NamedTuple):
@@ -39,11 +44,10 @@ class Lines:
         self.comment = re.compile(rf"^[ \t]*(?!{SPREADSHEET_ERROR})(?:{starts}).*", re.MULTILINE)
         self.remark = re.compile(rf"[ \t]+(?:{starts})+")
         self.text = self._with_rows_on_one_line(text) if _has_a_break_in_quotes(text) else text
-        first = list(islice(self._filled(), FIRST_LINES))
+        first = list(islice(self.filled(), FIRST_LINES))
         if not first:
-            raise InputError(
-                f"{name} has no edges, only comments. If its ids start with # or %, give comment=''"
-            )
+            advice = "If its ids start with #, % or //, give comment='' (--comment '')"
+            raise InputError(f"{name} has no edges, only comments from line 1 on. {advice}")
         whole = [line[0] for _, line in first]
         cut = [re.sub(rf'(?<![ \t]){self.remark.pattern} [^"]*$', "", line) for line in whole]
         self.delimiter = _delimiter(cut if options.comment else whole, options)
@@ -56,10 +60,14 @@ class Lines:
 
     def fail(self, fault: str, what: str | list[str]) -> NoReturn:
         """Raise the error for the first row that is these cells, or has this one."""
-        piece = (what if isinstance(what, str) else max(what, key=len)).partition('"')[0]
-        for number, line in self._filled():
-            cells = split(line[0], self.delimiter) if piece in line[0] and number >= self.head[0].line else []
-            if what == cells or what in cells or (isinstance(what, list) and self._is_cut(what, cells)):
+        piece = plain_name(what if isinstance(what, str) else max(what, key=len)).partition('"')[0]
+        for number, line in self.filled():
+            if number < self.head[0].line or piece not in plain_name(line[0]):
+                continue
+            cells = split(line[0], self.delimiter)
+            if what in (*cells, *map(plain_name, cells)) or (
+                isinstance(what, list) and self._is_row(what, cells)
+            ):
                 raise InputError(
                     f"{self.name}, line {number} ({line[0].strip().partition(BREAK)[0][:60]!r}): {fault}"
                 )
@@ -85,15 +93,18 @@ class Lines:
         # Single letters are common names for nodes too.
         return len(ends) > 1 and ((is_first and len(ends[0]) > 1) or not self.recurs(ends, row))
 
-    def _is_cut(self, short: list[str], cells: list[str]) -> bool:
-        return cells[: len(short)] == short and "".join(cells[len(short) :][:1]) in self.signs
+    def _is_row(self, short: list[str], cells: list[str]) -> bool:
+        """Return whether a line's cells are `short`, perhaps followed by a remark."""
+        rest = cells[len(short) :]
+        return cells[: len(short)] == short and (not rest or rest[0].startswith(tuple(self.signs)))
 
     def _with_rows_on_one_line(self, text: str) -> str:
         inside = rf"[^\n{re.escape(''.join(DELIMITERS) + (self.options.delimiter or ''))}]"
         cells = rf'(?m){self.comment.pattern}|(?<!{inside})"(?:[^"]|"")*+"(?!{inside})'
         return re.sub(cells, lambda cell: cell[0].replace("\n", BREAK), text)
 
-    def _filled(self) -> Iterator[tuple[int, re.Match[str]]]:
+    def filled(self) -> Iterator[tuple[int, re.Match[str]]]:
+        """Yield each line that is neither blank nor a comment, after its number."""
         number = 1
         for line in re.finditer(r"^.*$", self.text, re.MULTILINE):
             if line[0].strip(' \t,;|"') and not self.comment.match(line[0]):
@@ -138,6 +149,15 @@ def split(line: str, delimiter: str) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def plain_name(name: str) -> str:
+    """Return the one spelling of names that look alike. macOS often saves an accent apart from its letter.
+
+    >>> plain_name("Zoe\\u0308\\u00a0Lee") == "Zoë Lee"
+    True
+    """
+    return name if name.isascii() else normalize("NFC", name.translate(LOOKALIKES)).strip()
 
 
 def is_number(cell: str) -> bool:

@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from explainer.base.report import InputError
 from explainer.data.columns import endpoint_positions, pick_columns
+from explainer.files.comments import check_comments
 from explainer.files.dialect import NUMBER, SPACES, Lines, is_number
 from explainer.files.ids import plain_integers, read_ids
+from explainer.files.matrix import read_matrix
 from explainer.files.pairs import Options, Pairs
 from explainer.files.table import PICK, every, read_columns, with_rows
 
@@ -36,11 +38,15 @@ def read_edge_list(text: str, name: str, options: Options, letters: str = "") ->
         if re.match(mark, text) and options.source is None:
             raise InputError(f"{name} is marked {why}, so it would give triangles that are not there")
     lines = Lines(text.replace("\ufeff", ""), name, options)
+    notes = [f"passed over line {row.line}, a title" for row in lines.titles]
+    if options.source is None and options.header is not False and (matrix := read_matrix(lines)):
+        return replace(matrix, notes=(*notes, *matrix.notes))
     first = lines.head[0].cells
     is_named = options.header or (options.header is None and lines.names_the_ends(lines.head[0]))
     columns, ragged = read_columns(lines)
     header = first if is_named or (options.header is None and _is_above_numbers(lines, columns)) else None
     columns = with_rows(lines, columns, ragged if header else [first, *ragged], header)
+    notes += check_comments(lines, columns, bool(header))
     if not len(columns[0]):
         raise InputError(f"{name} has a header and no edges")
     if header and len(header) == len(columns) - 1 and not every(columns[-1], ""):
@@ -55,7 +61,6 @@ def read_edge_list(text: str, name: str, options: Options, letters: str = "") ->
     ends = named or _ends(columns, names if header else [], name, is_a_graph=not letters)
     pairs = read_ids(columns, ends, lines)
     taken = " and ".join(repr(names[i]) if names[i] else str(i) for i in ends)
-    notes = [f"passed over line {row.line}, a title" for row in lines.titles]
     again = f"\n{lines.delimiter.join(first)}\n"
     if is_named and pairs.labels is not None and lines.text.find(again, lines.head[0].end) > 0:
         raise InputError(f"{name}: its header comes again, as where two files were joined. Remove it")
@@ -87,7 +92,10 @@ def _without_a_header(pairs: Pairs) -> Pairs | None:
     labels, own, rest = pairs.labels, {pairs.first[0], pairs.second[0]}, (pairs.first[1:], pairs.second[1:])
     if labels is None or len(own) < 2 or len(labels) == 2 * len(pairs.first):
         return None
-    if any(is_number(labels[key]) or key in rest[0] or key in rest[1] for key in own):
+    if any(key in rest[0] or key in rest[1] for key in own):
+        return None
+    # pandas heads unnamed columns 0 and 1. Other numbers are ids.
+    if any(is_number(labels[key]) for key in own) and list(filter(is_number, labels)) != ["0", "1"]:
         return None
     first, second = (each - (each > min(own)) - (each > max(own)) for each in rest)
     return replace(pairs, first=first, second=second, labels=np.delete(labels, list(own)))

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from explainer.base.report import InputError
-from explainer.data.columns import frame_positions, object_column, pair_columns
+from explainer.data.columns import frame_positions, pair_columns
+from explainer.data.graph import networkx_ends
 from explainer.files.pairs import Options, Pairs
 from explainer.files.text import reading
 
@@ -43,7 +44,8 @@ def read_matrix_market(text: str, name: str, _options: Options) -> Pairs:
             scipy.io.mmread(io.BytesIO(f"%%MatrixMarket{banner[1]}{text[banner.end() :]}\n".encode()))
         )
     is_edge = matrix.data != 0
-    return Pairs(matrix.row[is_edge].astype(np.int64) + 1, matrix.col[is_edge].astype(np.int64) + 1)
+    first, second = (ends[is_edge].astype(np.int64) + 1 for ends in (matrix.row, matrix.col))
+    return Pairs(first, second, nodes=range(1, rows + 1))
 
 
 def read_gml(text: str, name: str, _options: Options) -> Pairs:
@@ -110,8 +112,7 @@ def read_npy(path: Path, options: Options) -> Pairs:
 
 
 def _edges_of(graph: Any) -> Pairs:
-    edges = list(graph.edges())
-    return Pairs(object_column(u for u, _ in edges), object_column(v for _, v in edges))
+    return Pairs(*networkx_ends(graph), nodes=list(graph))
 
 
 @contextmanager

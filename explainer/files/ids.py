@@ -1,10 +1,9 @@
-"""From two columns of text to ids. Two spellings become one id only where they are 1 and 1.0."""
+"""From two columns of text to ids. Two spellings become one id only where they look alike, or are 1 and 1.0."""
 
 import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NoReturn
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from explainer.data.columns import Column, narrowed, object_column
 from explainer.files import arrow
-from explainer.files.dialect import BREAK, NUMBER, Lines, split
+from explainer.files.dialect import BREAK, NUMBER, SPREADSHEET_ERROR, Lines, plain_name, split
 from explainer.files.pairs import Pairs
 from explainer.files.table import PICK
 
@@ -20,6 +19,8 @@ from explainer.files.table import PICK
 STRAY_SHARE = 0.25
 # A spreadsheet shows this many digits, and saves a longer number rounded, as 1.23457E+11.
 SPREADSHEET_DIGITS = 11
+# A spreadsheet's scientific format and printf's %g round shorter numbers too. R's 1e+05 is exact.
+FIXED_DIGITS = r"[.,](\d+E|\d{5}e)\+"
 NO_VALUE = {"null", "\\n", "nan", "none", "n/a", "#n/a"}
 AS_TEXT = "If the ids are names, give text_ids=True (--text-ids)"
 
@@ -34,8 +35,7 @@ def read_ids(columns: list[Any], ends: tuple[int, int], lines: Lines) -> Pairs:
         pc.utf8_trim_whitespace(pc.replace_substring(written, BREAK, "\n")), lines
     )
     if not lines.options.text_ids and not pc.all(pc.string_is_ascii(spellings)).as_py():
-        # One accented name has two spellings in Unicode, and macOS often saves the other.
-        spellings = arrow.strings([normalize("NFC", each) for each in spellings.to_pylist()])
+        spellings = arrow.strings([plain_name(spelling) for spelling in spellings.to_pylist()])
     if not spellings.equals(written):
         merged, spellings = _encoded(pa.chunked_array([spellings]))
         codes = merged[codes]
@@ -57,6 +57,10 @@ def read_ids(columns: list[Any], ends: tuple[int, int], lines: Lines) -> Pairs:
         arrow.flags(pc.match_substring_regex(spellings, f"^{NUMBER}$")),
         lines,
     )
+    is_error = arrow.flags(pc.match_substring_regex(spellings, f"^(?:{SPREADSHEET_ERROR})$"))
+    if is_error.any():
+        error = labels[codes.T[is_error[codes.T]][0]]
+        lines.fail(f"{error} is a spreadsheet's error value. Correct or remove the row. {AS_TEXT}", error)
     return Pairs(codes[0], codes[1], notes + _differing_in_case(spellings), labels=labels)
 
 
@@ -81,22 +85,29 @@ def whole_numbers(spellings: Column, fail: Callable[[str, str], NoReturn]) -> Co
     numbers = {}
     for spelling in sorted(spellings.tolist(), key=len):
         number = Decimal(spelling.replace(",", "."))
-        if int(number.as_tuple().exponent) > 0 and number.adjusted() >= SPREADSHEET_DIGITS:
-            fail(f"a spreadsheet has rounded the id {spelling}; export the column as text", spelling)
+        may_be_rounded = number.adjusted() >= SPREADSHEET_DIGITS or re.search(FIXED_DIGITS, spelling)
+        if int(number.as_tuple().exponent) > 0 and may_be_rounded:
+            fail(
+                f"a spreadsheet has rounded the id {spelling}, or may have; export the column as text",
+                spelling,
+            )
         if number != number.to_integral_value() or re.fullmatch(r"[1-9]\d{0,2},\d{3}", spelling):
             fail(f"the id {spelling} is not a whole number in plain digits. {PICK}. {AS_TEXT}", spelling)
         other = spelt.setdefault(int(number), spelling)
-        # 1.000 may be a thousand.
-        if (
-            other != spelling
-            and len({re.sub(r"[.,](0?0?|0{4,})$", "", each) for each in (other, spelling)}) > 1
-        ):
+        if other != spelling and _plain_digits(other) != _plain_digits(spelling):
             fail(
                 f"{other} and {spelling} may be one id or two. If one, spell them alike. {AS_TEXT}",
                 spelling,
             )
         numbers[spelling] = int(number)
     return narrowed(object_column(map(numbers.get, spellings)))
+
+
+def _plain_digits(spelling: str) -> str:
+    """Return 1 for 1.0 and 1E+00. It leaves 01, and 1.000, which may be a thousand."""
+    if re.search(r"[eE][+-]", spelling):
+        return str(int(Decimal(spelling.replace(",", "."))))
+    return re.sub(r"[.,](0?0?|0{4,})$", "", spelling)
 
 
 def _without_remarks(spellings: Any, lines: Lines) -> tuple[Any, tuple[str, ...]]:

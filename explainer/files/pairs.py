@@ -1,5 +1,6 @@
 """What goes into a file reader, and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,8 @@ class Pairs:
     notes: tuple[str, ...] = ()
     has_header: bool = True
     labels: Column | None = None
+    nodes: Sequence[Any] | None = None
+    """Every id that the file declares, with or without an edge."""
 
     def columns(self) -> tuple[Column, Column]:
         """Return the ids themselves."""

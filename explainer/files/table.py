@@ -95,14 +95,6 @@ def _plain_body(lines: Lines) -> tuple[str, str]:
     first, delimiter, options = lines.head[0], lines.delimiter, lines.options
     body = lines.text[first.end :]
     is_numeric = all(is_number(cell) for row in lines.head[1:] for cell in row.cells[:2])
-    if not is_numeric and options.comment is None and ("#" in lines.text or "%" in lines.text):
-        for comment in lines.comment.finditer(lines.text):
-            cells, after = split(comment[0], delimiter), first._replace(end=comment.end())
-            is_row = len(cells) == len(first.cells) and re.match(r"[#%]\w", cells[0])
-            if is_row and (comment.start() >= first.end or lines.recurs(cells[:2], after)):
-                line = 1 + sum(lines.text.count(end, 0, comment.start()) for end in ("\n", BREAK))
-                advice = "Give the signs that start a comment with comment= (--comment): '#', or '' for none"
-                raise InputError(f"{lines.name}, line {line}: it may be a comment or an edge. {advice}")
     if any(sign[0] in body for sign in lines.signs):
         body = lines.comment.sub("", body)
         if is_numeric or delimiter == SPACES:  # No id can hold a remark. See `ids.py` for those that can.

@@ -84,3 +84,7 @@ def test_numpy_and_the_compiled_loops_orient_alike(pairs, keep_isolated, is_simp
     plain, fast = (each.orient(edges, 10, keep_isolated) for each in (small, orientation))
     fast = fast._replace(neighbours=orientation.sorted_columns(*fast[:2])[1])
     assert all(map(np.array_equal, plain, fast))
+
+
+def test_a_large_sparse_matrix_keeps_its_nodes_with_no_edge(either_path):
+    assert ex.Graph(scipy.sparse.coo_array(([1], ([0], [1])), shape=(9000, 9000))).node_count == 9000

@@ -233,6 +233,7 @@ def test_a_reported_file(case, read):
     else:
         assert (ex.count_triangles(graph), graph.edge_count) == (case["triangles"], case["edges"])
         assert case.get("note", "") in " ".join(graph.notes)
+        assert len(ex.node_triangles(graph)) == case.get("nodes", graph.node_count)
 
 
 @pytest.mark.parametrize("repeats", [1, 500])
@@ -331,3 +332,70 @@ def test_any_character_may_be_the_delimiter(delimiter, read):
     assert_same(read(text, delimiter=delimiter), names)
     with pytest.raises(ex.InputError, match=r"line 3.*one is missing"):
         read(f"1{delimiter}2\n2{delimiter}3\n3\n", delimiter=delimiter)
+
+
+@pytest.mark.parametrize("delimiter", ",\t ")
+@pytest.mark.parametrize("header", [False, ["source", "target"]])
+@pytest.mark.parametrize("name", ["//app:main", "%TEMP%", "#tag", "#1", "#-x", "%.o", "% change", "# items"])
+@pytest.mark.parametrize("node", [1, 3, 5])
+def test_a_row_that_starts_like_a_comment_is_never_dropped(node, name, header, delimiter, read):
+    names = ["", *"abcde"]
+    names[node] = name
+    text = frame(names).to_csv(sep=delimiter, header=header, index=False)
+    assert_same(read(text, comment=""), names)
+    if text.count('"'):
+        assert_same(read(text), names)
+    else:
+        line = [source for source, _ in EDGES].index(node) + 1 + bool(header)
+        with pytest.raises(ex.InputError, match=f"line {line}: it may be a comment or an edge"):
+            read(text)
+
+
+@pytest.mark.parametrize("comment", ["# met, at school", "# a,b", "#", "#----", "// one, two, three"])
+def test_a_plain_comment_among_names_needs_no_option(comment, read):
+    names = ["", *"abcde"]
+    assert_same(
+        read(f"{comment}\n".join(["", *frame(names).to_csv(index=False, header=False).splitlines(True)])),
+        names,
+    )
+
+
+def test_a_header_or_a_numbered_edge_may_be_commented_out(read):
+    assert_same(read("#from to\n" + lines("{} {}") + "#5 1\n"))
+    assert_same(graph := read("#person,friend\n" + frame(NAMES).to_csv(index=False, header=False)), NAMES)
+    assert "line 1 for a comment" in graph.notes[0]
+
+
+@pytest.mark.parametrize(
+    "error", ["#N/A", "#REF!", "#DIV/0!", "#NAME?", "#SPILL!", "#¡VALOR!", "#NV", "Err:502"]
+)
+@pytest.mark.parametrize("row", ["{0},{1}", "{1},{0}", "{1},{1}"])
+@pytest.mark.parametrize("delimiter", [",", ", ", "\t", " "])
+@pytest.mark.parametrize("ids", ["abc", "123"])
+def test_a_spreadsheets_error_is_no_node(ids, delimiter, row, error, read):
+    text = "source,target\n{0},{1}\n{1},{2}\n{2},{0}\n".format(*ids) + row.format(ids[0], error)
+    with pytest.raises(ex.InputError, match="line 5 "):
+        read(text.replace(",", delimiter))
+
+
+@pytest.mark.parametrize("twin", ["Ann\u00a0Lee", "Ann\u202fLee", "Ann Lee\u200b", "\u200eAnn Lee\u00a0"])
+def test_names_that_look_alike_are_one_node(twin, read):
+    text = f"source,target\nAnn Lee,Bo\nBo,Cy\n{twin},Cy\n"
+    assert sorted(read(text).labels) == ["Ann Lee", "Bo", "Cy"]
+    assert read(text, text_ids=True).node_count == 4
+
+
+def test_a_no_break_space_in_a_number_is_an_error_with_its_line(read):
+    with pytest.raises(ex.InputError, match=r"line 7 .*not a number"):
+        read(lines("{};{}") + "1\u00a0000;2\n")
+
+
+def test_scientific_notation_is_read_unless_it_may_be_rounded(read):
+    assert ex.count_triangles(read("1e+05 2\n2 3\n3 100000\n")) == 1
+    for rounded in ("1.23E+05", "1.23457e+06"):
+        with pytest.raises(ex.InputError, match=r"line 2 .*rounded"):
+            read(f"2 3\n{rounded} 2\n")
+
+
+def test_pandas_numbered_header_above_names_is_no_edge(read):
+    assert_same(read(frame(NAMES, (0, 1)).to_csv(index=False)), NAMES)

@@ -23,6 +23,7 @@ def test_every_public_file_gives_its_count_with_no_options():
 
 
 def metis(path, code, before, after):
+    """Write the club, and a 35th node with no edge."""
     rows = (before + " ".join(f"{other + 1}{after}" for other in KARATE[node]) for node in KARATE)
     path.write_text(f"% karate\n35 78 {code}\n" + "\n".join(rows) + f"\n{before}\n")
 
@@ -57,7 +58,8 @@ WRITERS = {
 def test_each_format_gives_the_karate_club(name, tmp_path):
     WRITERS[name](tmp_path / name)
     graph = ex.read_graph(tmp_path / name)
-    assert (graph.node_count, graph.edge_count, ex.count_triangles(graph)) == (34, 78, 45)
+    nodes = 35 if name in ("plain.graph", "weighted.metis", "metis.txt") else 34  # See `metis`.
+    assert (graph.node_count, graph.edge_count, ex.count_triangles(graph)) == (nodes, 78, 45)
 
 
 @pytest.mark.filterwarnings("ignore:.*not processed")
@@ -135,3 +137,41 @@ def test_gml_may_repeat_an_edge_however_it_starts(name, start, tmp_path):
     (tmp_path / name).write_text(f"{start} {nodes} {'edge [ source 1 target 2 ] ' * 2}]")
     graph = ex.read_graph(tmp_path / name)
     assert (sorted(graph.labels), graph.repeats_dropped) == (["graph [", "multigraph 1"], 1)
+
+
+DECLARED = {
+    "a.mtx": BANNER + "5 5 3\n1 2\n2 4\n4 1\n",
+    "a.graph": "5 3\n2 4\n1 4\n\n1 2\n",
+    "a.clq": "p edge 5 3\ne 1 2\ne 2 4\ne 4 1\n",
+    "numbers.net": "*Vertices 5\n*Edges\n1 2\n2 4\n4 1\n",
+    "some labels.net": '*Vertices 5\n1 "a"\n2 "b"\n3 "c"\n4 "d"\n*Edgeslist\n1 2 4\n2 4\n',
+}
+WITH_LONE_NODES = networkx.union(networkx.cycle_graph([1, 2, 4]), networkx.empty_graph([3, 5]))
+DECLARED["a.gml"] = "\n".join(networkx.generate_gml(WITH_LONE_NODES))
+DECLARED["a.graphml"] = "\n".join(networkx.generate_graphml(WITH_LONE_NODES))
+DECLARED["a.net"] = "\n".join(networkx.generate_pajek(WITH_LONE_NODES))
+
+
+@pytest.mark.parametrize("name", DECLARED)
+def test_declared_nodes_with_no_edge_are_kept(name, tmp_path, either_path):
+    (tmp_path / name).write_text(DECLARED[name])
+    table = ex.node_triangles(ex.read_graph(tmp_path / name))
+    assert table.clustering.mean() == networkx.average_clustering(WITH_LONE_NODES) == 0.6
+    assert list(map(str, table.index[table.degree == 0])) in (["3", "5"], ["5", "c"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [BANNER + "{0} {0} 1\n1 2\n", "p edge {0} 1\ne 1 2\n", '*Vertices {0}\n1 "a"\n2 "b"\n*Edges\n1 2\n'],
+)
+def test_too_many_declared_nodes_give_a_count_but_no_table_of_nodes(text, tmp_path):
+    (tmp_path / "a.txt").write_text(text.format(3_000_000_000))
+    graph = ex.read_graph(tmp_path / "a.txt")
+    assert graph.edge_count == 1 and "left out the nodes with no edge" in graph.notes[-1]
+    with pytest.raises(ex.InputError, match="nodes with no edge"):
+        ex.node_triangles(graph)
+
+
+def test_parquet_may_hold_numbers_beside_text(tmp_path):
+    pd.DataFrame({"a": [1, 2, 3], "b": ["2", "3", "1"]}).to_parquet(tmp_path / "a.parquet")
+    assert ex.count_triangles(ex.read_graph(tmp_path / "a.parquet")) == 1

@@ -1,0 +1,64 @@
+"""An adjacency matrix in a text file. It is known by the same names heading its rows and its columns."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from explainer.files import arrow
+from explainer.files.dialect import FIRST_LINES, MAX_TITLES, Lines, is_number, split
+from explainer.files.ids import read_ids
+from explainer.files.pairs import Pairs
+
+
+def read_matrix(lines: Lines) -> Pairs | None:
+    """Return the row and column of each entry that is not zero or empty, or None if the table is no matrix."""
+    header = lines.head[0].cells
+    names = _column_names(header, [row.cells for row in lines.head[1:]])
+    if not names:
+        return None
+    unread = {name: position for position, name in enumerate(names)}
+    first, second = [], []
+    for _, line in islice(lines.filled(), len(lines.titles) + 1, None):
+        name, *entries = cells = split(line[0], lines.delimiter)
+        is_edge = {entry: _is_edge(entry) for entry in set(entries)}
+        if name not in unread or len(entries) > len(names):
+            lines.fail("this row is repeated, or does not fit the adjacency matrix's header", cells)
+        if None in is_edge.values():
+            lines.fail("each entry of an adjacency matrix must be a number, or empty", cells)
+        second.append(np.flatnonzero([is_edge[entry] for entry in entries]))
+        first.append(np.full(len(second[-1]), unread.pop(name)))
+    if len(first) < len(names):
+        lines.fail("an adjacency matrix needs one row and one column for each of these names", header)
+    ids = read_ids([pa.chunked_array([arrow.strings(names)])], (0, 0), lines)
+    return replace(
+        ids,
+        first=ids.first[np.concatenate(first)],
+        second=ids.first[np.concatenate(second)],
+        nodes=ids.columns()[0].tolist(),
+        notes=("read as an adjacency matrix", *ids.notes),
+    )
+
+
+def _is_edge(entry: str) -> bool | None:
+    if is_number(entry):
+        return float(entry.replace(",", ".")) != 0
+    return {"": False, "false": False, "true": True}.get(entry.lower())
+
+
+def _column_names(header: list[str], rows: list[list[str]]) -> list[str]:
+    """Return the names in the header if they also start the first rows, and otherwise none."""
+    row_names = {cells[0] for cells in rows}
+    has_corner = header[0] not in row_names  # R's write.table leaves out the cell above the row names.
+    names = header[1:] if has_corner else header
+    if len(row_names) < 2 or not row_names <= set(names):
+        return []
+    if all(map(is_number, names)):
+        # pandas numbers an edge list's rows and columns too, so a tiny one may be square by chance.
+        is_binary = all(float(cell) in (0, 1) for cells in rows for cell in cells[1:] if cell.isdecimal())
+        is_square = len(row_names) >= min(len(names), FIRST_LINES - MAX_TITLES)
+        if not is_square or len(names) < (3 if is_binary else 4) or (has_corner and is_number(header[0])):
+            return []
+    has_entries = None not in map(_is_edge, rows[0][1:]) and (has_corner or len(rows[0]) > len(header))
+    return names if not header[0] or (has_entries and len(row_names) == len(rows)) else []
