@@ -42,6 +42,13 @@ def uncalled_barrier(kernel: Any) -> str:
     return ""
 
 
+def divides_without_rounding(function: Any) -> bool:
+    """Return whether a function uses `/`, and neither ceil nor floor. Only then is `/` to blame for a float."""
+    code = getattr(function, "__code__", None)
+    used = {step.argrepr for step in dis.get_instructions(code)} if code else set()
+    return bool(code and used & {"/", "/="} and not {"ceil", "floor"} & set(code.co_names))
+
+
 def _about_a_barrier(barrier: Hazard, launch: Launch) -> str:
     own, *called = barrier.stack
     what = (

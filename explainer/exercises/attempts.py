@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from explainer.base.report import Finding, InputError
 from explainer.base.tracebacks import users_line
-from explainer.exercises.answers import brief, first_difference, plain
+from explainer.exercises.answers import brief, first_difference, plain, size
 from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.limits import CountedList, Endless, call_bounded
-from explainer.simulator import TRACE_LIMIT, Buffer, Cost, Launch, simulate
+from explainer.exercises.tolerance import float_bits
+from explainer.simulator import TRACE_LIMIT, Buffer, Cost, Launch, simulate, watched
 
 KERNEL_STEP_LIMIT = 300_000
 THROUGH_SHARED = "have the threads pass their values through a cuda.shared.array"
@@ -32,6 +33,8 @@ class Attempt(NamedTuple):
     """For a kernel, the names of the arrays that `found` came from."""
     uses_shared: bool = False
     launch: Launch | None = None
+    bits: int = 64
+    """Of the narrowest float that went in or came out."""
 
     def said(self, fault: str) -> str:
         """Return a fault with its case. A kernel's case is long, so it comes second."""
@@ -48,22 +51,29 @@ def try_python(exercise: Exercise, function: Callable[..., Any], case: Case) -> 
     call, arguments = f"{exercise.name}({', '.join(shown)})", list(deepcopy(case))
     if exercise.max_reads:
         arguments[0] = CountedList(arguments[0])
-    try:
-        found = plain(call_bounded(function, *arguments))
-    except Endless as place:
-        return Attempt(call, faults=(Finding("step-limit", f"an endless loop, at {place}. {ENDLESS}"),))
-    except NotImplementedError:
-        raise
-    except (Exception, SystemExit) as error:
-        return Attempt(call, faults=(Finding("error", _exception_in_words(error)),))
+    with watched(KERNEL_STEP_LIMIT) as launches:
+        try:
+            result = call_bounded(function, arguments, size(case)[0])
+            found, faults = plain(result), []
+        except Endless as place:
+            faults = [Finding("step-limit", f"an endless loop, at {place}. {ENDLESS}")]
+        except NotImplementedError:
+            raise
+        except (Exception, SystemExit) as error:
+            faults = [Finding("error", _exception_in_words(error))]
+    if faults := _for_a_student(launches.report().findings) or faults:
+        return Attempt(call, faults=tuple(faults), launch=next(iter(launches.failed), None))
     excess = []
     if exercise.max_reads and (reads := arguments[0].reads) > (most := exercise.max_reads(len(case[0]))):
-        message = f"it read {reads:,} values, like a linear search; a binary one needs {most} at most"
+        message = (
+            f"it read {reads:,} values, like a linear search or a copy; a binary one needs {most} at most"
+        )
         excess.append(Finding("too-many-reads", message))
     for name, before, after in zip(names, case, arguments, strict=True):
         if isinstance(before, list | np.ndarray):
             excess += _changes(name, before, after, "Work on a copy")
-    return Attempt(call, found, excess=tuple(excess))
+    # An answer cannot earn float16's wide tolerance by being rounded to that type.
+    return Attempt(call, found, excess=tuple(excess), bits=min(float_bits(case), max(float_bits(result), 32)))
 
 
 def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) -> Attempt:
@@ -101,9 +111,7 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
         )  # fmt: skip
     except InputError as error:
         return Attempt(call, faults=(Finding("error", str(error)),))
-    if any(": NotImplementedError" in finding.message for finding in report.findings):
-        raise NotImplementedError
-    faults = [Finding(each.kind, _for_a_student(each)) for each in report.findings[:3]]
+    faults = _for_a_student(report.findings)
     excess = [*_dodges(exercise, kernel, report), *_overspent(exercise, case, report.cost)]
     for name in given.keys() - outputs.keys():
         if not any(
@@ -120,10 +128,17 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
         tuple(outputs),
         uses_shared,
         report,
+        float_bits([case, arguments]),
     )
 
 
-def _for_a_student(finding: Finding) -> str:
+def _for_a_student(findings: Sequence[Finding]) -> list[Finding]:
+    if any(": NotImplementedError" in finding.message for finding in findings):
+        raise NotImplementedError
+    return [Finding(finding.kind, _in_words(finding)) for finding in findings[:3]]
+
+
+def _in_words(finding: Finding) -> str:
     if finding.kind != "step-limit":
         return finding.laid_out()
     return re.sub(r" *If this loop does end.*", "", finding.laid_out()) + f"\n{ENDLESS}"
@@ -161,7 +176,7 @@ def _for_case(option: int | Callable[..., int] | None, case: Case) -> int | None
 
 
 def _changes(name: str, before: Any, after: Any, advice: str) -> Iterator[Finding]:
-    if first_difference(plain(before), plain(after)):
+    if first_difference(plain(before), plain(after), {}):
         yield Finding("changed-input", f"it changed its input {name} to {brief(after)}. {advice}")
 
 

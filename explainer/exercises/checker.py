@@ -2,7 +2,7 @@
 
 import dis
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,12 +12,13 @@ import numpy as np
 
 from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
-from explainer.exercises.advice import advice, uncalled_barrier
+from explainer.exercises.advice import advice, divides_without_rounding, uncalled_barrier
 from explainer.exercises.answers import UNWRITTEN, brief, first_difference, has_a_float, plain, size
 from explainer.exercises.attempts import THROUGH_SHARED, Attempt, try_kernel, try_python
 from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.limits import capped_output
-from explainer.simulator import Launch
+from explainer.exercises.tolerance import tolerances
+from explainer.simulator import Launch, watched
 
 # A mistake is named only if it gives the student's own answer in each of this many failures.
 FAILURES_TO_DIAGNOSE = 8
@@ -32,6 +33,7 @@ class WrongAnswer(Finding):
     case: Case
     expected: Any
     found: Any
+    bits: int = field(default=64, repr=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +64,8 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
     if _is_empty(function):
         return unfinished
     try:
-        with capped_output():
+        # The simulated runtime is switched on once, since that takes longer than most cases do.
+        with capped_output(), nullcontext() if exercise.launch else watched():
             failures = list(islice(_failures(exercise, function, cases, seed), FAILURES_TO_DIAGNOSE))
     except NotImplementedError:
         return unfinished
@@ -87,7 +90,8 @@ def _failures(
     exercise: Exercise, function: Callable[..., Any], cases: list[Case], seed: int
 ) -> Iterator[Failure]:
     answers = [plain(exercise.oracle(*deepcopy(case))) for case in cases]
-    allows_floats, uses_shared = bool(exercise.launch) or has_a_float(answers), False
+    allows_floats = bool(exercise.launch) or has_a_float(answers) or not divides_without_rounding(function)
+    uses_shared = False
     for case, expected in zip(cases, answers, strict=True):
         for order in (None, seed) if exercise.launch else (None,):
             attempt = (
@@ -97,7 +101,9 @@ def _failures(
             )
             uses_shared |= attempt.uses_shared
             if not attempt.faults and (fault := _fault(exercise, case, expected, attempt, allows_floats)):
-                wrong = WrongAnswer("wrong-answer", attempt.said(fault), case, expected, attempt.found)
+                wrong = WrongAnswer(
+                    "wrong-answer", attempt.said(fault), case, expected, attempt.found, attempt.bits
+                )
                 yield [wrong], attempt.launch
                 break
             if findings := attempt.faults or attempt.excess[:1]:
@@ -115,7 +121,11 @@ def _fault(
 ) -> str | None:
     """Return what is wrong with an answer, if anything."""
     found = attempt.found
-    difference = first_difference(expected, found)
+    difference = first_difference(expected, found, {})
+    if difference and has_a_float(expected) and not exercise.accept:
+        difference = first_difference(
+            expected, found, tolerances(exercise, exercise.oracle, case, attempt.bits)
+        )
     if exercise.accept and not exercise.accept(found, *case):
         return f"expected for example {brief(expected)}, found {brief(found)}" + _if_none(found)
     if exercise.accept or not difference:
@@ -151,14 +161,15 @@ def _if_none(found: Any) -> str:
 def _diagnose(exercise: Exercise, failures: list[Failure]) -> Iterator[Finding]:
     wrong = [finding for found, _ in failures for finding in found if isinstance(finding, WrongAnswer)]
     for explanation, mistaken in exercise.mistakes.items():
-        if wrong and all(_gives(mistaken, answer) for answer in wrong):
+        if wrong and all(_gives(exercise, mistaken, answer) for answer in wrong):
             yield Finding("likely-mistake", explanation)
             return
 
 
-def _gives(mistaken: Callable[..., Any], answer: WrongAnswer) -> bool:
+def _gives(exercise: Exercise, mistaken: Callable[..., Any], answer: WrongAnswer) -> bool:
     try:
-        return not first_difference(plain(mistaken(*deepcopy(answer.case))), answer.found)
+        allowed = tolerances(exercise, mistaken, answer.case, answer.bits)
+        return not first_difference(plain(mistaken(*deepcopy(answer.case))), answer.found, allowed)
     except Exception:  # A wrong function may well fail on an edge case.
         return False
 

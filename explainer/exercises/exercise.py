@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from math import inf
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,6 +59,9 @@ class Exercise:
     """Whether a thread may touch global memory only at `cuda.grid(1)`."""
     forbids: Sequence[Callable[..., Any]] = ()
     """Device functions that the kernel may not call."""
+    rtol: float | None = None
+    """A float may be off by `atol + rtol * abs(expected)`. `tolerance.py` chooses whichever is not given."""
+    atol: float | None = None
 
     def __post_init__(self) -> None:
         given = [
@@ -68,6 +73,11 @@ class Exercise:
             raise InputError(f"{given[0]} is for a kernel, so it needs launch=")
         if self.launch and self.max_reads:
             raise InputError("max_reads is for plain Python; give a kernel max_loads")
+        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < inf):
+                raise InputError(f"{name} must be a finite number from 0 up, not {value!r}")
+            if value is not None and self.accept:
+                raise InputError(f"{name} would have no effect, because accept= judges the answer")
 
     def __repr__(self) -> str:
         return f"Exercise {self.name}. {self.task}".strip()

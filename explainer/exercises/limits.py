@@ -1,10 +1,10 @@
 """Watch a student's plain Python: stop it if it never ends, cap what it prints, and count what it reads."""
 
-import bisect
 import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from itertools import islice
 from types import FrameType
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 
 from explainer.base.tracebacks import LIBRARY_FOLDERS
 
-MAX_INSTRUCTIONS = 3_000_000
+MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_PER_NUMBER = 3_000_000, 1000
+NUMPY_SEARCHES = {"searchsorted", "digitize"}
 MAX_PRINTED_LINES, MAX_PRINTED_CHARACTERS = 20, 2000
 
 
@@ -20,12 +21,12 @@ class Endless(BaseException):
     """The function has run for too long. No `except Exception` in it can catch this."""
 
 
-def call_bounded(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Return `function(*arguments)`, or raise Endless with the line that it was stuck on.
+def call_bounded(function: Callable[..., Any], arguments: Sequence[Any], numbers: int) -> Any:
+    """Return `function(*arguments)`, or raise Endless with its line. The limit grows with the input's `numbers`.
 
     It counts instructions, not lines: a `while True: pass` on one line never reaches another.
     """
-    left = MAX_INSTRUCTIONS
+    left = MAX_INSTRUCTIONS + MAX_INSTRUCTIONS_PER_NUMBER * numbers
 
     def step(frame: FrameType, _event: str, _argument: Any) -> Any:
         nonlocal left
@@ -37,16 +38,19 @@ def call_bounded(function: Callable[..., Any], *arguments: Any) -> Any:
     def enter(frame: FrameType, _event: str, _argument: Any) -> Any:
         if frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
             return None
+        caller = frame.f_back
+        if frame.f_code.co_filename == "<string>" and caller and caller is not here and not caller.f_trace:
+            return None  # A library calls code that it generated, such as a dataclass's __init__.
         frame.f_trace = step
         frame.f_trace_opcodes = True
         return step
 
-    before = sys.gettrace()
-    sys._getframe().f_trace_opcodes = True  # Python 3.12 reports instructions only if asked before settrace.
+    before, here = sys.gettrace(), sys._getframe()
+    here.f_trace_opcodes = True  # Python 3.12 reports instructions only if asked before settrace.
     sys.settrace(enter)
     try:
         result = function(*arguments)
-        return list(result) if hasattr(result, "__next__") else result
+        return list(islice(result, left)) if hasattr(result, "__next__") else result
     finally:
         sys.settrace(before)
 
@@ -93,12 +97,19 @@ class CountedList(Sequence[Any]):
     def __add__(self, other: Sequence[Any]) -> list[Any]:
         return [*self, *other]
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        # NumPy needs an array for its own binary search, so a copy made for that is not counted.
+        is_for_a_search = NUMPY_SEARCHES.intersection(sys._getframe(1).f_code.co_names)
+        return np.array(self._values if is_for_a_search else list(self), dtype)
+
     def __array_function__(self, function: Any, _types: Any, arguments: Any, options: Any) -> Any:
-        if function is np.searchsorted and np.ndim(arguments[1]) == 0:
-            side = arguments[2] if len(arguments) > 2 else options.get("side", "left")
-            return (bisect.bisect_left if side == "left" else bisect.bisect_right)(self, arguments[1])
+        def unwrapped(value: Any) -> Any:
+            if not isinstance(value, CountedList):
+                return value
+            return value._values if function.__name__ in NUMPY_SEARCHES else list(value)
+
         return function(
-            *(list(value) if isinstance(value, CountedList) else value for value in arguments), **options
+            *map(unwrapped, arguments), **{name: unwrapped(value) for name, value in options.items()}
         )
 
     def __repr__(self) -> str:

@@ -16,7 +16,7 @@ from explainer.simulator.checks.cost import ArrayCost, Cost
 from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.checks.trace import Event, Trace
 from explainer.simulator.host.report import TRACE_LIMIT, HostReport, Launch, Settings
-from explainer.simulator.host.sessions import Session, keep, last_launch
+from explainer.simulator.host.sessions import Session, Tally, keep, last_launch
 
 __all__ = [
     "TRACE_LIMIT",
@@ -93,3 +93,18 @@ def enabled(
         # Notes that found no launch to join are no launch.
         if launches and isinstance(launches[0], HostReport) and launches[0].ok:
             launches.clear()
+
+
+@contextmanager
+def watched(step_limit: int = STEP_LIMIT) -> Iterator[Tally]:
+    """Switch on the simulated runtime, and give a summary of every launch, including those made by `simulate`."""
+    require_cuda_target()
+    from explainer.simulator.host.switch import standing_in
+
+    summary, settings = Tally(), Settings.of((), None, step_limit, TRACE_LIMIT)
+
+    def listen(launch: Launch, _was_raised: bool) -> None:
+        summary.add(launch)
+
+    with standing_in(Session(settings, listen, watches_others=True)):
+        yield summary

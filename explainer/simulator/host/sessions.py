@@ -37,6 +37,8 @@ class Session:
     process: int = field(default_factory=os.getpid)
     mail: list[IO[bytes]] = field(default_factory=list)
     """Once it has forked, the file to which its children add their reports."""
+    watches_others: bool = False
+    """Whether it also gets the reports of `simulate`, and of sessions that are opened inside it."""
 
     @property
     def stands_in(self) -> bool:
@@ -51,6 +53,8 @@ class Session:
             self.hear(launch, error is not None)
             if error:
                 raise error from None
+        else:
+            self._report_to_watchers(launch, was_raised=False)
         return launch
 
     def hear(self, report: Launch, was_raised: bool = False) -> None:
@@ -61,6 +65,12 @@ class Session:
         self.collect()
         if self.listen:
             self.listen(report, was_raised)
+        self._report_to_watchers(report, was_raised)
+
+    def _report_to_watchers(self, report: Launch, was_raised: bool) -> None:
+        for other in OPEN:
+            if other.watches_others and other.listen and other is not self and other.thread in _ancestry():
+                other.listen(report, was_raised)
 
     def collect(self) -> None:
         """Give the listener what forked children have reported since it was last asked."""
