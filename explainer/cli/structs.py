@@ -46,7 +46,10 @@ def add_commands(commands: Any) -> None:
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     parser.add_argument("--only", metavar="NAME", help="compare only these; * matches anything", **many)
     parser.add_argument(
-        "--ignore", metavar="NAME", help="leave out these structs, functions, values or macros", **many
+        "--ignore",
+        metavar="NAME",
+        help="leave out these structs, functions or values, and whatever these macros or types leave unchecked",
+        **many,
     )
     parser.add_argument(
         "--pair", metavar="C_NAME=RUST_NAME", help="names that differ; * stands for the shared part", **many
@@ -90,14 +93,18 @@ def layout(options: Namespace) -> None:
 
 
 def compare(options: Namespace) -> int:
-    """Check a Rust or Python binding's structs, functions and values against its C header. Exits 1 on a mismatch."""
+    """Check a Rust or Python binding's structs, functions and values against its C header.
+
+    Exits 1 on a mismatch, and 2 if a struct that both declare could not be laid out.
+    """
     header, path = _read_c(options.header, options), options.rust
     sides = header, _import(path) if path.suffix.lower() == ".py" else _read_rust(path, options)
     names = {c_name: rust_name for c_name, _, rust_name in (pair.partition("=") for pair in options.pair)}
     report = layouts.compare(
         *sides, _targets(options), names, only=options.only, ignore=options.ignore, strict=options.strict
     )
-    return show_report(options, report)
+    status = show_report(options, report)
+    return 2 if status and not report.findings else status
 
 
 def _add_shared_options(parser: ArgumentParser) -> None:

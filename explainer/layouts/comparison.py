@@ -16,6 +16,7 @@ from explainer.layouts.affixes import Names, Pair
 from explainer.layouts.c import CSource
 from explainer.layouts.c.clang import CompileError
 from explainer.layouts.calls import CallDiffer
+from explainer.layouts.causes import Gap, Misspelt, Unresolved, causes_of
 from explainer.layouts.constants import Partners, is_same
 from explainer.layouts.differences import Fault
 from explainer.layouts.host import PythonSource, is_python_struct
@@ -29,7 +30,6 @@ Source: TypeAlias = CSource | RustSource | PythonSource
 
 # bindgen's own helpers, and the names it invents for C's unnamed types, which are reached through their fields.
 GENERATED = re.compile(r"__Bindgen|__Incomplete|_bindgen_ty_\d|__va_list_tag")
-UNREAD_NAME = re.compile(r"(?:the macro |the attribute macro #\[ ?|`mod )(?:\w+::)*(\w+)")
 MANY = 5
 
 
@@ -48,6 +48,8 @@ def compare(
     Either side may be from `parse_c` or `parse_rust`, or be a ctypes.Structure or a NumPy dtype, or a module,
     list or dict of those. `names` maps a name on one side to its name on the other. `only` and `ignore` pick by
     name or by pattern. With `strict`, what has a partner and could not be checked is a finding, as is unread source.
+    A struct that both sides declare and that cannot be laid out makes the report incomplete, and so not ok, unless
+    `ignore` has that struct or the macro or type that is the cause.
 
     >>> import numpy as np
     >>> from explainer.layouts import parse_rust
@@ -77,21 +79,29 @@ class _Comparison:
     def run(self, target: str) -> None:
         first, second = map(_language, self.sides)
         differ = CallDiffer(first, second, is_waived=lambda name: _any_match([name], self.ignore))
-        unread = [each for side in self.sides if isinstance(side, RustSource) for each in side.unread(target)]
-        gaps = []
-        for each in unread:
-            names = [spelling for name in UNREAD_NAME.findall(each) for spelling in (name, f"{name}!")]
-            gaps += [] if _any_match(names, self.ignore) else [f"{each} (not read)"]
+        gaps = [
+            gap._replace(message=f"{gap.message} (not read)")
+            for side in self.sides
+            if isinstance(side, RustSource)
+            for gap in side.gaps(target)
+            if not self._is_excused(gap)
+        ]
         gaps += [
             *self._structs(differ, target),
             *self._functions(differ, target),
             *self._values(differ, target),
         ]
-        for gap in dict.fromkeys([*gaps, *differ.gaps]):
-            self.ledger.gaps.setdefault(gap, []).append(target)
+        gaps += [Gap(message, differ.causes.get(message, ())) for message in differ.gaps]
+        for gap in {gap.message: gap for gap in gaps}.values():
+            if self._is_excused(gap):
+                self.ledger.remarks[f"ignored: {gap.message}"] = None
+                continue
+            self.ledger.gaps.setdefault(gap.message, []).append(target)
+            if gap.struct:
+                self.ledger.incomplete[gap.struct] = gap
         self.ledger.remarks |= dict.fromkeys(differ.remarks)
 
-    def _structs(self, differ: CallDiffer, target: str) -> Iterator[str]:
+    def _structs(self, differ: CallDiffer, target: str) -> Iterator[Gap]:
         """Compare the structs, and yield the gaps."""
         (first, second), ledger = self.sides, self.ledger
         groups = [side.name_groups(target) for side in self.sides]
@@ -104,16 +114,19 @@ class _Comparison:
             differ.checks_alignment = _has_alignment(first, name, target) and _has_alignment(
                 second, other_name, target
             )
-            gap, faults = "", []
+            gap, faults = None, []
             try:
                 if self._is_wanted((*one, *other)):
                     layouts = first.layout(name, target), second.layout(other_name, target)
                     if is_opaque(*layouts) or is_opaque(*layouts[::-1]):
-                        raise InputError("opaque on one side")
-                    faults = differ.faults(*layouts)
+                        gap = Gap(f"{name} (opaque on one side)")
+                    else:
+                        faults = differ.faults(*layouts)
                     if faults and not is_sure and not _share_fields(*layouts):
                         differ.reached -= {each.name for each in layouts}
                         continue
+            except Misspelt as error:
+                faults = [Fault("misspelt", "", str(error))]
             except Unspecified as error:
                 faults = [Fault("no-repr-c", "", str(error))]
                 if not is_sure:
@@ -121,7 +134,7 @@ class _Comparison:
             except CompileError:
                 raise
             except InputError as error:
-                gap = f"{name} ({error})"
+                gap = Gap(f"{name} ({error})", causes_of(error), struct=name)
             paired[0].add(one)
             paired[1].add(other)
             if gap:
@@ -137,17 +150,34 @@ class _Comparison:
         alone: list[list[str]] = [[], []]
         for position, records in enumerate(groups):
             across = self.sides[1 - position]
+            hidden = self._hidden_partners(records, across, groups[1 - position], target)
             for group in records:
                 is_reached = group in paired[position] or differ.reached.intersection(map(_last, group))
                 if is_reached or GENERATED.search(group[0]) or not self._is_wanted(group):
                     continue
-                if isinstance(across, RustSource) and across.type_names.intersection(group):
-                    yield f"{group[0]} (in Rust it is generic, an enum or an alias, or its cfg leaves it out)"
+                if group in hidden:
+                    name, reason = hidden[group]
+                    if not _any_match([name], self.ignore):
+                        yield Gap(f"{group[0]} ({reason})", reason.causes, struct=group[0])
+                elif isinstance(across, RustSource) and across.type_names.intersection(group):
+                    yield Gap(f"{group[0]} (in Rust it is an enum or an alias, or its cfg leaves it out)")
                 elif not (isinstance(across, CSource) and across.declares(group, target)):
                     alone[position].append(group[0])
         self._leave("struct", alone, len(paired[0]))
 
-    def _functions(self, differ: CallDiffer, target: str) -> Iterator[str]:
+    def _hidden_partners(
+        self, own: list[Names], across: Source, listed: list[Names], target: str
+    ) -> dict[Names, tuple[str, Unresolved]]:
+        """Return the structs whose partner in Rust has no layout to pair with, each with its name and the reason."""
+        hidden = across.hidden_structs(target) if isinstance(across, RustSource) else {}
+        pairs = self._pairs(own, [*listed, *((name,) for name in hidden)]) if hidden else []
+        return {
+            pair.first: (pair.other_name, hidden[pair.other_name])
+            for pair in pairs
+            if pair.is_sure and pair.other_name in hidden
+        }
+
+    def _functions(self, differ: CallDiffer, target: str) -> Iterator[Gap]:
         """Compare the functions by their symbols, and function types by their names, and yield the gaps."""
         listed = [list(side.functions(target)) for side in self.sides]
         if not all(
@@ -177,8 +207,11 @@ class _Comparison:
             differ.gaps += [f"{each.name} ({each.doubt})" for each in (one, other) if each.doubt]
             try:
                 self.ledger.add(one.name, differ.call_faults(one.name, one.read(), other.read()), target)
+            except Misspelt as error:
+                self.ledger.add(one.name, [Fault("misspelt", "", str(error))], target)
             except InputError as error:
-                yield self._unless_asked_for((one.name, other.name), f"{one.name} ({error})")
+                gap = Gap(f"{one.name} ({error})", causes_of(error))
+                yield self._unless_asked_for((one.name, other.name), gap)
                 continue
             self.ledger.compared |= {one.name, other.name}
             self.ledger.checked["function"] |= {one.name: None} if len(differ.gaps) == gaps else {}
@@ -193,7 +226,7 @@ class _Comparison:
         left = (each.name for each in functions if each.name not in names)
         return [name for name in dict.fromkeys(left) if self._is_wanted((name,))]
 
-    def _values(self, differ: CallDiffer, target: str) -> Iterator[str]:
+    def _values(self, differ: CallDiffer, target: str) -> Iterator[Gap]:
         """Compare the binding's constants with C's, and yield the gaps."""
         (c, binding), ledger = (
             self.sides if isinstance(self.sides[0], CSource) else self.sides[::-1],
@@ -235,13 +268,13 @@ class _Comparison:
             try:
                 own = constant.read()
             except InputError as error:
-                yield from [f"{constant} ({error})"] if name else []
+                yield from [Gap(f"{constant} ({error})", causes_of(error))] if name else []
                 continue
             theirs = values.get(name or "") or ((enum[name], 32) if name and name in enum else None)
             if own and not name:
                 alone.append(str(constant))
             elif own and not theirs:
-                yield f"{constant} (in C, {name} is no integer constant)"
+                yield Gap(f"{constant} (in C, {name} is no integer constant)")
             elif own and theirs:
                 ledger.checked["value"][str(constant)] = None
                 ledger.compared |= {constant.owner, constant.name}
@@ -286,9 +319,9 @@ class _Comparison:
         count = f"{len(own):,} of the binding's {counted(len(own) + paired, noun)}"
         self.ledger.advice.setdefault(noun, f"{count} have no partner, such as {own[0]}. {cure}.")
 
-    def _unless_asked_for(self, group: Names, gap: str) -> str:
+    def _unless_asked_for(self, group: Names, gap: Gap) -> Gap:
         if any(name in self.only or _last(name) in self.only for name in group):
-            raise InputError(f"nothing was compared of what only= (--only) asks for: {gap}")
+            raise InputError(f"nothing was compared of what only= (--only) asks for: {gap.message}")
         return gap
 
     def report(self, targets: list[str], strict: bool) -> Report:
@@ -305,9 +338,14 @@ class _Comparison:
         unmet = [name for name in self.only if not _any_match(ledger.compared, [name])]
         if not ledger.compared or unmet:
             of = "".join(f" for {name}" for name in unmet[:1])
-            cure = next(iter(ledger.advice.values()), "Pair structs named differently with names= (--pair)")
+            advice = [*ledger.how_to_complete(), *ledger.advice.values()]
+            cure = advice[0] if advice else "Pair structs named differently with names= (--pair)"
             raise InputError(f"nothing was compared{of}: {reasons}. {cure}")
         return ledger.report(" against ".join(map(_language, self.sides)), targets, strict)
+
+    def _is_excused(self, gap: Gap) -> bool:
+        """A macro may be ignored with or without its exclamation mark."""
+        return _any_match([spelling for name in gap.causes for spelling in (name, f"{name}!")], self.ignore)
 
     def _is_wanted(self, group: Names) -> bool:
         return (not self.only or _any_match(group, self.only)) and not _any_match(group, self.ignore)

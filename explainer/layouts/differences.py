@@ -7,7 +7,9 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
+from explainer.base.report import InputError
 from explainer.base.tables import counted
+from explainer.layouts.causes import causes_of
 from explainer.layouts.pairing import UNION_MEMBER, Pairing, is_filler, pair_fields, plain_name
 from explainer.layouts.parts import Array, Field, Scalar, Struct, Type, innermost
 
@@ -35,6 +37,8 @@ class Differ:
     """The nested structs that were compared through a field."""
     gaps: list[str] = field(default_factory=list)
     """What both sides have, and was checked only as bytes."""
+    causes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a gap that an error left, the macros and types behind the error."""
     remarks: list[str] = field(default_factory=list)
     enums: dict[str, Mapping[str, int]] = field(default_factory=dict)
     """For each of the binding's enums that is a field's type, the constants of the C enum in its place."""
@@ -64,6 +68,10 @@ class Differ:
             ]
             self._known[key] = first, second, faults[:MAX_FAULTS]
         return self._known[key][2]
+
+    def _skip(self, what: str, error: InputError) -> None:
+        self.gaps.append(f"{what} ({error})")
+        self.causes[self.gaps[-1]] = causes_of(error)
 
     @property
     def _are_bindings(self) -> tuple[bool, bool]:

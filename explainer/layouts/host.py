@@ -2,8 +2,10 @@
 
 import ctypes
 import enum
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cache, lru_cache, partial
 from types import ModuleType
 from typing import Any
@@ -11,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from explainer.base.report import InputError
+from explainer.layouts.causes import Misspelt
 from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
+from explainer.layouts.nesting import Nesting
 from explainer.layouts.parts import Array, Field, Function, Kind, Parameter, Scalar, Signature, Type
 from explainer.layouts.targets import host_target
 
@@ -20,6 +24,7 @@ KINDS: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float", "b": "bo
 OTHER_CODES: dict[str, Kind] = {"c": "signed", "u": "signed", **dict.fromkeys("zZPOX", "pointer")}
 UNNAMED = "dtype"
 FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
+CTYPESGEN_TAG = re.compile(r"(?:struct|union)_(\w+)")
 POINTEES = {"Z": ctypes.c_wchar}
 
 
@@ -46,8 +51,18 @@ class PythonSource:
             name: each
             for name, each in self._all.items()
             if is_python_struct(each)
-            and (self.is_single or hasattr(each, "_fields_") or getattr(each, "names", None))
+            and (
+                self.is_single
+                or hasattr(each, "_fields_")
+                or getattr(each, "names", None)
+                or _misspelt_fields(each)
+            )
         }
+        for name, struct in list(self._structs.items()):
+            if not isinstance(struct, np.dtype) and (tag := CTYPESGEN_TAG.fullmatch(name)):
+                self._structs.setdefault(tag[1], struct)
+        self._nesting = Nesting(_held_structs)
+        self._dtypes: dict[tuple[int, str], Type] = {}
         languages = {"NumPy" if isinstance(each, np.dtype) else "ctypes" for each in self._structs.values()}
         self.language = languages.pop() if len(languages) == 1 else "Python"
 
@@ -61,7 +76,11 @@ class PythonSource:
 
     def layout(self, name: str, target: str) -> Layout:
         value = self._structs[name]
-        kind = _from_dtype(value, target) if isinstance(value, np.dtype) else _from_ctypes(value, target)
+        if written := _misspelt_fields(value):
+            raise Misspelt(f"it sets {written}, which ctypes ignores, so the struct is empty. Write _fields_")
+        self._nesting.check(value)
+        is_dtype = isinstance(value, np.dtype)
+        kind = _from_dtype(value, target, self._dtypes) if is_dtype else _from_ctypes(value, target)
         if not isinstance(kind, Layout):
             raise InputError(f"the dtype {value} has no fields to compare")
         return replace(kind, name=name)
@@ -72,18 +91,19 @@ class PythonSource:
         return not isinstance(value, np.dtype) or (bool(value.isalignedstruct) and target == host_target())
 
     def functions(self, target: str) -> Iterator[Function]:
-        """Yield each CFUNCTYPE, and each function of a library that has been given its `argtypes`."""
+        """Yield each CFUNCTYPE, and each function of a library that was looked up on import."""
         for name, value in self._all.items():
             is_type = isinstance(value, type) and issubclass(value, FUNCTION) and value is not FUNCTION
             functions = vars(value).values() if isinstance(value, ctypes.CDLL) else [value]
+            # A callback is a function too, but only a library's has a name.
             declared = [
-                each for each in functions if isinstance(each, FUNCTION) and each.argtypes is not None
+                each for each in functions if isinstance(each, FUNCTION) and hasattr(each, "__name__")
             ]
             if is_type or declared:
                 _check_host(target)
             if is_type:
                 yield Function(name, None, partial(_signature, value._argtypes_, value._restype_, target))
-            for each in (each for each in declared if hasattr(each, "__name__")):
+            for each in declared:
                 yield Function(each.__name__, each.__name__, partial(_foreign_signature, each, target))
 
     def constants(self, target: str) -> Iterator[Constant]:
@@ -112,9 +132,35 @@ def is_python_struct(value: Any) -> bool:
     )
 
 
-def _from_dtype(dtype: np.dtype[Any], target: str) -> Type:
+def _held_structs(struct: Any) -> Iterator[Any]:
+    if isinstance(struct, np.dtype):
+        yield from (struct[name].base for name in struct.names or () if struct[name].base.names)
+        return
+    for base in struct.__mro__:
+        for _, inner, *_ in vars(base).get("_fields_", ()):
+            while issubclass(inner, ctypes.Array):
+                inner = inner._type_
+            if is_python_struct(inner):
+                yield inner
+
+
+def _misspelt_fields(struct: Any) -> str | None:
+    """Return the attribute that lists the fields of a ctypes struct with no `_fields_`, if there is one."""
+    if isinstance(struct, np.dtype) or hasattr(struct, "_fields_"):
+        return None
+    for name, value in vars(struct).items():
+        match value:
+            case [[str(), type(), *_], *_]:
+                return str(name)
+    return None
+
+
+def _from_dtype(dtype: np.dtype[Any], target: str, known: dict[tuple[int, str], Type]) -> Type:
+    """`known` has the structs that were read already, by `id`, since hashing a dtype visits all that it holds."""
+    if (id(dtype), target) in known:
+        return known[id(dtype), target]
     if dtype.subdtype:
-        kind = _from_dtype(dtype.base, target)
+        kind = _from_dtype(dtype.base, target, known)
         for length in reversed(dtype.shape):
             kind = Array(kind, length)
         return kind
@@ -129,13 +175,16 @@ def _from_dtype(dtype: np.dtype[Any], target: str) -> Type:
         inner, offset = dtype.fields[name][:2]
         written = "struct" if inner.names else f"{inner.base.name}{list(inner.shape) or ''}"
         align = inner.alignment if dtype.isalignedstruct else 1
-        fields.append(Field(name, offset, inner.itemsize, align, written, _from_dtype(inner, target)))
-    return Layout(UNNAMED, target, dtype.itemsize, dtype.alignment, tuple(fields))
+        fields.append(Field(name, offset, inner.itemsize, align, written, _from_dtype(inner, target, known)))
+    known[id(dtype), target] = Layout(UNNAMED, target, dtype.itemsize, dtype.alignment, tuple(fields))
+    return known[id(dtype), target]
 
 
 @lru_cache(maxsize=4096)  # One class must give one object, or a struct that points to itself has no end.
 def _from_ctypes(cls: Any, target: str) -> Type:
     size, align = ctypes.sizeof(cls), ctypes.alignment(cls)
+    if cls.__name__ == "String" and {entry[0] for entry in getattr(cls, "_fields_", ())} == {"raw", "data"}:
+        return _from_ctypes(ctypes.c_char_p, target)  # ctypesgen's union for `char *`.
     if issubclass(cls, ctypes.Array):
         return Array(_from_ctypes(cls._type_, target), cls._length_)
     is_swapped = size > 1 and getattr(cls, "__ctype_be__", None) in cls.__mro__
@@ -189,8 +238,26 @@ def _signature(arguments: Any, result: Any, target: str) -> Signature:
 
 def _foreign_signature(function: Any, target: str) -> Signature:
     """ctypes lets any function be variadic, and takes each to return an int, which is harmless where C returns none."""
+    for written, value in vars(function).items():
+        meant = get_close_matches(written.lower().strip("_"), ("argtypes", "restype"), n=1)
+        if meant and _is_ignored(function, meant[0], value):
+            raise Misspelt(f"it sets {written}, which ctypes ignores. Write {meant[0]}")
     signature = _signature(function.argtypes, function.restype, target)
+    if function.restype is ctypes.c_int:
+        signature = signature._replace(
+            result=signature.result._replace(type_name="c_int, the default restype")
+        )
     return signature._replace(is_variadic=None, may_return_nothing=function.restype is ctypes.c_int)
+
+
+def _is_ignored(function: Any, meant: str, value: Any) -> bool:
+    """Return whether a value is made of types, and would have changed `argtypes` or `restype` from its default."""
+    listed = value if isinstance(value, list | tuple) else [value]
+    if not all(kind is None or hasattr(kind, "from_param") for kind in listed):
+        return False
+    if meant == "argtypes":
+        return function.argtypes is None and value is not None
+    return function.restype is ctypes.c_int and value is not ctypes.c_int
 
 
 def _declared_fields(cls: Any) -> Iterator[tuple[Any, Any, Any]]:

@@ -1,10 +1,13 @@
 """What a comparison finds, target by target, and the report that it makes of that."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from shlex import join
 
 from explainer.base.report import Finding, Report
 from explainer.base.tables import Table, counted
+from explainer.layouts.causes import Gap
 from explainer.layouts.differences import Fault
 
 OUT_OF_SCOPE = (
@@ -33,8 +36,17 @@ class Verdict(Report):
 
     out_of_scope: tuple[str, ...] = OUT_OF_SCOPE
     advice: tuple[str, ...] = ()
+    incomplete: tuple[str, ...] = ()
+    """The structs that both sides declare, and that could not be laid out."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing was found, and every struct that both sides declare was laid out."""
+        return not self.findings and not self.incomplete
 
     def _verdict(self) -> str:
+        if self.incomplete and not self.findings:
+            return "INCOMPLETE"
         return "ok as far as checked" if self.ok and self.not_checked else super()._verdict()
 
     def _table(self) -> Table:
@@ -78,6 +90,8 @@ class Ledger:
     faults: dict[tuple[str, Fault], list[str]] = field(default_factory=dict)
     gaps: dict[str, list[str]] = field(default_factory=dict)
     """What has a partner and was not checked, or was not read."""
+    incomplete: dict[str, Gap] = field(default_factory=dict)
+    """The gaps that are whole structs, by the struct."""
     checked: dict[str, dict[str, None]] = field(
         default_factory=lambda: {"struct": {}, "function": {}, "value": {}}
     )
@@ -134,5 +148,19 @@ class Ledger:
             tuple(findings),
             checked,
             tuple(self.not_checked()),
-            advice=tuple(self.advice.values()),
+            advice=(*self.how_to_complete(), *self.advice.values()),
+            incomplete=tuple(self.incomplete),
         )
+
+    def how_to_complete(self) -> list[str]:
+        """Return advice that names what to ignore, if some structs could not be laid out."""
+        if not self.incomplete:
+            return []
+        roots = Counter(gap.causes[0] if gap.causes else struct for struct, gap in self.incomplete.items())
+        names = [name for name, _ in roots.most_common()]
+        option = " ".join([join(["--ignore", *names[:SHOWN_NAMES]]), *_more(names, SHOWN_NAMES)])
+        return [
+            f"{counted(len(self.incomplete), 'struct')} that both sides declare could not be laid out, such as "
+            f"{next(iter(self.incomplete))}. Fix the cause, or ignore the struct or its cause with: {option} "
+            "(in Python, ignore=)."
+        ]

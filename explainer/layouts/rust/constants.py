@@ -8,6 +8,7 @@ from collections.abc import Callable
 from tree_sitter import Node
 
 from explainer.base.report import InputError
+from explainer.layouts.causes import Unresolved
 from explainer.layouts.parts import Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins
 from explainer.layouts.rust.context import Types
@@ -247,4 +248,6 @@ def _constant(node: Node, scope: Scope, types: Types) -> tuple[int, Scalar]:
         if len(path) == 1
         else "Write the number in its place"
     )
-    raise InputError(f"the constant {text_of(node)} is not declared. {advice}")
+    if macro := types.names.index.from_macros.get(path[-1]):
+        raise macro.may_declare(path[-1])
+    raise Unresolved(f"the constant {text_of(node)} is not declared. {advice}", (text_of(node), *path[:-1]))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from explainer.base.report import InputError
+from explainer.layouts.causes import Unresolved, causes_of
 from explainer.layouts.layout import Layout, lay_out
 from explainer.layouts.parts import Field, Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins
@@ -19,6 +20,7 @@ from explainer.layouts.rust.names import Scope
 from explainer.layouts.rust.syntax import attributed, name_of, part, text_of
 from explainer.layouts.targets import Target
 
+MAX_BLAMED = 8
 HIDDEN_FIELDS = re.compile(r"/\* (private fields|fields omitted) \*/|// some (fields|variants) omitted")
 STD_PREFIX = re.compile(r"(::)?\b(std|core)(::(os::raw|ffi|option|marker|mem))::")
 
@@ -82,11 +84,14 @@ def _blaming(owner: str, name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        message = str(error)
-        # Of a long chain of fields, the outermost few and the cause are enough.
-        raise type(error)(
-            message if message.count("field ") > 6 else f"field {name} of {owner}: {message}"
-        ) from None
+        # Of a long chain of fields, the cause and the few that are nearest to it are enough.
+        if len(causes_of(error)) <= MAX_BLAMED:
+            message = f"field {name} of {owner}: {error}"
+            is_unspecified = isinstance(error, Unspecified)
+            raise (
+                Unspecified(message) if is_unspecified else Unresolved(message, causes_of(error))
+            ) from None
+        raise
 
 
 def _fields(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from explainer.base.report import InputError
+from explainer.layouts.causes import Unresolved
 from explainer.layouts.rust import syntax
 from explainer.layouts.rust.syntax import Origin, Path, attributed, children, name_of, part, path_of, text_of
 
@@ -46,6 +47,8 @@ class Item(NamedTuple):
     origin: Origin
     imports: Path | None = None
     owner: Node | None = None
+    ignored_as: str = ""
+    """For source that was not read, the name of its macro or module."""
 
     @property
     def path(self) -> Path:
@@ -54,6 +57,11 @@ class Item(NamedTuple):
     @property
     def where(self) -> str:
         return self.origin.line_of(self.node)
+
+    def may_declare(self, name: str) -> Unresolved:
+        """Return the error for a name that this macro seems to declare."""
+        message = f"{name} may be declared by {self.name} on {self.where}, and macros are not expanded"
+        return Unresolved(message, (self.ignored_as, name))
 
     @property
     def is_record(self) -> bool:
@@ -133,7 +141,10 @@ class Index:
         if node.type in (*TYPES, *VALUES, "trait_item", "mod_item", "associated_type"):
             self._declare(item)
         if node.type in TYPES and own and (macro := _attribute_macro(own)):
-            self.unread.append(item._replace(name=f"the attribute macro {text_of(macro)[:40]}", node=macro))
+            name = "".join(path_of(children(children(macro)[0])[0])[-1:]) if not macro.has_error else ""
+            self.unread.append(
+                item._replace(name=f"the attribute macro {text_of(macro)[:40]}", node=macro, ignored_as=name)
+            )
         if node.type == "enum_item" and body:
             for variant, attributes in attributed(body):
                 self._declare(
@@ -186,7 +197,7 @@ class Index:
                 [beside / given[1]] if given else [folder / f"{item.name}.rs", folder / item.name / "mod.rs"]
             )
             place = place._replace(folder=files[0].parent if given else folder / item.name)
-        return self._add_file(item._replace(name=f"`mod {item.name};`"), files, place)
+        return self._add_file(item._replace(name=f"`mod {item.name};`", ignored_as=item.name), files, place)
 
     def _add_macro(self, item: Item, place: Place) -> None:
         name, tokens = path_of(item.node.child_by_field_name("macro"))[-1:], item.node.children[-1]
@@ -198,7 +209,8 @@ class Index:
             files = [current.parent / found[1]] if (current := self._open[-1]) else []
             place = place._replace(folder=files[0].parent if files else None)
             return self._add_file(item._replace(name=f'include!("{found[1]}")'), files, place)
-        item = item._replace(name=f"the macro {name[0] if name else item.name}!")
+        macro = name[0] if name else item.name
+        item = item._replace(name=f"the macro {macro}!", ignored_as=macro)
         self.unread += [item] * bool(name)
         declared = DECLARED_BY_A_MACRO.findall(text_of(item.node))
         return self.from_macros.update({one or other: item for one, other in declared})

@@ -160,9 +160,7 @@ class Names:
         macro = self.index.from_macros.get(name)
         is_shadowed = macro and (macro.module == module or macro.node.type == "macro_definition")
         if macro and is_shadowed and not own and (brought or builtins.is_known(name)):
-            raise InputError(
-                f"{name} may be declared by {macro.name} on {macro.where}, and macros are not expanded"
-            )
+            raise macro.may_declare(name)
         found = [binding for _, binding in own[:1]] + brought
         local = [each for each in found if not isinstance(each.meaning, Outside)]
         # rustc lets another crate's item stand, if its glob comes first.

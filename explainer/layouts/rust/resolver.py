@@ -9,8 +9,10 @@ from typing import Any
 from tree_sitter import Node
 
 from explainer.base.report import InputError
+from explainer.layouts.causes import Unresolved, causes_of
 from explainer.layouts.layout import Layout
-from explainer.layouts.parts import Array, Scalar, Type, Unspecified
+from explainer.layouts.nesting import Nesting
+from explainer.layouts.parts import Array, Scalar, Struct, Type, Unspecified, innermost
 from explainer.layouts.rust import builtins, declarations, signatures
 from explainer.layouts.rust.attributes import Build
 from explainer.layouts.rust.constants import evaluate, value_of
@@ -43,6 +45,7 @@ class Resolver:
         self._support, self._lock = support, lock
         self._known: dict[int, tuple[Type, set[str]]] = {}
         self._open: list[int] = []
+        self._nesting = Nesting(_held_structs)
         self._depth = self._steps = 0
         self._borrowed: set[str] = set()
 
@@ -115,9 +118,9 @@ class Resolver:
         if is_outside and self._support and not is_local and (name,) in self._support.names.index.types:
             self._borrowed.add(name)
             return self._support.find_type((name,), [], Scope((), {}))
-        raise InputError(self._why_unknown(found.path or path, scope.module))
+        raise self._unknown(found.path or path, scope.module)
 
-    def _why_unknown(self, path: Path, module: Path) -> str:
+    def _unknown(self, path: Path, module: Path) -> InputError:
         index, name, written = self.names.index, path[-1], "::".join(path)
         elsewhere = [
             each
@@ -129,20 +132,23 @@ class Resolver:
             and (*module, name) in elsewhere
             and index.types[*module, name][0].node.type in TYPES
         ):
-            return f"{name} is declared, but its cfg leaves it out on {self.target.name}"
+            return Unresolved(f"{name} is declared, but its cfg leaves it out on {self.target.name}", (name,))
         if len(path) == 1 and elsewhere:
             choices = " or ".join(map("::".join, elsewhere[:4]))
-            return f"{name} is not in scope; it may be {choices}, so write the whole path"
+            return Unresolved(
+                f"{name} is not in scope; it may be {choices}, so write the whole path", (name,)
+            )
         if macro := index.from_macros.get(name):
-            return f"{name} may be declared by {macro.name} on {macro.where}, and macros are not expanded"
+            return macro.may_declare(name)
         example = f"pub type {name} = …;"
         for outer in reversed([each for each in path[:-1] if each not in ("", "crate", "self", "super")]):
             example = f"pub mod {outer} {{ {example} }}"
         near = builtins.suggestion(name, (each[-1] for each in index.types)) if len(path) == 1 else ""
         broken = "".join(f". There is {syntax_error(each.node, each.origin)}" for each in index.broken[:1])
-        return (
+        return Unresolved(
             f"the type {written} is not declared, and its size is never guessed{near or '.'} Add its declaration to "
-            f"the text, as in `{example.removeprefix('pub ')}`{broken}"
+            f"the text, as in `{example.removeprefix('pub ')}`{broken}",
+            (written, *path[:-1]),
         )
 
     @contextmanager
@@ -166,10 +172,14 @@ class Resolver:
         if self._open.count(item.node.id) > (8 if item.node.child_by_field_name("type_parameters") else 0):
             raise InputError(f"{item.name} contains itself, so it has no size. Put it behind a pointer")
         if item.node.has_error:
-            raise InputError(f"{item.name} has {syntax_error(item.node, item.origin)}")
+            raise Unresolved(f"{item.name} has {syntax_error(item.node, item.origin)}", (item.name,))
         self._open.append(item.node.id)
         try:
             yield
+        except Unspecified:
+            raise
+        except InputError as error:
+            raise Unresolved(str(error), (*causes_of(error), item.name)) from None
         finally:
             self._open.pop()
 
@@ -179,6 +189,8 @@ class Resolver:
             try:
                 with self.inside(item):
                     kind = declarations.resolve(item, bind(item, arguments, scope), self)
+                    if isinstance(kind, Struct):
+                        self._nesting.check(kind)
             finally:
                 borrowed, self._borrowed = self._borrowed, outer | self._borrowed
             if arguments:
@@ -251,3 +263,8 @@ class Resolver:
             )
         follow = signatures.later(signatures.pointee, pointee, scope, self)
         return builtins.pointer(name, self.target, is_never_zero, follow)
+
+
+def _held_structs(struct: Struct) -> list[Struct]:
+    elements = (innermost(member.type)[0] for member in struct.fields)
+    return [element for element in elements if isinstance(element, Struct)]

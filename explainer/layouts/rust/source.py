@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from explainer.base.report import InputError, unknown_name
 from explainer.base.tables import counted, preview
+from explainer.layouts.causes import Gap, Unresolved
 from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Function, Scalar
@@ -163,6 +164,10 @@ class RustSource:
 
     def unread(self, target: str | None) -> list[str]:
         """Return the source that this build may have and that could not be read, each with its line."""
+        return [gap.message for gap in self.gaps(target)]
+
+    def gaps(self, target: str | None) -> list[Gap]:
+        """Return the same, each with the name of its macro or module."""
         from explainer.layouts.rust.syntax import syntax_error
 
         broken, unread = (
@@ -171,7 +176,22 @@ class RustSource:
         )
         errors = [syntax_error(each.node, each.origin) for each in broken[:MAX_EXPLAINED_ERRORS]]
         errors += [f"a syntax error from {each.where}" for each in broken[MAX_EXPLAINED_ERRORS:]]
-        return [*dict.fromkeys(errors), *(f"{each.name} on {each.where}" for each in unread)]
+        skipped = (Gap(f"{item.name} on {item.where}", (item.ignored_as,)) for item in unread)
+        return [*map(Gap, dict.fromkeys(errors)), *skipped]
+
+    def hidden_structs(self, target: str) -> dict[str, Unresolved]:
+        """Return why each name that may be a struct is not in `name_groups`: it is generic, or a macro declares it."""
+        from explainer.layouts.rust.index import RECORDS
+
+        hidden = {
+            name: macro.may_declare(name)
+            for name, macro in self.index.from_macros.items()
+            if name not in self.type_names and self._may_have(macro, target)
+        }
+        for item in (item for items in self.index.types.values() for item in items):
+            if item.node.type in RECORDS and not item.is_record and self._may_have(item, target):
+                hidden[item.name] = Unresolved(f"in Rust, {item.name} is generic")
+        return hidden
 
     def _may_have(self, item: Item, target: str | None) -> bool:
         try:
