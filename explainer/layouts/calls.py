@@ -1,15 +1,32 @@
-"""How two signatures of one function differ. A parameter is held to a field's rules, and then to what it points to."""
+"""How two signatures of one function differ.
 
+A parameter is held to a field's rules, then to where the target passes it, and then to what it points to.
+"""
+
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 from explainer.base.report import InputError
 from explainer.base.tables import counted
 from explainer.layouts.differences import MAX_FAULTS, Differ, Fault, unwrapped
 from explainer.layouts.pairing import is_opaque, plain_name
-from explainer.layouts.parts import Array, Field, Parameter, Scalar, Signature, Struct, Type, innermost
+from explainer.layouts.parts import (
+    Array,
+    Field,
+    Parameter,
+    Scalar,
+    Signature,
+    Struct,
+    Type,
+    Unspecified,
+    innermost,
+)
+from explainer.layouts.passing import Slot, how_passed, is_plain_number
+from explainer.layouts.targets import find_target
 
 MAX_DEPTH = 32
 
@@ -33,8 +50,13 @@ class CallDiffer(Differ):
         return self._calls[key][2]
 
     def _call(self, owner: str, first: Signature, second: Signature) -> Iterator[Fault]:
-        if not (first.is_c and second.is_c):
+        target = find_target(first.target or second.target)
+        slot = Slot(target, first.convention or second.convention or target.convention("C", False))
+        if "Rust" in (first.convention, second.convention):
             yield Fault("signature", "", 'Rust calls it in a way of its own, since it is not `extern "C"`')
+        elif second.convention not in (None, slot.convention):
+            conventions = self._both(first.convention, second.convention)
+            yield Fault("signature", "", f"its calling convention is {conventions}")
         if {first.is_variadic, second.is_variadic} == {True, False}:
             kinds = self._both(*("variadic" if each.is_variadic else "fixed" for each in (first, second)))
             yield Fault("signature", "", f"it is {kinds}, and some targets call the two differently")
@@ -55,13 +77,16 @@ class CallDiffer(Differ):
                     order = self._both(f"before {own[swapped].name}", "after it")
                     yield Fault("parameter", name, f"it comes {order}: the parameters are swapped")
                 else:
-                    yield from self._passed(owner, "parameter", name, a, b)
+                    yield from self._passed(owner, name, a, b, slot)
+                slot = slot._replace(words_before=slot.words_before + _words(a))
         if not any(
             a.may_return_nothing and b.result.type_name == "void" for a, b in permutations((first, second))
         ):
-            yield from self._passed(owner, "result", "result", first.result, second.result)
+            slot = Slot(target, slot.convention, is_result=True)
+            yield from self._passed(owner, "result", first.result, second.result, slot)
 
-    def _passed(self, owner: str, kind: str, name: str, first: Parameter, second: Parameter) -> list[Fault]:
+    def _passed(self, owner: str, name: str, first: Parameter, second: Parameter, slot: Slot) -> list[Fault]:
+        kind = "result" if slot.is_result else "parameter"
         try:
             one, other = first.read(), second.read()
             if one is None or other is None:
@@ -71,11 +96,38 @@ class CallDiffer(Differ):
             if isinstance(one, Array) or isinstance(other, Array):
                 message = f"it is {self._both(a.type_name, b.type_name)}: C never passes an array by value"
                 return [Fault(kind, name, message)]
-            faults = self._unless_settled(owner, a, b) or self._behind(owner, a, b, is_data_too=True)
+            faults = (
+                self._unless_settled(owner, a, b)
+                or self._by_value(a, b, slot)
+                or self._behind(owner, a, b, is_data_too=True)
+            )
+        except Unspecified as error:
+            names = [re.findall(r"\w+", side.type_name)[-1:] for side in (first, second)]
+            if self.settled.intersection(product(*names)) or any(map(self.is_waived, names[0] + names[1])):
+                return []
+            return [Fault(kind, name, f"it is {self._both(first.type_name, second.type_name)}: {error}")]
         except InputError as error:
             self.gaps.append(f"{owner}.{name} ({error})")
             return []
         return [fault._replace(kind=kind) for fault in faults[:1]]
+
+    def _by_value(self, first: Field, second: Field, slot: Slot) -> list[Fault]:
+        """Compare where the target puts two values whose bytes agree."""
+        one, other = first.type, second.type
+        places = how_passed(one, slot), how_passed(other, slot)
+        if places[0] == places[1] or slot.convention == "Rust":
+            return []
+        if isinstance(one, Struct) and isinstance(other, Struct):
+            if self.is_waived(one.name) or self.is_waived(other.name) or self.faults(one, other):
+                return []  # The struct has a verdict of its own.
+        elif is_plain_number(one) and is_plain_number(other) and any(map(_has_no_top_bit, (one, other))):
+            return []
+        verb = "returns" if slot.is_result else "passes"
+        message = (
+            f"it is {self._both(first.type_name, second.type_name)}. The bytes agree, but "
+            f"{self.first} {verb} it {places[0]}, and {self.second} {places[1]}"
+        )
+        return [Fault("field-type", first.name, message)]
 
     def _field(self, owner: str, first: Field, second: Field) -> Iterator[Fault]:
         faults = list(super()._field(owner, first, second))
@@ -137,6 +189,20 @@ class CallDiffer(Differ):
             return True
         is_number = isinstance(other, Scalar) and other.kind != "pointer"
         return self._are_bindings[side] and is_number and _numbers(kind) == _numbers(other)
+
+
+def _has_no_top_bit(kind: Scalar) -> bool:
+    """Return whether every valid value is the same, whether it is sign-extended or zero-extended."""
+    is_small_enum = kind.is_closed and all(0 <= value < 128 for value in kind.constants.values())
+    return kind.size < 4 and (kind.kind == "bool" or is_small_enum)
+
+
+def _words(parameter: Parameter) -> int:
+    """Return the most integer registers that a parameter takes on a 64-bit target."""
+    with suppress(InputError):
+        if (kind := parameter.read()) and kind.size <= 8:
+            return 1
+    return 2
 
 
 def _followed(pointers: list[Any]) -> list[Any]:

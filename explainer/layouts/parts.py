@@ -28,6 +28,8 @@ class Scalar:
     """Whether only the constants are valid values, as in a Rust enum."""
     is_never_zero: bool = field(default=False, compare=False)
     """Whether Rust promises that an Option of it is no larger."""
+    is_in_a_struct: bool = field(default=False, compare=False)
+    """Whether it is the only field of a repr(C) tuple struct, which has its layout but is passed as a struct."""
     follow: InitVar[Callable[[], Type | Signature | None] | None] = None
     """Gives what a pointer points to, or None for void. It holds on to the source, so it is no part of the value."""
 
@@ -132,7 +134,9 @@ class Signature(NamedTuple):
     parameters: tuple[Parameter, ...] | None
     result: Parameter
     is_variadic: bool | None
-    is_c: bool = True
+    convention: str | None = None
+    """The calling convention, as `Target.convention` names it."""
+    target: str | None = None
     may_return_nothing: bool = False
 
 

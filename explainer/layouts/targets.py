@@ -1,10 +1,18 @@
-"""The few facts about a target that decide every layout on it."""
+"""The few facts about a target that decide every layout and calling convention on it."""
 
 import platform
 import sys
 from dataclasses import dataclass
 
 from explainer.base.report import InputError, unknown_name
+
+# The architectures that have each calling convention. Elsewhere a C compiler ignores the request.
+ONLY_ON = {
+    **dict.fromkeys(("stdcall", "fastcall", "thiscall", "regparm"), ("x86",)),
+    **dict.fromkeys(("win64", "sysv64"), ("x86_64",)),
+    "vectorcall": ("x86", "x86_64"),
+    "aapcs": ("arm",),
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,19 @@ class Target:
     @property
     def char_is_signed(self) -> bool:
         return not (self.os == "linux" and self.arch in ("arm", "aarch64"))
+
+    def convention(self, written: str, is_variadic: bool) -> str:
+        """Return the calling convention that Rust's or clang's name for one means here."""
+        name = {"ms_abi": "win64", "sysv_abi": "sysv64", "cdecl": "C"}.get(written, written)
+        if name == "system":
+            name = "stdcall" if self.os == "windows" else "C"
+        if name == "efiapi":
+            name = {"x86_64": "win64", "arm": "aapcs"}.get(self.arch, "C")
+        if self.arch not in ONLY_ON.get(name, [self.arch]) or (is_variadic and name == "stdcall"):
+            name = "C"
+        if name == "C" and self.arch == "x86_64":
+            return "win64" if self.os == "windows" else "sysv64"
+        return name
 
     @property
     def cfg(self) -> dict[str, str]:

@@ -81,7 +81,7 @@ class Types:
         spelling = base.rpartition(" = ")[2] if isinstance(base, str) else getattr(base, "spelling", "")
         if not (size := self._sizes.get(spelling)):
             raise InputError(f"clang gives no size for {spelling or 'a type with no name'}")
-        return self.scalar(shape, size, self._target.align_of(size))
+        return self.scalar(shape, size, self._target.align_of(size // 2 if "_Complex" in spelling else size))
 
     def _pointee(self, shape: Shape) -> Type | Signature | None:
         base = shape.base
@@ -100,5 +100,8 @@ class Types:
             return "float"
         if not set(spelling.split()) <= INTEGER_WORDS:
             return "opaque"
-        is_unsigned = "unsigned" in spelling or (spelling == "char" and not self._target.char_is_signed)
+        is_unsigned = {
+            "char": not self._target.char_is_signed,
+            "wchar_t": not self._target.char_is_signed or self._target.os == "windows",
+        }.get(spelling, spelling in ("char16_t", "char32_t") or "unsigned" in spelling)
         return "unsigned" if is_unsigned else "signed"

@@ -11,6 +11,10 @@ from explainer.layouts.c.shapes import Member, Prototype, Shape
 
 Json = dict[str, Any]
 
+# clang prints a macro's name in place of the one attribute that it stands for. An empty second one stops that.
+KEEP_ATTRIBUTES = "-D__attribute__(list)=__attribute__(list) __attribute__(())"
+TREE_ARGUMENTS = ("-fsyntax-only", "-Xclang", "-ast-dump=json", KEEP_ATTRIBUTES)
+DOUBLED_BRACKETS = re.compile(r"\((\(\*[^()]*\))\)")  # As in `int ((*))(int)`, which an attribute causes.
 RECORDS = ("RecordDecl", "CXXRecordDecl")
 QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|_Nonnull|_Nullable|__unaligned)\b")
 UNNAMED = re.compile(r"[\w:]*(\((anonymous|unnamed) \w+\)::)*\((unnamed|anonymous)( \w+)? at .*:\d+:\d+\)")
@@ -146,7 +150,10 @@ class Tree:
 
     def _read_function(self, node: Json) -> None:
         written, name = node["type"], node["name"]
-        prototype = self._shape(written["qualType"], None, written.get("desugaredQualType")).base
+        text, desugared = written["qualType"], written.get("desugaredQualType")
+        if desugared and "__attribute__" in text:  # Only this form tells its convention from its result's.
+            text = desugared
+        prototype = self._shape(text, None, desugared).base
         if not isinstance(prototype, Prototype):
             return
         names = [each.get("name", "") for each in node.get("inner", ()) if each["kind"] == "ParmVarDecl"]
@@ -161,6 +168,7 @@ class Tree:
 
     def _shape(self, written: str, unnamed: Record | Enum | None, desugared: str | None = None) -> Shape:
         text = " ".join(QUALIFIERS.sub("", UNNAMED.sub("@", written)).split())
+        text = DOUBLED_BRACKETS.sub(r"\1", text)
         if desugared and re.search(r"typeof|decltype|__builtin_va_list", text):
             return self._shape(desugared, unnamed)
         return shapes.read(text, partial(self._named, unnamed))

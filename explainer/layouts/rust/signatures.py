@@ -88,8 +88,15 @@ def signature(node: Node, scope: Scope, types: Types) -> Signature:
         tuple(parameters),
         _parameter("", result, scope, types) if result else Parameter("", "()", lambda: None),
         is_variadic,
-        is_c=bool(re.search(r'\bextern\b(?! "Rust")', abi)),
+        types.target.convention(_convention(abi), is_variadic),
+        types.target.name,
     )
+
+
+def _convention(modifiers: str) -> str:
+    if named := re.search(r'"([\w-]+)"', modifiers):
+        return named[1].removesuffix("-unwind")
+    return "C" if "extern" in modifiers else "Rust"
 
 
 def pointee(node: Node, scope: Scope, types: Types) -> Type | None:
