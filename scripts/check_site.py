@@ -24,6 +24,7 @@ def check(site: Path) -> None:
                 page.locator(".explainer-page").all(),
             )
             assert len(answers) == page.get_by_text("Predict:", exact=True).count(), path
+            assert not page.get_by_text("needs local modules").count(), f"{path} needs a local module"
             for answer in answers:
                 answer.click()
             for explorer in explorers:

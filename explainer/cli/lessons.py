@@ -72,7 +72,7 @@ def publish(options: Namespace) -> None:
             note(f"running {path.name} with its solutions, which are not published")
             notebook_run.run(originals[path], path)
         if modules:
-            note(f"the download of {path.name} needs {', '.join(modules)}, which is not published")
+            note(f"{path.name} needs local modules that are not published: {', '.join(modules)}")
         body = site.body_of(notebook, path, names, downloads[path], modules)
         links = [(f"← {titles[name][0]}", name) for name in names[:place][-1:]]
         links += [("All lessons", "index")]

@@ -63,10 +63,8 @@ def _evaluate(client: Any, expression: str) -> Any:
 def _local_modules(notebook: Any, module_files: dict[str, str | None]) -> list[str]:
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     imported = {name for found in IMPORT.findall(code) for name in re.findall(r"\w+", "".join(found))}
-    not_installed = {
-        name.partition(".")[0]
-        for name, file in module_files.items()
-        if file and {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-    }
-    local = (imported & not_installed) - {"explainer", *sys.stdlib_module_names}
+    files = [(name.partition(".")[0], Path(file)) for name, file in module_files.items() if file]
+    loaded = {package for package, _ in files}
+    installed = {package for package, file in files if {"site-packages", "dist-packages"} & set(file.parts)}
+    local = (imported & loaded) - installed - {"explainer", *sys.stdlib_module_names}
     return sorted({*local, *SCRIPT.findall(code)})

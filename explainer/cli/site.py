@@ -52,7 +52,7 @@ def body_of(notebook: Any, path: Path, names: Sequence[str], download: str, modu
     how += "<code>explainer lab</code>."
     if modules:
         needed = ", ".join(f"<code>{html_text(module)}</code>" for module in modules)
-        how += f" It needs {needed}, which this site does not include. Ask your instructor."
+        how += f" It needs local modules that this site does not include: {needed}. Ask your instructor."
     # nbconvert would escape our own markup, so it goes in afterwards.
     parts = list(_for_a_reader(_shown_cells(notebook), how))
     ours = iter([part for part in parts if isinstance(part, str)])

@@ -227,12 +227,13 @@ def test_an_instructors_exercise_shows_its_task_and_names_its_module_without_cop
         "twice = exercises.define('double', [1], lambda x: 2 * x, task='Double it.')\n"
     )
     cells = [
-        "import json, numpy, course\nfrom explainer import exercises",
+        "import json, numpy, course\nfrom numba import cuda\nfrom explainer import exercises, simulate",
+        "def kernel(out):\n    out[cuda.grid(1)] = 1\nsimulate(kernel, 1, 1, numpy.zeros(1))",
         "def add_one(x): ...\nexercises.check('add-one', add_one)",
         "def double(x): ...\nreport = exercises.check(course.twice, double)",
     ]
     assert publish(tmp_path, *cells) == 0
     site = contents(tmp_path / "site")
-    for words in ("Add one if x &lt; 9.", "Double it.", "It needs <code>course</code>, which"):
+    for words in ("Add one if x &lt; 9.", "Double it.", "does not include: <code>course</code>."):
         assert words in site["week.html"]
-    assert "needs course, which" in capsys.readouterr().err and "SECRET" not in str(site)
+    assert "are not published: course\n" in capsys.readouterr().err and "SECRET" not in str(site)
