@@ -40,15 +40,14 @@ def _like_rows(lines: Lines, has_header: bool) -> dict[int, list[str]]:
     found = {}
     for comment in lines.comment.finditer(text, lines.head[0].end if has_header else 0, end):
         cells = split(comment[0], lines.delimiter)
-        if lines.delimiter == SPACES:
-            fits = len(cells) in widths and bool(cells[0].strip("#%/"))
-        else:  # Prose has a space after the sign, and after each comma.
-            is_prose = cells[0].lstrip("#%/").startswith(" ") and f"{lines.delimiter} " in comment[0]
-            fits = len(cells) <= max(widths) and not is_prose
-        if not fits or len(cells) < 2:
+        unsigned = cells[0].lstrip("#%/")
+        if not 2 <= len(cells) <= max(widths):
             continue
-        # Among numbers, `#1 2` is an edge that was commented out, and `#from to` is a header.
-        if not is_numeric or (is_number(cells[1]) and not is_number(cells[0].lstrip("#%/ "))):
+        if lines.delimiter == SPACES and (len(cells) not in widths or not unsigned):
+            continue
+        is_prose = unsigned.startswith(" ") and (is_numeric or f"{lines.delimiter} " in comment[0])
+        is_commented_out = is_numeric and is_number(unsigned) and is_number(cells[1])
+        if not (is_prose or is_commented_out):
             found[comment.start()] = cells
     return found
 

@@ -41,7 +41,7 @@ class Lines:
         self.name, self.options = name, options
         self.signs = ["#", "%", "//"] if options.comment is None else list(options.comment)
         starts = "|".join(map(re.escape, self.signs)) or "(?!)"
-        self.comment = re.compile(rf"^[ \t]*(?!{SPREADSHEET_ERROR})(?:{starts}).*", re.MULTILINE)
+        self.comment = re.compile(rf"^[ \t]*(?!(?:{SPREADSHEET_ERROR})(?! ))(?:{starts}).*", re.MULTILINE)
         self.remark = re.compile(rf"[ \t]+(?:{starts})+")
         self.text = self._with_rows_on_one_line(text) if _has_a_break_in_quotes(text) else text
         first = list(islice(self.filled(), FIRST_LINES))

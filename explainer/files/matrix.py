@@ -1,5 +1,6 @@
 """An adjacency matrix in a text file. It is known by the same names heading its rows and its columns."""
 
+import re
 from dataclasses import replace
 from itertools import islice
 
@@ -52,13 +53,14 @@ def _column_names(header: list[str], rows: list[list[str]]) -> list[str]:
     row_names = {cells[0] for cells in rows}
     has_corner = header[0] not in row_names  # R's write.table leaves out the cell above the row names.
     names = header[1:] if has_corner else header
-    if len(row_names) < 2 or not row_names <= set(names):
+    if len(row_names.intersection(names)) < 2:
         return []
+    is_exact = len(row_names) == len(rows) and row_names <= set(names)
     if all(map(is_number, names)):
         # pandas numbers an edge list's rows and columns too, so a tiny one may be square by chance.
-        is_binary = all(float(cell) in (0, 1) for cells in rows for cell in cells[1:] if cell.isdecimal())
-        is_square = len(row_names) >= min(len(names), FIRST_LINES - MAX_TITLES)
+        is_binary = all(re.fullmatch(r"[01](\.0)?", cell) for cells in rows for cell in cells[1:4])
+        is_square = is_exact and len(rows) >= min(len(names), FIRST_LINES - MAX_TITLES)
         if not is_square or len(names) < (3 if is_binary else 4) or (has_corner and is_number(header[0])):
             return []
     has_entries = None not in map(_is_edge, rows[0][1:]) and (has_corner or len(rows[0]) > len(header))
-    return names if not header[0] or (has_entries and len(row_names) == len(rows)) else []
+    return names if not header[0] or (has_entries and is_exact) else []

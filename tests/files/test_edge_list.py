@@ -360,8 +360,14 @@ def test_a_plain_comment_among_names_needs_no_option(comment, read):
     )
 
 
+@pytest.mark.parametrize("row", ["//a,//b", "#1,#2", "#tag,1"])
+def test_a_row_of_names_among_numbers_is_no_comment(row, read):
+    with pytest.raises(ex.InputError, match="line 7: it may be a comment or an edge"):
+        read(lines("{},{}") + row)
+
+
 def test_a_header_or_a_numbered_edge_may_be_commented_out(read):
-    assert_same(read("#from to\n" + lines("{} {}") + "#5 1\n"))
+    assert_same(read("#from to\n" + lines("{} {}") + "#5 1\n#TODO! check these\n"))
     assert_same(graph := read("#person,friend\n" + frame(NAMES).to_csv(index=False, header=False)), NAMES)
     assert "line 1 for a comment" in graph.notes[0]
 
@@ -374,7 +380,7 @@ def test_a_header_or_a_numbered_edge_may_be_commented_out(read):
 @pytest.mark.parametrize("ids", ["abc", "123"])
 def test_a_spreadsheets_error_is_no_node(ids, delimiter, row, error, read):
     text = "source,target\n{0},{1}\n{1},{2}\n{2},{0}\n".format(*ids) + row.format(ids[0], error)
-    with pytest.raises(ex.InputError, match="line 5 "):
+    with pytest.raises(ex.InputError, match=r"line 5\b"):
         read(text.replace(",", delimiter))
 
 

@@ -1,3 +1,5 @@
+import re
+
 import networkx
 import pytest
 
@@ -51,8 +53,10 @@ def test_any_names_may_head_a_matrix(names, corner, tmp_path):
 @pytest.mark.parametrize(
     "text", [",0,1,2\n0,1,2,5\n1,2,3,5\n2,3,1,5\n", "a,b\na,c\nb,c\n", "1 2 3\n2 3 1\n3 1 1\n"]
 )
-def test_an_edge_list_that_is_square_by_chance_stays_one(text, tmp_path):
-    graph = read(tmp_path, text)
+@pytest.mark.parametrize("decimals", ["", ".0"])
+def test_an_edge_list_that_is_square_by_chance_stays_one(text, decimals, tmp_path):
+    header, _, rows = text.partition("\n")
+    graph = read(tmp_path, header + "\n" + re.sub(r"(?<=,)\d", rf"\g<0>{decimals}", rows))
     assert (graph.edge_count, ex.count_triangles(graph)) == (3, 1) and "matrix" not in str(graph.notes)
 
 
@@ -62,6 +66,8 @@ def test_an_edge_list_that_is_square_by_chance_stays_one(text, tmp_path):
         (FRAME[:3].to_csv(), "line 1 .*one row and one column"),
         (FRAME.to_csv().replace("Di,0", "Di,#N/A"), "line 5 .*must be a number"),
         (FRAME.to_csv().replace("Di,0", "Di,0,0"), "line 5 .*does not fit"),
+        (FRAME.to_csv() + "Total,2,2,3,1,0\n", "line 7 .*does not fit"),
+        (FRAME.to_csv().replace(",Bo", ",Bo.1"), "line 3 .*does not fit"),
         (FRAME.to_csv() + "Ed,1,0,0,0,0\n", "line 7 .*repeated"),
     ],
 )
