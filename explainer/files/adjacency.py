@@ -74,7 +74,8 @@ def read_dimacs(text: str, name: str, _options: Options) -> Pairs:
         raise InputError(
             f"{name} promises {int(problem[2]):,} edges and has {len(pairs):,}; it may be truncated"
         )
-    return Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T, nodes=range(1, int(problem[1]) + 1))
+    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
+    return Pairs(first, second, nodes=range(1, int(problem[1]) + 1))
 
 
 def read_pajek(text: str, name: str, _options: Options) -> Pairs:

@@ -28,7 +28,7 @@ def read_matrix(lines: Lines) -> Pairs | None:
             lines.fail("this row is repeated, or does not fit the adjacency matrix's header", cells)
         if None in is_edge.values():
             lines.fail("each entry of an adjacency matrix must be a number, or empty", cells)
-        second.append(np.flatnonzero([is_edge[entry] for entry in entries]))
+        second.append(np.flatnonzero(np.fromiter(map(is_edge.get, entries), bool)))
         first.append(np.full(len(second[-1]), unread.pop(name)))
     if len(first) < len(names):
         lines.fail("an adjacency matrix needs one row and one column for each of these names", header)
