@@ -35,6 +35,7 @@ class Attempt(NamedTuple):
     launch: Launch | None = None
     bits: int = 64
     """Of the narrowest float that went in or came out."""
+    not_checked: tuple[str, ...] = ()
 
     def said(self, fault: str) -> str:
         """Return a fault with its case. A kernel's case is long, so it comes second."""
@@ -73,7 +74,8 @@ def try_python(exercise: Exercise, function: Callable[..., Any], case: Case) -> 
         if isinstance(before, list | np.ndarray):
             excess += _changes(name, before, after, "Work on a copy")
     # An answer cannot earn float16's wide tolerance by being rounded to that type.
-    return Attempt(call, found, excess=tuple(excess), bits=min(float_bits(case), max(float_bits(result), 32)))
+    bits = min(float_bits(case), max(float_bits(result), 32))
+    return Attempt(call, found, excess=tuple(excess), bits=bits, not_checked=launches.report().not_checked)
 
 
 def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) -> Attempt:
@@ -129,6 +131,7 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
         uses_shared,
         report,
         float_bits([case, arguments]),
+        report.not_checked,
     )
 
 

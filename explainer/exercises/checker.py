@@ -63,10 +63,13 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
     )
     if _is_empty(function):
         return unfinished
+    not_checked: dict[str, None] = {}
     try:
         # The simulated runtime is switched on once, since that takes longer than most cases do.
         with capped_output(), nullcontext() if exercise.launch else watched():
-            failures = list(islice(_failures(exercise, function, cases, seed), FAILURES_TO_DIAGNOSE))
+            failures = list(
+                islice(_failures(exercise, function, cases, seed, not_checked), FAILURES_TO_DIAGNOSE)
+            )
     except NotImplementedError:
         return unfinished
     if not failures:
@@ -77,7 +80,9 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
         )
         with redirect_stdout(None):
             launch = exercise.launch and try_kernel(exercise, function, cases[len(cases) // 2], None).launch
-        return ExerciseReport(title, (), (counted(len(cases), "case") + how,), reminder, launch)
+        return ExerciseReport(
+            title, (), (counted(len(cases), "case") + how,), (*reminder, *not_checked), launch
+        )
     (findings, launch), causes = failures[0], [*_unwritten_helpers(function), *_diagnose(exercise, failures)]
     if slip := uncalled_barrier(function):
         causes = [Finding("likely-mistake", slip)]
@@ -87,8 +92,13 @@ def grade(exercise: Exercise, function: Callable[..., Any], seed: int) -> Report
 
 
 def _failures(
-    exercise: Exercise, function: Callable[..., Any], cases: list[Case], seed: int
+    exercise: Exercise,
+    function: Callable[..., Any],
+    cases: list[Case],
+    seed: int,
+    not_checked: dict[str, None],
 ) -> Iterator[Failure]:
+    """Yield each case's failure, and add to `not_checked` what the simulator could not check or was told not to."""
     answers = [plain(exercise.oracle(*deepcopy(case))) for case in cases]
     allows_floats = bool(exercise.launch) or has_a_float(answers) or not divides_without_rounding(function)
     uses_shared = False
@@ -100,6 +110,7 @@ def _failures(
                 else try_python(exercise, function, case)
             )
             uses_shared |= attempt.uses_shared
+            not_checked |= dict.fromkeys(attempt.not_checked)
             if not attempt.faults and (fault := _fault(exercise, case, expected, attempt, allows_floats)):
                 wrong = WrongAnswer(
                     "wrong-answer", attempt.said(fault), case, expected, attempt.found, attempt.bits

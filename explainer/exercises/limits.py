@@ -50,7 +50,11 @@ def call_bounded(function: Callable[..., Any], arguments: Sequence[Any], numbers
     sys.settrace(enter)
     try:
         result = function(*arguments)
-        return list(islice(result, left)) if hasattr(result, "__next__") else result
+        if hasattr(result, "__next__"):
+            most = left
+            if len(result := list(islice(result, most))) == most:
+                raise Endless("the iterator that it returned")
+        return result
     finally:
         sys.settrace(before)
 

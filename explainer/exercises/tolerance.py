@@ -8,7 +8,6 @@ from cmath import isfinite
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,10 @@ def _terms(
     def changed(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(changed, value))
-        if isinstance(value, np.ndarray | Number) and np.asarray(value).dtype.kind in kinds:
+        if (
+            isinstance(value, np.ndarray | np.number | int | float | complex)
+            and np.asarray(value).dtype.kind in kinds
+        ):
             return value * (1 - INPUT_CHANGE * random.random(np.shape(value) or None))
         return deepcopy(value)
 

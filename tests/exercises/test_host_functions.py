@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -65,3 +66,19 @@ def test_a_larger_case_may_take_more_steps(monkeypatch):
     monkeypatch.setattr("explainer.exercises.limits.MAX_INSTRUCTIONS", 2000)
     exercise = exercises.Exercise("square", [list(range(40))], lambda values: sum(values) ** 2)
     exercises.check(exercise, sum_of_products).raise_if_failed()
+
+
+def test_a_suppressed_finding_is_named_as_not_checked():
+    @cuda.jit
+    def all_write_zero(values):
+        values[0] = 0  # explainer: ignore[same-value-race]
+        if cuda.grid(1):
+            values[cuda.grid(1)] *= 2
+
+    def host(values):
+        ex.simulate(all_write_zero, 1, 3, out := values.copy())
+        return out
+
+    as_a_kernel = replace(DOUBLED, launch=lambda values: (1, 3, values))
+    for report in (exercises.check(DOUBLED, host), exercises.check(as_a_kernel, all_write_zero)):
+        assert report.ok and "same-value-race on line" in report.not_checked[0]

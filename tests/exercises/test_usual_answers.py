@@ -90,7 +90,7 @@ def test_a_usual_answer_passes(name, function):
     ("name", "function", "kind"),
     [
         ("exclusive_scan", lambda values: into_zeros(values).astype(np.float32), "wrong-answer"),
-        ("exclusive_scan", lambda values: count(), "wrong-answer"),
+        ("exclusive_scan", lambda values: count(), "step-limit"),
         ("lower_bound", lambda values, key: np.sum(np.less(values, key)), "too-many-reads"),
     ],
 )
