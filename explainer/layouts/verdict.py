@@ -11,7 +11,7 @@ from explainer.layouts.causes import Gap
 from explainer.layouts.differences import Fault
 
 OUT_OF_SCOPE = (
-    "calling conventions", "statics", "aliases that nothing uses", "the data that a field points to",
+    "statics", "aliases that nothing uses", "the data that a field points to",
     "constants that are not integers", "the bits inside bit-field storage",
 )  # fmt: skip
 SHOWN_FINDINGS, SHOWN_NOTES, SHOWN_NAMES, LONGEST_LINE = 20, 10, 12, 260

@@ -123,7 +123,7 @@ def test_a_gap_is_counted_and_fails_only_under_strict(rust, said):
         loose.ok
         and "could not be" in headline
         and "ok as far as checked" in headline
-        and "Out of scope: calling conventions" in repr(loose)
+        and "Out of scope: statics" in repr(loose)
     )
     assert said in strict.findings[0].message
 

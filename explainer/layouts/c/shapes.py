@@ -39,6 +39,8 @@ class Prototype:
     parameters: list[Member] | None
     result: Member
     is_variadic: bool
+    attributes: str
+    """What follows the parameters, such as `__attribute__((stdcall))`."""
 
 
 def read(text: str, named: Callable[[str], Shape]) -> Shape:
@@ -81,6 +83,7 @@ def _is_declarator(tokens: list[Any], place: int) -> bool:
 def _declared(shape: Shape, name: str, tokens: list[Any], named: Callable[[str], Shape]) -> Shape:
     """Stars bind to the type first, then brackets from the right, and last whatever stands in `(* …)`."""
     parts = [each for place, each in enumerate(tokens) if _is_declarator(tokens, place)]
+    attributes = _text([token for place, token in enumerate(tokens) if not _is_declarator(tokens, place)])
     while parts and isinstance(parts[0], str):
         star = parts.pop(0)
         shape, name = Shape((), "&" if star == "&" else "*", shape), f"{name} {star}".replace("* *", "**")
@@ -91,11 +94,13 @@ def _declared(shape: Shape, name: str, tokens: list[Any], named: Callable[[str],
             length = _text(group[1:-1])
             shape = shape._replace(lengths=(int(length) if length.isdigit() else 0, *shape.lengths))
         else:
-            shape = Shape((), _prototype(group[1:-1], Member("", name, shape), named))
+            shape = Shape((), _prototype(group[1:-1], Member("", name, shape), attributes, named))
     return _declared(shape, name, inner, named) if inner else shape
 
 
-def _prototype(tokens: list[Any], result: Member, named: Callable[[str], Shape]) -> Prototype:
+def _prototype(
+    tokens: list[Any], result: Member, attributes: str, named: Callable[[str], Shape]
+) -> Prototype:
     listed: list[list[Any]] = [[]]
     for token in tokens:
         listed.append([]) if token == "," else listed[-1].append(token)
@@ -105,4 +110,4 @@ def _prototype(tokens: list[Any], result: Member, named: Callable[[str], Shape])
         for text, each in zip(texts, listed, strict=True)
         if text not in ("", "void", "...")
     ]
-    return Prototype(parameters if tokens else None, result, texts[-1] == "...")
+    return Prototype(parameters if tokens else None, result, texts[-1] == "...", attributes)

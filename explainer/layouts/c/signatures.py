@@ -1,5 +1,6 @@
 """From C's shapes to the types that are compared: scalars, signatures, and what pointers point to."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
@@ -22,6 +23,7 @@ INTEGER_WORDS = {
     "char16_t",
     "char32_t",
 }
+CONVENTION = re.compile(r'\b(\w+call|\w+_abi|regparm|pascal|preserve_\w+|\w+_pcs|aapcs(?="))\b')
 
 
 class Types:
@@ -50,11 +52,13 @@ class Types:
     def signature(self, prototype: Prototype) -> Signature:
         """Return a function's signature."""
         if prototype not in self._signatures:
-            given = prototype.parameters
+            given, named = prototype.parameters, CONVENTION.search(prototype.attributes)
             self._signatures[prototype] = Signature(
                 None if given is None else tuple(map(self._parameter, given)),
                 self._parameter(prototype.result),
                 prototype.is_variadic,
+                self._target.convention(named[1] if named else "C", prototype.is_variadic),
+                self._target.name,
             )
         return self._signatures[prototype]
 

@@ -10,7 +10,7 @@ from explainer.base.report import InputError, unknown_name
 from explainer.layouts.c import macros, probe
 from explainer.layouts.c.clang import CompileError, find_clang
 from explainer.layouts.c.signatures import Types
-from explainer.layouts.c.tree import Record, Tree
+from explainer.layouts.c.tree import TREE_ARGUMENTS, Record, Tree
 from explainer.layouts.layout import Layout
 from explainer.layouts.nesting import Nesting
 from explainer.layouts.parts import Function
@@ -148,7 +148,7 @@ class CSource:
 
     def _records_by_name(self, target: Target) -> dict[str, Record]:
         if target.name not in self._declared:
-            dump, _ = self._compile(target, "", ("-fsyntax-only", "-Xclang", "-ast-dump=json"))
+            dump, _ = self._compile(target, "", TREE_ARGUMENTS)
             try:
                 self._trees[target.name] = Tree(dump)
                 records = [record for record in self._trees[target.name].records if record.is_defined]

@@ -57,7 +57,8 @@ def resolve(item: Item, scope: Scope, types: Types) -> Type:
     is_newtype = hints.is_transparent or [member.name for member in fields] == ["0"]
     if is_newtype and real and isinstance(real[0].type, Scalar) and real[0].type.align == layout.align:
         is_never_zero = real[0].type.is_never_zero and hints.is_transparent and not layout.is_union
-        return replace(real[0].type, is_never_zero=is_never_zero)
+        is_in_a_struct = real[0].type.is_in_a_struct or not hints.is_transparent
+        return replace(real[0].type, is_never_zero=is_never_zero, is_in_a_struct=is_in_a_struct)
     return layout
 
 
