@@ -107,7 +107,7 @@ class CallDiffer(Differ):
                 return []
             return [Fault(kind, name, f"it is {self._both(first.type_name, second.type_name)}: {error}")]
         except InputError as error:
-            self.gaps.append(f"{owner}.{name} ({error})")
+            self._skip(f"{owner}.{name}", error)
             return []
         return [fault._replace(kind=kind) for fault in faults[:1]]
 
@@ -134,7 +134,7 @@ class CallDiffer(Differ):
         try:
             yield from faults or self._behind(owner, first, second, is_data_too=False)
         except InputError as error:
-            self.gaps.append(f"{owner}.{first.name} ({error})")
+            self._skip(f"{owner}.{first.name}", error)
 
     def _unless_settled(self, owner: str, first: Field, second: Field) -> list[Fault]:
         names = tuple(each.type.name for each in (first, second) if isinstance(each.type, Struct))

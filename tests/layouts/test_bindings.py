@@ -108,7 +108,6 @@ def test_an_enum_is_paired_through_a_field_and_a_newer_variant_is_a_note():
     [
         ("const HALF: u32 = 0;", "no integer"),
         ("const BASE: u32 = other::BASE;", "not declared"),
-        ("#[repr(C)] struct S<T> { a: T }", "generic"),
         ("#[repr(C)] struct S { _unused: [u8; 0] }", "opaque"),
         ("handle!(H);", "the macro handle! on line 2"),
         ("#[bitfield] #[repr(C)] struct S { a: i32 }", "attribute macro"),

@@ -96,3 +96,11 @@ def test_an_opaque_or_unshared_struct_leaves_the_comparison_complete(rust):
 def test_an_attribute_macro_is_ignored_by_its_name():
     rust = "#[tools::traced(level = 1)] #[repr(C)] struct B { t: i64 }"
     assert not check(rust, strict=True).ok and check(rust, strict=True, ignore="traced").ok
+
+
+def test_an_ignored_macro_also_excuses_the_parameters_that_need_it():
+    sides = (
+        'handle!(Device); extern "C" { fn wait(device: Device); }',
+        "struct A { int x; }; void wait(void *device);",
+    )
+    assert not check(*sides, strict=True).ok and check(*sides, strict=True, ignore="handle").ok
