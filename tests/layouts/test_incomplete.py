@@ -13,6 +13,7 @@ FINE = "#[repr(C)] struct A { x: i32 }\n"
 CAUSES = {
     "other::T": "#[repr(C)] struct B { t: other::T }",
     "handle": "handle!(Device); #[repr(C)] struct B { t: Device }",
+    "spaced": "spaced ! (Device , DEVICE) ; #[repr(C)] struct B { t: Device }",
     "STRUCT": "STRUCT! { struct B { t: i64, } }",
     "LENGTH": "#[repr(C)] struct B { t: [u8; LENGTH] }",
     "lengths": "lengths! { const N: usize = 8; } #[repr(C)] struct B { t: [u8; N] }",

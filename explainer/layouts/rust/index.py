@@ -23,7 +23,7 @@ BUILT_IN_ATTRIBUTES = re.compile(
     r"#\s*\[\s*(repr|cfg|cfg_attr|doc|allow|warn|deny|forbid|expect|must_use|deprecated|non_exhaustive|rustfmt|clippy)\b"
 )
 DECLARED_BY_A_MACRO = re.compile(
-    r"\b(?:struct|union|enum|type|(?<!\*)const|mod)\s+(\w+)|^[\w:]+!\s*[({\[]\s*(\w+)\s*[,)}\]=]"
+    r"\b(?:struct|union|enum|type|(?<!\*)const|mod)\s+(\w+)|^[\w:]+\s*!\s*[({\[]\s*(\w+)\s*[,)}\]=]"
 )
 STRING_OR_COMMENT = re.compile(r'(\br(#*)".*?"\2|"(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
