@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from explainer.base.report import InputError
-from explainer.data.columns import endpoint_positions, pick_columns
+from explainer.data.columns import endpoint_positions, join_positions, pick_columns
 from explainer.files.comments import check_comments
 from explainer.files.dialect import NUMBER, SPACES, Lines, is_number
 from explainer.files.ids import plain_integers, read_ids
@@ -52,7 +52,7 @@ def read_edge_list(text: str, name: str, options: Options, letters: str = "") ->
     if header and len(header) == len(columns) - 1 and not every(columns[-1], ""):
         header = _with_row_names(header, columns[0], lines)
     names = [*(header or []), *[""] * len(columns)][: len(columns)]
-    named = pick_columns(names, name, *options.columns(names)) or _by_letters(names, letters, name)
+    named = pick_columns(names, name, *options.columns(names)) or join_positions(names, letters, name)
     named = named or endpoint_positions(names)
     if options.source is None:
         _check_names_are_whole(lines, columns, header)
@@ -108,19 +108,6 @@ def _with_row_names(header: list[str], column: Any, lines: Lines) -> list[str]:
     if lines.options.source is None and pc.count_distinct(column).as_py() == len(column):
         lines.fail(f"the rows have one more column than the header. {PICK}", lines.head[1].cells)
     return header
-
-
-def _by_letters(names: list[str], letters: str, name: str) -> tuple[int, int] | None:
-    """Return where a join's header has its two variables. One headed x and y may stand for any table."""
-    lower = [each.lower() for each in names]
-    found = "".join(each for each in lower if each in ("x", "y", "z") and letters)
-    if len(found) > 1 and found != "xy" and not set(letters) <= set(found):
-        raise InputError(
-            f"{name} is headed {found}, and is given as {letters}. Reorder the files. Or: {PICK}"
-        )
-    return (
-        (lower.index(letters[0]), lower.index(letters[1])) if found and set(letters) <= set(found) else None
-    )
 
 
 def _ends(columns: list[Any], header: list[str], name: str, is_a_graph: bool) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from explainer.base.report import InputError
-from explainer.data.columns import frame_positions, pair_columns
+from explainer.data.columns import frame_positions, in_join_order, pair_columns
 from explainer.data.graph import networkx_ends
 from explainer.files.pairs import Options, Pairs
 from explainer.files.text import reading
@@ -76,14 +76,16 @@ def read_graphml(text: str, name: str, _options: Options) -> Pairs:
         return _edges_of(networkx.parse_graphml(text.lstrip(), force_multigraph=True))
 
 
-def read_parquet(path: Path, options: Options) -> Pairs:
-    """Return two columns of a Parquet table."""
+def read_parquet(path: Path, options: Options, letters: str = "") -> Pairs:
+    """Return two columns of a Parquet table. For a table of a join, `letters` are its variables."""
     import pandas as pd
 
     with reading(path):
         path.stat()
     with _parsing(str(path), "Parquet"):
         frame = pd.read_parquet(path.absolute(), dtype_backend="numpy_nullable")
+    if options.source is None and options.target is None:
+        frame = in_join_order(frame, letters, str(path))
     header = list(frame.columns)
     first, second = frame_positions(header, str(path), *options.columns(header))
     columns = pair_columns(frame.iloc[:, [first, second]], str(path))

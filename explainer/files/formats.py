@@ -19,8 +19,7 @@ TEXT_READERS: dict[str, Callable[[str, str, Options], Pairs]] = {
     "dimacs": adjacency.read_dimacs,
     "pajek": adjacency.read_pajek,
 }
-BINARY_READERS = {"parquet": foreign.read_parquet, "npy": foreign.read_npy}
-FORMATS = ("edges", *TEXT_READERS, *BINARY_READERS)
+FORMATS = ("edges", *TEXT_READERS, "parquet", "npy")
 
 SUFFIXES = {f".{name}": name for name in FORMATS if name != "edges"} | {".pq": "parquet", ".graph": "metis"}
 SIGNATURES = {
@@ -41,8 +40,10 @@ def read_pairs(path: Path, options: Options, letters: str = "") -> Pairs:
     if options.format is not None and options.format not in FORMATS:
         raise unknown_name("format", options.format, FORMATS)
     kind = options.format or SUFFIXES.get(suffix)
-    if kind in BINARY_READERS:
-        return BINARY_READERS[kind](path, options)
+    if kind == "parquet":
+        return foreign.read_parquet(path, options, letters)
+    if kind == "npy":
+        return foreign.read_npy(path, options)
     known = f"Save it as CSV, or in another format that is read: {', '.join(FORMATS[1:])}"
     if not kind and OTHER_SUFFIXES.fullmatch(suffix):
         raise InputError(f"{path}: {suffix} files are not read. {known}")

@@ -203,6 +203,9 @@ def test_the_command_and_the_functions_follow_the_same_column_names(explainer, y
         Path(name).write_text(text)
     assert explainer("join xy yz xz --count").out == "1\n"
     assert count_join(*map(pd.read_csv, tables)) == 1
+    for name in tables:
+        pd.read_csv(name).to_parquet(f"{name}.parquet")
+    assert explainer("join xy.parquet yz.parquet xz.parquet --count").out == "1\n"
 
 
 def test_layout_prints_a_table_with_its_holes(explainer):
