@@ -16,6 +16,7 @@ from workloads import SIDE, TILE, WORKLOADS, product
 
 import explainer as ex
 from explainer import datasets
+from explainer.backends import device
 
 OPENCL_PRODUCT = f"""
 kernel void product(global const float *a, global const float *b, global float *out) {{
@@ -62,7 +63,10 @@ def main() -> None:
 
     plan = ex.build_plan(*datasets.les_miserables().relations(), 256)
     run = partial(ex.run_plan, plan, threads_per_block=32)
-    seconds = race({"ours": partial(run, "simulator"), "numba": run}, 3, lambda run: np.sum(run.triangles))
+    # No backend uses numba's simulator, so here it takes the place of a GPU.
+    device.find_gpu = lambda: device.Availability(True, "numba's simulator")
+    runs = {"ours": partial(run, "simulator"), "numba": partial(run, "cuda")}
+    seconds = race(runs, 3, lambda run: np.sum(run.triangles))
     print(
         f"The join on Les Misérables: ours {seconds['ours']:.3f} s, numba's simulator {seconds['numba']:.2f} s, "
         f"{seconds['numba'] / seconds['ours']:.0f} times"

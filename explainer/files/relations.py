@@ -1,4 +1,4 @@
-"""The pairs of a file as a graph, or of three as a join, so that an id means the same wherever it stands."""
+"""The pairs of three files as a join, so that an id means the same wherever it stands."""
 
 from pathlib import Path
 from typing import Any, NoReturn
@@ -7,27 +7,10 @@ import numpy as np
 
 from explainer.base.report import InputError
 from explainer.data.columns import Column, object_column
-from explainer.data.graph import Graph, Numbered
 from explainer.files.dialect import is_number
 from explainer.files.formats import read_pairs
 from explainer.files.ids import whole_numbers
 from explainer.files.pairs import Options
-
-
-def read_one_graph(path: Path, options: Options) -> Graph:
-    """Return what `read_graph` does."""
-    pairs = read_pairs(path, options)
-    try:
-        if pairs.labels is not None and (options.text_ids or not all(map(is_number, pairs.labels))):
-            graph = Graph(Numbered(np.column_stack([pairs.first, pairs.second]), pairs.labels, True))
-        elif pairs.labels is not None:
-            graph = Graph(whole_numbers(pairs.labels, _fail)[np.column_stack([pairs.first, pairs.second])])
-        else:
-            graph = Graph(_frame(*_one_kind(pairs.columns(), is_as_written=True)))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    graph.notes = pairs.notes
-    return graph
 
 
 def read_join_tables(paths: list[Path], options: Options) -> tuple[list[Any], list[str]]:
