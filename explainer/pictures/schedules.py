@@ -6,7 +6,7 @@ import numpy as np
 
 from explainer.plan import Numbers, WorkPlan
 from explainer.simulator import device_array, simulate
-from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.frontend.ir import WARP_SIZE
 
 
 def busiest_to_mean(plan: WorkPlan) -> tuple[float, float]:
@@ -23,8 +23,8 @@ def full_block(plan: WorkPlan) -> int:
 
 def warp_times(plan: WorkPlan) -> Numbers:
     """Return how long each row's thread is held, with one thread a row: a warp waits for its longest lane."""
-    longest = np.maximum.reduceat(plan.work, np.arange(0, plan.row_count, WARP))
-    return np.repeat(longest, WARP)[: plan.row_count]
+    longest = np.maximum.reduceat(plan.work, np.arange(0, plan.row_count, WARP_SIZE))
+    return np.repeat(longest, WARP_SIZE)[: plan.row_count]
 
 
 @cache

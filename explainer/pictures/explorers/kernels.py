@@ -38,7 +38,7 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
     grid, stop = launch.replay.grid, launch.replay.breakpoint
     found = (each.block for each in launch.findings if isinstance(each, Hazard) and each.block is not None)
     if block is None:
-        block = next(found, 0) if stop is None else grid.who(stop)[0]
+        block = next(found, 0) if stop is None else grid.indices_of(stop)[0]
     elif isinstance(block, tuple) and len(block) == len(grid.blocks):
         block = tuple(
             whole_number("block", one, 0, most - 1) for one, most in zip(block, grid.blocks, strict=True)
@@ -49,10 +49,14 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
     near = page_of(number, LONGEST_MENU, prod(grid.blocks)) if grid.blocks[1:] else (0, grid.blocks[0] - 1)
     controls = {
         "block": index_control(
-            "block", {grid.who(each << grid.shift)[0] for each in near}, grid.who(grid.number(block))[0]
+            "block",
+            {grid.indices_of(each << grid.shift)[0] for each in near},
+            grid.indices_of(grid.number(block))[0],
         ),
         "step": slider("step", 0, 0, 0),
-        "thread": index_control("thread", {grid.who(each)[1] for each in range(grid.block_size)}, None),
+        "thread": index_control(
+            "thread", {grid.indices_of(each)[1] for each in range(grid.block_size)}, None
+        ),
     }
 
     def of(block: Any) -> Stepping:
@@ -66,7 +70,7 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
             shown = of(controls["block"].value)
             controls["step"].max = len(shown.steps) - 1
             controls["step"].value = shown.opening
-            controls["thread"].value = grid.who(shown.thread_at(shown.opening))[1]
+            controls["thread"].value = grid.indices_of(shown.thread_at(shown.opening))[1]
 
     def draw(sheet: Sheet, now: Values) -> None:
         of(now["block"]).draw(sheet, now["step"], grid.number(0, now["thread"]))

@@ -104,18 +104,18 @@ class Elements:
         record, sets = self._record, dict[str, Any]()
         write = record.latest(name, address, self._step)
         tip = f"{name}[{index}] " + (f"is {shown(write.value)}" if write else "has not been written.")
-        if write and write.thread is not None and write.where:
-            block, thread = record.grid.who(write.thread)
+        if write and write.thread is not None and write.location:
+            block, thread = record.grid.indices_of(write.thread)
             is_own = write.thread >> record.grid.shift == record.block
             tip += f". It was last written by {'' if is_own else f'block {block} '}thread {thread}, "
-            tip += f"at line {write.where.line} of {write.where.function}."
+            tip += f"at line {write.location.line} of {write.location.function}."
             if is_own and write.step >= record.first:
                 sets = {"step": write.step - record.first, "thread": thread}
                 tip += " Click to go there."
         elif write:
             tip += ", as it was before the launch."
         for kind, threads in touching.items():
-            who = preview([record.grid.who(each)[1] for each in dict.fromkeys(threads)], 6)
+            who = preview([record.grid.indices_of(each)[1] for each in dict.fromkeys(threads)], 6)
             tip += f"\nNow {'read' if kind == 'read' else 'written'} by thread {who}."
         tags = tagged("t", {one for each in touching.values() for one in each})
         fill = (FAINT, 1.0) if not touching else (BLUE if list(touching) == ["read"] else ORANGE, 0.4)
@@ -129,7 +129,7 @@ class Elements:
 
     def _draw_sides(self, sheet: Sheet, cell: Box, sides: list[Side]) -> None:
         """Draw the finding's threads above its element, each with a line to it."""
-        own_block = self._record.grid.who(self._record.numbers[0])[0]
+        own_block = self._record.grid.indices_of(self._record.numbers[0])[0]
         texts = [
             f"{f'thread {side.thread}' if side.block == own_block else side.who} {VERBS[side.kind]}, line {side.line}"
             for side in sides
@@ -140,7 +140,7 @@ class Elements:
             pill = Box(x, cell.y - 40, width, 18)
             tag = f"t{self._record.grid.number(0, side.thread)}" if side.block == own_block else "far"
             sheet.line([pill.at(0.5, 1), cell.at(0.12 + 0.76 * place, 0)], ALERT, 1.5)
-            sheet.shape("pill", pill, ALERT, 1, Live(tag, f"{side.action} at {side.where}"))
+            sheet.shape("pill", pill, ALERT, 1, Live(tag, f"{side.action} at {side.location}"))
             sheet.text(pill.at(0.5, 0.5), text, PAPER, size=11)
             x += width + 12
         sheet.outline(cell, ALERT, 2.2)

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.base.tables import counted
 from explainer.pictures.drawing import lettering
 from explainer.pictures.drawing.marks import INERT, Box, Live, Sheet, page_of
@@ -15,7 +16,7 @@ from explainer.simulator import Hazard, Launch
 from explainer.simulator.checks.hazards import Side
 from explainer.simulator.checks.recording import RETURNED, WAITING, Step
 from explainer.simulator.checks.variables import NAME, Assignment, Moment, shown
-from explainer.simulator.frontend.ir import WARP, Where
+from explainer.simulator.frontend.ir import WARP_SIZE
 
 SOURCE_ROWS, VARIABLE_ROWS, ROW, COLUMN = 11, 6, 16, 46
 STATES = {"active": BLUE, "at a barrier": ORANGE, "on another line": LINE, "returned": FAINT}
@@ -27,7 +28,7 @@ class Stepping:
     def __init__(self, launch: Launch, block: int) -> None:
         self.launch, self.record = launch, launch.replay.record(block, launch.findings)  # type: ignore[arg-type]
         record, survey = self.record, self.record.survey
-        self.steps, self.block = record.steps, record.grid.who(record.numbers[0])[0]
+        self.steps, self.block = record.steps, record.grid.indices_of(record.numbers[0])[0]
         at = {id(survey.sides[place]): step - record.first for place, step in survey.steps_of.items()}
         self.found: dict[int, tuple[Hazard, Side]] = {}
         """The finding that is shown at a step, with its side there."""
@@ -84,14 +85,14 @@ class Stepping:
                 if len(now.slots) > 1
                 else f"thread {self._who(now.slots[0])}"
             )
-            text = f"Step {record.first + step:,}: {who} ran line {now.where.line} of {now.where.function}."
+            text = f"Step {record.first + step:,}: {who} ran line {now.location.line} of {now.location.function}."
         if record.first or record.survey.is_cut:
             text += f"\nThe block has too many steps to keep. These are {record.first:,} to "
             text += f"{record.first + len(self.steps) - 1:,}; breakpoint() in the kernel picks others."
         return text
 
     def _who(self, thread: int) -> object:
-        return self.record.grid.who(thread)[1]
+        return self.record.grid.indices_of(thread)[1]
 
     def _go(self, step: int) -> dict[str, object]:
         return {"step": step} | ({"thread": self._who(self.thread_at(step))} if step in self.found else {})
@@ -118,28 +119,32 @@ class Stepping:
 
     def _draw_source(self, sheet: Sheet, box: Box, step: int) -> float:
         """Draw the lines that called this function, and then its own. Return where they end."""
-        where = self.steps[step].where
-        own = [row.line for row in self.launch.lines if (row.file, row.function) == where[:2]] or [where.line]
-        callers = list(where.stack())[:-1]
+        location = self.steps[step].location
+        own = [row.line for row in self.launch.lines if (row.file, row.function) == location[:2]] or [
+            location.line
+        ]
+        callers = list(location.stack())[:-1]
         callers[1:-1] = []
         lines = [
-            each for each in range(min(own), max(own) + 1) if each in own or _code(where._replace(line=each))
+            each
+            for each in range(min(own), max(own) + 1)
+            if each in own or _code(location._replace(line=each))
         ]
-        near = bisect_left(lines, where.line)
+        near = bisect_left(lines, location.line)
         room = SOURCE_ROWS - len(callers)
         first = max(0, min(near // 4 * 4 - (room - 4) // 2, len(lines) - room))
-        rows = [where._replace(line=line) for line in lines[first : first + room]]
+        rows = [location._replace(line=line) for line in lines[first : first + room]]
         indent = min(len(_code(each)) - len(_code(each).lstrip()) for each in rows)
         sides, gap = self._marks(step)
         for caller in callers:
             self._draw_line(sheet, box, caller, f"{_code(caller).strip()}", step, 0.12)
             box = box.lowered(ROW)
         if callers:
-            sheet.note((2, box.y + 8), f"↳ in {where.function}", "start")
+            sheet.note((2, box.y + 8), f"↳ in {location.function}", "start")
             box = box.lowered(ROW)
         for row in rows:
             box = _draw_gap(sheet, box, gap[1]) if gap[0] == row.line - 0.5 else box
-            self._draw_line(sheet, box, row, _code(row)[indent:], step, 0.3 if row == where else 0)
+            self._draw_line(sheet, box, row, _code(row)[indent:], step, 0.3 if row == location else 0)
             if row.line in sides:
                 sheet.shape("box", box._replace(width=3), ALERT)
             box = _draw_gap(sheet, box.lowered(ROW), gap[1]) if gap[0] == row.line else box.lowered(ROW)
@@ -149,10 +154,15 @@ class Stepping:
         """Return this function's lines of the finding, and for a race after which line a barrier is missing."""
         if step not in self.found:
             return set(), (0, "")
-        hazard, where = self.found[step][0], self.steps[step].where
+        hazard, location = self.found[step][0], self.steps[step].location
         lines = [
             next(
-                (frame.line for frame in reversed(side.stack) if (frame.file, frame.function) == where[:2]), 0
+                (
+                    frame.line
+                    for frame in reversed(side.stack)
+                    if (frame.file, frame.function) == location[:2]
+                ),
+                0,
             )
             for side in (hazard.own, hazard.other)
             if side
@@ -164,30 +174,39 @@ class Stepping:
             return {later}, (later, "a barrier is missing between this line's read and its write")
         return set(lines), (later - 0.5 if later > earlier else earlier, "a barrier is missing here")
 
-    def _draw_line(self, sheet: Sheet, box: Box, where: Where, code: str, step: int, strength: float) -> None:
-        visits = [number for number, each in enumerate(self.steps) if each.where[:3] == where[:3]]
+    def _draw_line(
+        self, sheet: Sheet, box: Box, location: Location, code: str, step: int, strength: float
+    ) -> None:
+        visits = [number for number, each in enumerate(self.steps) if each.location[:3] == location[:3]]
         target = visits[bisect_left(visits, step + 1) % len(visits)] if visits else None
-        tip = f"{code.strip()}\n{counted(len(visits), 'step')} on line {where.line} of {where.function}."
+        tip = (
+            f"{code.strip()}\n{counted(len(visits), 'step')} on line {location.line} of {location.function}."
+        )
         tip += " Click for the next." if visits else ""
-        live = Live(f"line{where.line}", tip, sets=None if target is None else self._go(target))
+        live = Live(f"line{location.line}", tip, sets=None if target is None else self._go(target))
         sheet.shape("box", box, ORANGE, strength, live)
-        sheet.code((6, box.y + ROW / 2), f"{where.line:>3}  {code}", box.width - 8, INK if visits else MUTED)
+        sheet.code(
+            (6, box.y + ROW / 2), f"{location.line:>3}  {code}", box.width - 8, INK if visits else MUTED
+        )
 
     def _draw_threads(self, sheet: Sheet, area: Box, step: int, chosen: int) -> float:
         now = self.steps[step]
         states = np.where(now.states == RETURNED, 3, 2)
         states[now.slots], states[now.states == WAITING] = 0, 1
-        names, warps = [list(STATES)[each] for each in states], -(-len(states) // WARP)
+        names, warps = [list(STATES)[each] for each in states], -(-len(states) // WARP_SIZE)
         height = min(ROW + 2, (SOURCE_ROWS - 2) * ROW / warps)
-        cell = Box(area.x, area.y, area.width / min(WARP, max(len(states), 12)), height)
+        cell = Box(area.x, area.y, area.width / min(WARP_SIZE, max(len(states), 12)), height)
         for thread, name in enumerate(names):
-            box, who = cell.column(thread % WARP).lowered(thread // WARP * height), self._who(thread)
+            box, who = (
+                cell.column(thread % WARP_SIZE).lowered(thread // WARP_SIZE * height),
+                self._who(thread),
+            )
             line = f", at line {now.lines[thread]}" if now.lines[thread] and name != "returned" else ""
             live = Live(f"t{thread}", f"Thread {who}: {name}{line}", sets={"thread": who})
             sheet.cell(box, STATES[name], 1, thread if height > 12 and cell.width > 15 else "", live)
         for warp in range(0, warps, -(-12 // int(height))):
             sheet.note((area.x - 4, area.y + (warp + 0.5) * height), f"warp {warp}", "end")
-        sheet.outline(cell.column(chosen % WARP).lowered(chosen // WARP * height), INK, 1.5)
+        sheet.outline(cell.column(chosen % WARP_SIZE).lowered(chosen // WARP_SIZE * height), INK, 1.5)
         key, counts = area.lowered(warps * height + 4), Counter(names)
         for place, (name, colour) in enumerate(STATES.items()):
             x, y = key.x - 44 + place % 2 * (key.width + 44) / 2, key.y + place // 2 * 15
@@ -198,7 +217,7 @@ class Stepping:
     def _draw_variables(self, sheet: Sheet, cell: Box, step: int, threads: range, chosen: int) -> float:
         """Those of this line come first, and what this step assigned is tinted."""
         now, before = self.steps[step], self.steps[max(step - 1, 0)]
-        held = {thread: _assignments(now, now.where, thread) for thread in threads}
+        held = {thread: _assignments(now, now.location, thread) for thread in threads}
         values = {
             thread: {name: shown(each.value(thread)) for name, each in own.items()}
             for thread, own in held.items()
@@ -206,7 +225,7 @@ class Stepping:
         numbers = dict.fromkeys(
             name for own in values.values() for name, text in own.items() if "<" not in text
         )
-        used = [name for name in NAME.findall(_code(now.where)) if name in numbers]
+        used = [name for name in NAME.findall(_code(now.location)) if name in numbers]
         kept = list(dict.fromkeys([*used, *reversed(numbers)]))[:VARIABLE_ROWS]
         names = [name for name in numbers if name in kept]
         sheet.label(cell, "threadIdx")
@@ -219,7 +238,7 @@ class Stepping:
             sheet.cell(
                 box, BLUE if is_active else FAINT, 0.3 if is_active else 1, str(who).replace(" ", ""), live
             )
-            old = _assignments(before, now.where, thread) if step else {}
+            old = _assignments(before, now.location, thread) if step else {}
             for row, name in enumerate(names, 1):
                 text, is_new = values[thread].get(name, ""), held[thread].get(name) is not old.get(name)
                 tip = f"Thread {who}: {name} = {text}" if text else f"Thread {who} has not assigned {name}"
@@ -233,12 +252,12 @@ class Stepping:
         return table.y + table.height
 
 
-def _assignments(step: Step, where: Where, thread: int) -> dict[str, Assignment]:
-    return Moment(thread, where, step.scopes).assignments(where)
+def _assignments(step: Step, location: Location, thread: int) -> dict[str, Assignment]:
+    return Moment(thread, location, step.scopes).assignments(location)
 
 
-def _code(where: Where) -> str:
-    return linecache.getline(where.file, where.line).split("  #")[0].rstrip()
+def _code(location: Location) -> str:
+    return linecache.getline(location.file, location.line).split("  #")[0].rstrip()
 
 
 def _draw_gap(sheet: Sheet, box: Box, text: str) -> Box:

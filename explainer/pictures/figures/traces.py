@@ -20,7 +20,7 @@ from explainer.simulator import Event, Launch
 from explainer.simulator.checks.cost import SECTOR_BYTES
 from explainer.simulator.checks.hazards import VERBS
 from explainer.simulator.engine.events import Index
-from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.frontend.ir import WARP_SIZE
 
 MAX_LINES, MAX_ARRAYS, MAX_DRAWN_CELLS = 22, 14, 128
 # The steps on one page of a live picture, and of a still one.
@@ -146,7 +146,7 @@ class Steps:
             if labels is not None and KEY_ARRAYS.search(str(event.array)) and 0 <= event.value < len(labels):
                 value = f"{value} (the key of {labels[event.value]})"
             does = f"{VERBS[event.kind]} {event.element}, which is {value},"
-        return f"Step {step}: {event.who} {does} at {event.where}."
+        return f"Step {step}: {event.who} {does} at {event.location}."
 
 
 def _nearest(keys: dict[int, Any], chosen: int, most: int) -> dict[Any, list[int]]:
@@ -178,7 +178,7 @@ def position_of(event: Event, shape: tuple[int, ...]) -> int:
 def plot_sectors(launch: Launch, ax: Axes | None = None) -> Figure:
     """Return the picture of the 32-byte sectors that the first warp touches, in each small global array."""
     expect(launch, Launch, "simulate or run.launches")
-    warp, shapes = set(launch.trace.threads()[:WARP]), launch.trace.arrays()
+    warp, shapes = set(launch.trace.threads()[:WARP_SIZE]), launch.trace.arrays()
     sizes = {name: prod(shape) * itemsize for name, (shape, itemsize) in shapes.items()}
     touched: dict[str, set[int]] = {}
     for event in launch.trace:

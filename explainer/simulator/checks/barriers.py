@@ -4,8 +4,8 @@ import linecache
 
 from explainer.simulator.checks.findings import Findings
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Indices, Listener, Wait
-from explainer.simulator.frontend.ir import WARP, Site
+from explainer.simulator.engine.events import Indices, Plugin, Wait
+from explainer.simulator.frontend.ir import WARP_SIZE, Site
 
 KIND = "divergent-barrier"
 RETURNED = "Cards release a barrier from threads that have returned, but CUDA does not promise that they will"
@@ -15,14 +15,14 @@ TWICE = (
 )
 
 
-class Barriers(Listener):
+class Barriers(Plugin):
     """Finds barriers and warp operations that some of their threads miss."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
 
     def outside_mask(self, site: Site, active: Indices, mask: int) -> None:
-        lane = self._findings.numbers[active[0]] % WARP
+        lane = self._findings.numbers[active[0]] % WARP_SIZE
         self._findings.add_at(KIND, site, active, f"its own lane, {lane}, is not in the mask {mask:#010x}")
 
     def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
@@ -49,5 +49,5 @@ class Barriers(Listener):
 
 
 def _is_one_while_condition(one: Site, other: Site) -> bool:
-    lines = (linecache.getline(where.file, where.line).lstrip() for where in one.where.stack())
-    return one.where == other.where and any(line.startswith("while") for line in lines)
+    lines = (linecache.getline(location.file, location.line).lstrip() for location in one.location.stack())
+    return one.location == other.location and any(line.startswith("while") for line in lines)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, field
 
 from explainer.base.tables import ShownAsTable, Table
-from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.frontend.ir import WARP_SIZE
 
 SECTOR_BYTES = 32
 
@@ -29,7 +29,9 @@ class ArrayCost:
     @property
     def lane_utilisation(self) -> float:
         """The share of a warp's 32 lanes that take part in an average request."""
-        return (self.loads + self.stores + self.atomics) / (WARP * self.requests) if self.requests else 0.0
+        return (
+            (self.loads + self.stores + self.atomics) / (WARP_SIZE * self.requests) if self.requests else 0.0
+        )
 
 
 @dataclass(repr=False)

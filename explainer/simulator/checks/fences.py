@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from explainer.simulator.engine.events import Access, Grid, Indices, Threads
-from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.frontend.ir import WARP_SIZE
 
 KEPT_SEARCHES = 64
 ADDRESS_BITS = 36
@@ -121,13 +121,13 @@ class Fences:
 
     def atomic(self, access: Access, now: int) -> None:
         """Have threads leave their releases at the cells that they update, and observe what is there."""
-        active, ranks, is_used = access.active, self._threads.ranks, access.place.site.is_used
+        active, ranks, is_used = access.active, self._threads.ranks, access.point.site.is_used
         for name, scope in self._scopes.items():
             may_release = (scope.released[active] | scope.fenced_at[active]) != 0
             if not (is_used or may_release.any()):
                 continue
             keys, which = np.unique(self._keys(name, access), return_inverse=True)
-            memory = name, access.place.memory.allocation
+            memory = name, access.point.memory.allocation
             numbers = [self._cells.setdefault((memory, key), len(self._cells)) for key in keys.tolist()]
             cells, nodes = (
                 np.array(numbers)[which],
@@ -151,7 +151,7 @@ class Fences:
                 self._seen_cell[active], self._seen_at[active] = cells, now
                 self._has_news[active] = self.has_observed[active] = True
 
-    def synchronise(self, active: Indices, groups: Indices) -> None:
+    def synchronize(self, active: Indices, groups: Indices) -> None:
         """Pool what the threads of each group have."""
         if not self._has_news[active].any():
             return
@@ -178,7 +178,7 @@ class Fences:
                 self._seen_by_block[block, cell] = time
             self.has_observed[members] = self.has_observed[members].any()
             self._has_news[members] = (
-                len(members) <= WARP
+                len(members) <= WARP_SIZE
             )  # What a warp has pooled is still news to its block.
 
     def orders(self, earlier: int, time: int, thread: int) -> bool:
@@ -194,7 +194,7 @@ class Fences:
     def has_seen(self, access: Access, position: int, time: int) -> bool:
         """Return whether a thread has observed the atomics made, up to a time, on the cell that it now touches."""
         thread, key = access.active[position], int(self._keys("grid", access, position))
-        cell = self._cells.get((("grid", access.place.memory.allocation), key), -1)
+        cell = self._cells.get((("grid", access.point.memory.allocation), key), -1)
         own = self._seen_at[thread] if self._seen_cell[thread] == cell else 0
         return time <= max(
             own, self._seen_by_block.get((self._threads.numbers[thread] >> self._shift, cell), 0)
@@ -227,7 +227,7 @@ class Fences:
 
     def _keys(self, name: str, access: Access, chosen: Any = slice(None)) -> Indices:
         """A block has cells of its own in shared memory, and for what is released to it alone."""
-        is_per_block = name == "block" or access.place.memory.space != "global"
+        is_per_block = name == "block" or access.point.memory.space != "global"
         blocks = self._threads.numbers[access.active[chosen]] >> self._shift
         return (blocks * is_per_block) << ADDRESS_BITS | access.addresses[chosen]  # type: ignore[no-any-return]
 
@@ -247,7 +247,7 @@ class Fences:
             for row, lane in np.argwhere(
                 clocks[:, 1:] > barrier
             ).tolist():  # Its warp, up to their last syncwarp.
-                other = int(numbers[row]) // WARP * WARP + lane
+                other = int(numbers[row]) // WARP_SIZE * WARP_SIZE + lane
                 times[other] = max(times.get(other, 0), int(clocks[row, 1 + lane]))
             for thread, time in times.items():
                 insort(self._releases["thread", thread], (time, node))

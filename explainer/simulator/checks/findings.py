@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.simulator.checks.hazards import SCOPES, Hazard, Side, sentences_of
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.checks.variables import Frame
-from explainer.simulator.engine.events import Access, Grid, Indices, Listener, Threads
-from explainer.simulator.frontend.ir import Site, Where
+from explainer.simulator.engine.events import Access, Grid, Indices, Plugin, Threads
+from explainer.simulator.frontend.ir import Site
 
 KINDS = (
     "out-of-bounds",
@@ -68,7 +69,7 @@ class Tally:
         )  # fmt: skip
 
 
-class Findings(Listener):
+class Findings(Plugin):
     """Collects hazards: one for each kind, array and line with its callers, or pair of such lines."""
 
     def __init__(
@@ -76,7 +77,7 @@ class Findings(Listener):
     ) -> None:
         self.grid, self.ignore, self._noticed, self._serials = grid, ignore, noticed, itertools.count()
         self.not_checked: dict[str, None] = {}
-        self._tallies: dict[tuple[str, str | None, frozenset[Where]], Tally] = {}
+        self._tallies: dict[tuple[str, str | None, frozenset[Location]], Tally] = {}
 
     def start(self, threads: Threads) -> None:
         self.numbers = threads.numbers
@@ -88,20 +89,20 @@ class Findings(Listener):
     def of(self, access: Access, position: int) -> Event:
         """Return the event of one of an access's threads."""
         value, thread = np.broadcast_to(access.values, len(access.active))[position], access.active[position]
-        return Event.of(self.grid, access.place, self.numbers[thread], access.addresses[position], value)
+        return Event.of(self.grid, access.point, self.numbers[thread], access.addresses[position], value)
 
     def add(
         self, kind: str, array: str | None, sites: list[Site], count: int,
         first: Callable[[], tuple[Event, str, Event | None]], scope: str | None = None,
     ) -> Tally:  # fmt: skip
         """Count occurrences. `first` gives the first one's event, the end of its sentence, and any other event."""
-        key = kind, array, frozenset(site.where for site in sites)
+        key = kind, array, frozenset(site.location for site in sites)
         old = tally = self._tallies.get(key)
         if tally is None or _width(scope) > _width(tally.scope):
             event, detail, other = first()
             sides = [Side(*each) for each in (event, other) if each]
             for side, site in zip(sides, sites, strict=True):
-                side.stack = tuple(Frame(*where[:3]) for where in site.where.stack())
+                side.stack = tuple(Frame(*location[:3]) for location in site.location.stack())
             tally = Tally(
                 kind, sides, sites, detail, next(self._serials), self._is_waived(kind, sites), scope
             )
@@ -148,7 +149,7 @@ class Findings(Listener):
 
     def _is_waived(self, kind: str, sites: list[Site]) -> bool:
         """A comment on either line of a race, or on a line that called it, waives a finding, and is noted."""
-        if note := waiver(kind, [where for site in sites for where in site.where.stack()]):
+        if note := waiver(kind, [location for site in sites for location in site.location.stack()]):
             self.not_checked[note] = None
         return bool(note) or kind in self.ignore
 

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from explainer.simulator.engine.events import Access, Listener, Place
+from explainer.simulator.engine.events import Access, AccessPoint, Plugin
 from explainer.simulator.engine.memory import Memory
 
 Spans: TypeAlias = NDArray[np.int64]
 
 
-class Footprint(Listener):
+class Footprint(Plugin):
     """Marks the cells that are touched in some of a launch's arrays, given by name."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
         self._marks: dict[tuple[Memory, str], NDArray[np.bool_]] = {}
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         memory = place.memory
         if memory.space != "global" or memory.name not in self._names:
             return False
@@ -30,7 +30,7 @@ class Footprint(Listener):
         return True
 
     def access(self, access: Access) -> None:
-        memory, site = access.place.memory, access.place.site
+        memory, site = access.point.memory, access.point.site
         cells = access.addresses // memory.allocation.cell
         for part in range(site.dtype.itemsize // memory.allocation.cell):
             self._marks[memory, site.kind][cells + part] = True

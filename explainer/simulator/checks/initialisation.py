@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from explainer.base.compiling import compiled, inlined
 from explainer.simulator.checks.findings import Findings
-from explainer.simulator.engine.events import Access, Indices, Listener, Place
+from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin
 from explainer.simulator.engine.memory import Memory
 from explainer.simulator.frontend.ir import Program, Site
 
 UNWRITTEN = "nothing has written it, and on a GPU it holds whatever was there before"
 
 
-class Initialisation(Listener):
+class Initialisation(Plugin):
     """Keeps an allocation's `written` bytes up to date, and looks at them on each read."""
 
     def __init__(self, findings: Findings, program: Program) -> None:
@@ -24,7 +24,7 @@ class Initialisation(Listener):
         detail = f"it depends on a value that is undefined, since {self._origins[origin]}"
         self._findings.add_at("uninitialized-read", site, active, detail)
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         # Even if the check is ignored, a later launch may ask what this one wrote.
         is_kept = place.memory.space == "global" and place.site.kind != "read"
         is_wanted = is_kept or "uninitialized-read" not in self._findings.ignore
@@ -35,7 +35,7 @@ class Initialisation(Listener):
             memory.allocation.written.reshape(-1, memory.pitch)[active] = 0
 
     def access(self, access: Access) -> None:
-        place = access.place
+        place = access.point
         site, written = place.site, place.memory.allocation.written
         count, first = _visit(written, access.addresses, site.dtype.itemsize, site.kind != "read")
         if count and site.reads:

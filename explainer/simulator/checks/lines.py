@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from explainer.base.tables import ShownAsTable, Table
-from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.frontend.ir import WARP_SIZE
 
 # A line's cost is worth a remark if it is this many times the least possible.
 WASTEFUL = 2
@@ -36,7 +36,7 @@ class Line:
     @property
     def lane_utilisation(self) -> float:
         """The share of a warp's 32 lanes that are active when it runs the line."""
-        return self.lanes / (WARP * self.warps) if self.warps else 0.0
+        return self.lanes / (WARP_SIZE * self.warps) if self.warps else 0.0
 
     @property
     def source(self) -> str:

@@ -12,16 +12,16 @@ from explainer.base.compiling import compiled, inlined
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
 from explainer.simulator.checks.lines import Line, Lines
 from explainer.simulator.checks.paths import Paths
-from explainer.simulator.engine.events import Access, Indices, Listener, Place, Threads
+from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Memory
-from explainer.simulator.frontend.ir import WARP, Program, Site
+from explainer.simulator.frontend.ir import WARP_SIZE, Program, Site
 
 BANKS = 32
 WORD_SHIFT = 2
 KINDS = ("read", "write", "atomic", "barrier")
 
 
-class Meter(Listener):
+class Meter(Plugin):
     """Counts a launch's cost."""
 
     def __init__(self, program: Program, memories: list[Memory]) -> None:
@@ -38,7 +38,7 @@ class Meter(Listener):
             for m in memories
             if m.space in ("global", "shared") and not m.dtype.fields
         }
-        self._places: dict[Place, tuple[Indices, int, int, int, int]] = {}
+        self._places: dict[AccessPoint, tuple[Indices, int, int, int, int]] = {}
         self._most = np.zeros(5, np.int64)
         self._banks = np.empty(BANKS, np.int64)
 
@@ -61,7 +61,7 @@ class Meter(Listener):
     def lines(self) -> Lines:
         """Return the cost by line."""
         costs = tuple(
-            (place.site.where, place.name, place.memory.space, *tally[2:].tolist())
+            (place.site.location, place.name, place.memory.space, *tally[2:].tolist())
             for place, (tally, *_) in self._places.items()
         )
         return Lines(partial(_rows, self._program, self.threads, self._warps, costs))
@@ -83,7 +83,7 @@ class Meter(Listener):
         self._numbers = threads.numbers
         self._by_thread = np.zeros((len(KINDS), len(threads.numbers)), np.int64)
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         memory, site = place.memory, place.site
         if memory.space in ("global", "shared"):
             shift = SECTOR_BYTES.bit_length() - 1 if memory.space == "global" else WORD_SHIFT
@@ -140,10 +140,10 @@ def _charge(
 
     Most requests are the one before, moved by whole sectors or words, and so cost the same.
     """
-    start, before, offsets = np.uint64(0), np.uint64(0), np.empty(WARP, np.int64)
+    start, before, offsets = np.uint64(0), np.uint64(0), np.empty(WARP_SIZE, np.int64)
     one, total, units, turns, fewest = np.uint64(1), np.uint64(len(active)), 0, 0, 0
     while start < total:
-        warp, end = numbers[np.uint64(active[start])] >> 5, min(start + np.uint64(WARP), total)
+        warp, end = numbers[np.uint64(active[start])] >> 5, min(start + np.uint64(WARP_SIZE), total)
         while numbers[np.uint64(active[end - one])] >> 5 != warp:
             end -= one
         move = addresses[start] - addresses[before]

@@ -8,8 +8,9 @@ from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
+from explainer.base.locations import Location
 from explainer.simulator.checks.lines import Line
-from explainer.simulator.frontend.ir import BasicBlock, Program, Where
+from explainer.simulator.frontend.ir import BasicBlock, Program
 
 PATH_MARKS = ("frame", "line", "leave", "resume")
 # Bytecode that leaves nothing in numba's IR, as in `pass`, `break` and `while True`.
@@ -83,11 +84,11 @@ class Paths:
         self.arcs: dict[CodeType, Counter[tuple[int, int]]] = defaultdict(Counter)
         for block in filter(self._threads.get, program.blocks):
             sources = self._sources(block, self._threads[block], False)
-            for operation, _, _, where in self._marks[block]:
+            for operation, _, _, location in self._marks[block]:
                 if operation in ("line", "leave"):
                     for line, count, has_turned in sources:
-                        self._add(where, line, _end(operation, where), count, has_turned)
-                sources = iter([(_end(operation, where), self._threads[block], False)])
+                        self._add(location, line, _end(operation, location), count, has_turned)
+                sources = iter([(_end(operation, location), self._threads[block], False)])
 
     def _sources(self, block: BasicBlock, count: int, has_turned: bool) -> Iterator[tuple[int, int, bool]]:
         """Yield the lines that so many threads came to a block from, and whether by way of a loop's turn."""
@@ -99,14 +100,14 @@ class Paths:
             )
             if marks := self._marks[before]:
                 yield _end(marks[-1].operation, marks[-1].detail), share, has_turned
-            elif not (has_turned and before.end == "turn"):
-                yield from self._sources(before, share, has_turned or before.end == "turn")
+            elif not (has_turned and before.end == "back_edge"):
+                yield from self._sources(before, share, has_turned or before.end == "back_edge")
 
-    def _add(self, where: Where, start: int, end: int, count: int, has_turned: bool) -> None:
-        code = self._program.source_of(where)
+    def _add(self, location: Location, start: int, end: int, count: int, has_turned: bool) -> None:
+        code = self._program.source_of(location)
         if count and (start != end or has_turned):
             source = source_of(code)
-            silent = {line for line in source.silent if (*where[:2], line) not in self._marked}
+            silent = {line for line in source.silent if (*location[:2], line) not in self._marked}
             for arc in pairwise(source._replace(silent=silent).way(start, end)):
                 self.arcs[code][arc] += count
 
@@ -118,12 +119,14 @@ class Paths:
             for (start, end), count in self.arcs[code].items():
                 if end > 0 and not end < start <= source.ends.get(end, 0):  # That only finishes the line.
                     yield Line(*place, end, count)
-        busiest: dict[Where, BasicBlock] = {}  # A line may lie in several blocks, and this one stands for it.
+        busiest: dict[
+            Location, BasicBlock
+        ] = {}  # A line may lie in several blocks, and this one stands for it.
         for block in sorted(self._marks, key=self._threads.__getitem__):
             busiest |= {each.detail: block for each in self._marks[block] if each.operation == "line"}
-        for where, block in busiest.items():
-            yield Line(*where[:3], lanes=self._threads[block], warps=self._warps[block])
+        for location, block in busiest.items():
+            yield Line(*location[:3], lanes=self._threads[block], warps=self._warps[block])
 
 
-def _end(operation: str, where: Where) -> int:
-    return -where.line if operation in ("frame", "leave") else where.line
+def _end(operation: str, location: Location) -> int:
+    return -location.line if operation in ("frame", "leave") else location.line

@@ -24,9 +24,9 @@ from explainer.simulator.checks.shadow import (
     WITNESS,
 )
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.engine.events import Access, Indices, Listener, Place, Threads
+from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Allocation
-from explainer.simulator.frontend.ir import WARP, Numbers, Program
+from explainer.simulator.frontend.ir import WARP_SIZE, Numbers, Program
 
 KINDS = {"read": shadow.READ, "write": shadow.WRITE, "atomic": shadow.ATOMIC}
 CROWD = 128
@@ -43,23 +43,27 @@ MISSING = {
 }
 
 
-class Races(Listener):
+class Races(Plugin):
     """Time moves on at each barrier and fence, so an access is ordered before one whose clock is past its time."""
 
     def __init__(self, findings: Findings, program: Program) -> None:
-        self._findings, self._shift, self._steering = findings, findings.grid.shift, program.steering
-        self._columns = shadow.SYNCWARPS + (WARP if "warp barrier" in program.features else 0)
+        self._findings, self._shift, self._deciding_atomic = (
+            findings,
+            findings.grid.shift,
+            program.deciding_atomic,
+        )
+        self._columns = shadow.SYNCWARPS + (WARP_SIZE if "warp barrier" in program.features else 0)
         has_fences = not program.features.isdisjoint(("grid fence", "block fence"))
         self._fences = Fences(findings.grid, "block fence" in program.features) if has_fences else None
         self._shadows: dict[Allocation, shadow.Shadow] = {}
-        self._facts: dict[Place, Indices] = {}
-        self._places: list[Place] = []
+        self._facts: dict[AccessPoint, Indices] = {}
+        self._places: list[AccessPoint] = []
         self._raced: set[tuple[int, int]] = set()
         self._now, self._grid_time = 1, 0
         self.has_lost_a_write = False
         """Whether two threads stored to one place in one instruction, so that the arrays show a race's damage."""
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         allocation, site = place.memory.allocation, place.site
         if not allocation.may_change or place.memory.space == "local":
             return False
@@ -80,7 +84,7 @@ class Races(Listener):
         if self._fences:
             self._fences.start(threads, self._clocks[:, BARRIER:])
 
-    def synchronise(self, scope: str, active: Indices, groups: Indices) -> None:
+    def synchronize(self, scope: str, active: Indices, groups: Indices) -> None:
         self._now += 1
         if scope == "grid":
             self._grid_time = self._now
@@ -88,13 +92,13 @@ class Races(Listener):
             self._clocks[slice(None) if len(active) == len(self._clocks) else active, BARRIER] = self._now
         else:
             # Join the threads' vector clocks: each now comes after all that the others have done or seen.
-            self._clocks[active, shadow.SYNCWARPS + self._numbers[active] % WARP] = self._now
+            self._clocks[active, shadow.SYNCWARPS + self._numbers[active] % WARP_SIZE] = self._now
             order = groups.argsort(kind="stable")
             is_first = np.diff(groups[order], prepend=-1) != 0
             joined = np.maximum.reduceat(self._clocks[active[order], BARRIER:], np.flatnonzero(is_first))
             self._clocks[active[order], BARRIER:] = joined[is_first.cumsum() - 1]
         if self._fences and scope != "grid":
-            self._fences.synchronise(active, groups)
+            self._fences.synchronize(active, groups)
 
     def fence(self, scope: str, active: Indices) -> None:
         self._now += 1
@@ -124,7 +128,7 @@ class Races(Listener):
     def _excused(self, fences: Fences, access: Access, given: tuple[Any, ...]) -> Indices:
         """Return the pairs of an access and a witness that fences order."""
         chosen, pairs = np.flatnonzero(fences.has_observed[access.active]), []
-        witnesses, own = given[1], int(self._facts[access.place][shadow.OWN_PLACE])
+        witnesses, own = given[1], int(self._facts[access.point][shadow.OWN_PLACE])
         for position, listed, row in shadow.suspects(*given, chosen) if len(chosen) else ():
             other, time, place = witnesses[row, : shadow.NEXT].tolist()
             # Showing that there is no order takes long, so it is shown once for each pair of instructions.
@@ -138,11 +142,11 @@ class Races(Listener):
     def _report(self, access: Access, clashes: Indices) -> None:
         keys = 2 * clashes[:, WITNESS + PLACE] + clashes[:, IS_SAME_VALUE]
         apart = clashes[:, WITNESS + THREAD] ^ self._numbers[access.active[clashes[:, POSITION]]]
-        widths = (apart >= WARP).astype(int) + (apart >> self._shift > 0)
+        widths = (apart >= WARP_SIZE).astype(int) + (apart >> self._shift > 0)
         order = np.argsort(-widths, kind="stable")
         _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
         for first, count in sorted(zip(order[firsts].tolist(), counts.tolist(), strict=True)):
-            clash, place = clashes[first], access.place
+            clash, place = clashes[first], access.point
             kind, other = (
                 "same-value-race" if clash[IS_SAME_VALUE] else "race",
                 self._places[clash[WITNESS + PLACE]],
@@ -166,9 +170,9 @@ class Races(Listener):
         if self._fences:
             missing = self._fences.what_is_missing(int(witness[THREAD]), int(witness[TIME]), thread)
         else:
-            missing = "both" if self._steering else ""
+            missing = "both" if self._deciding_atomic else ""
         if missing:
-            line = self._steering and self._steering.where.line
+            line = self._deciding_atomic and self._deciding_atomic.location.line
             detail += "; " + MISSING[missing].format(earlier=other.who, later=event.who, line=line)
         return event, f"{detail}; both store {event.value}" if clash[IS_SAME_VALUE] else detail, other
 

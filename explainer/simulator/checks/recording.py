@@ -13,10 +13,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.simulator.checks.hazards import Side
 from explainer.simulator.checks.variables import Follower, Scopes
-from explainer.simulator.engine.events import Access, Grid, Indices, Place, Stop, Stray, Threads
-from explainer.simulator.frontend.ir import Numbers, Site, Variable, Where
+from explainer.simulator.engine.events import (
+    Access,
+    AccessPoint,
+    BadIndex,
+    Grid,
+    Indices,
+    StopLaunch,
+    Threads,
+)
+from explainer.simulator.frontend.ir import Numbers, Site, Variable
 
 MAX_STEPS, MAX_THREAD_STEPS = 5000, 1_000_000
 # A line that loops on itself becomes another step after so many accesses.
@@ -41,14 +50,14 @@ class Write(NamedTuple):
     step: int
     value: Any
     thread: int | None = None
-    where: Where | None = None
+    location: Location | None = None
 
 
 @dataclass
 class Step:
     """`scopes` and `states` are as they were at its end, and `lines` has the line that each thread was last on."""
 
-    where: Where
+    location: Location
     slots: Indices
     scopes: Scopes
     states: Any
@@ -67,37 +76,37 @@ class Survey(Follower):
         self.steps_of: dict[int, int] = {}
         """The step of each side, by its place in `sides`."""
         self.breakpoints: list[int] = []
-        self.touched: dict[str, tuple[Place, set[int]]] = {}
+        self.touched: dict[str, tuple[AccessPoint, set[int]]] = {}
         self.is_cut = False
         self.sides, self._has_breakpoint = sides, has_breakpoint
         self._sides = [(side, grid.number(side.block, side.thread) - self.numbers[0]) for side in sides]
         self._opening, self._end = 0, None if has_breakpoint or sides else self.room
-        self._where: Where | None = None
+        self._where: Location | None = None
         self._is_in_step, self._touches = np.zeros(grid.block_size, bool), 0
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         return True
 
-    def line(self, where: Where, active: Indices) -> None:
-        super().line(where, active)
+    def line(self, location: Location, active: Indices) -> None:
+        super().line(location, active)
         if not len(slots := self.among(active)[1]):
             return
-        if where != self._where or self._touches >= MOST_TOUCHES or not self._is_in_step[slots].all():
+        if location != self._where or self._touches >= MOST_TOUCHES or not self._is_in_step[slots].all():
             if self.count == self._end:
                 self.is_cut = True
-                raise Stop
-            self.count, self._where, self._touches = self.count + 1, where, 0
+                raise StopLaunch
+            self.count, self._where, self._touches = self.count + 1, location, 0
             self._is_in_step[:], self._is_in_step[slots] = False, True
-            self.begin(where, slots)
+            self.begin(location, slots)
         for place, (side, slot) in enumerate(self._sides):
             # A race may lead a thread elsewhere in this order, and then its next visit to the line must do.
             is_due = place not in self.steps_of and self.lines_run[slot] >= side.lines_run
-            if is_due and self._is_in_step[slot] and (where.file, where.line) == (side.file, side.line):
+            if is_due and self._is_in_step[slot] and (location.file, location.line) == (side.file, side.line):
                 self.steps_of[place] = self.count - 1
                 if place == 0 and not self._has_breakpoint:
                     self._open()
 
-    def begin(self, where: Where, slots: Indices) -> None:
+    def begin(self, location: Location, slots: Indices) -> None:
         """A new step begins."""
 
     def breakpoint(self, active: Indices) -> None:
@@ -120,17 +129,19 @@ class Survey(Follower):
     def access(self, access: Access) -> None:
         if len(positions := self.among(access.active)[0]):
             self._touches += 1
-            addresses = self.touched.setdefault(access.place.name, (access.place, set()))[1]
+            addresses = self.touched.setdefault(access.point.name, (access.point, set()))[1]
             addresses.update(access.addresses[positions].tolist())
 
-    def stray(self, stray: Stray) -> None:
-        if len(self.among(stray.active)[0]) and not stray.memory.dtype.fields:
-            place = Place(stray.site, stray.memory, stray.memory.name, stray.memory.shape)
+    def bad_index(self, bad_index: BadIndex) -> None:
+        if len(self.among(bad_index.active)[0]) and not bad_index.memory.dtype.fields:
+            place = AccessPoint(
+                bad_index.site, bad_index.memory, bad_index.memory.name, bad_index.memory.shape
+            )
             self.touched.setdefault(place.name, (place, set()))
 
     def finish(self) -> None:
         if self.wants_marks:
-            raise Stop
+            raise StopLaunch
 
 
 class Recorder(Survey):
@@ -180,11 +191,11 @@ class Recorder(Survey):
         place = bisect_right(writes, self.first + step, key=attrgetter("step"))
         return writes[place - 1] if place else None
 
-    def begin(self, where: Where, slots: Indices) -> None:
+    def begin(self, location: Location, slots: Indices) -> None:
         self._states, self._lines = self._states.copy(), self._lines.copy()
-        self._states[slots], self._lines[slots] = READY, where.line
+        self._states[slots], self._lines[slots] = READY, location.line
         if self.count > self.first:
-            self.steps.append(Step(where, slots, self.scopes, self._states, self._lines))
+            self.steps.append(Step(location, slots, self.scopes, self._states, self._lines))
 
     def variable(self, variable: Variable, active: Indices, operands: tuple[Numbers, ...]) -> None:
         super().variable(variable, active, operands)
@@ -197,16 +208,16 @@ class Recorder(Survey):
         if self.steps and len(slots):
             self.steps[-1].waits = site.kind
 
-    def synchronise(self, scope: str, active: Indices, groups: Indices) -> None:
+    def synchronize(self, scope: str, active: Indices, groups: Indices) -> None:
         self._states = self._states.copy()  # The step that came to the barrier still shows them waiting.
         self._states[self.among(active)[1]] = READY
 
     def exit(self, active: Indices) -> None:
         self._states[self.among(active)[1]] = RETURNED
 
-    def stray(self, stray: Stray) -> None:
-        if self.steps and len(slots := self.among(stray.active)[1]) and stray.is_outside:
-            self.steps[-1].touches.append(Touch(stray.site.kind, stray.memory.name, slots, None))
+    def bad_index(self, bad_index: BadIndex) -> None:
+        if self.steps and len(slots := self.among(bad_index.active)[1]) and bad_index.is_outside:
+            self.steps[-1].touches.append(Touch(bad_index.site.kind, bad_index.memory.name, slots, None))
 
     def access(self, access: Access) -> None:
         place, active, addresses, values = access
@@ -232,4 +243,4 @@ class Recorder(Survey):
             writes = self._history[allocation, address]
             if writes and (self.count <= self.first or writes[-1].step == self.count - 1):
                 writes.pop()
-            writes.append(Write(self.count - 1, value, thread, place.site.where))
+            writes.append(Write(self.count - 1, value, thread, place.site.location))

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.simulator.checks.findings import Tally
 from explainer.simulator.checks.hazards import Side
 from explainer.simulator.checks.variables import ArrayValue, Follower, Moment
-from explainer.simulator.engine.events import Access, Grid, Indices, Place, Stop, Stray
+from explainer.simulator.engine.events import Access, AccessPoint, BadIndex, Grid, Indices, StopLaunch
 from explainer.simulator.engine.memory import index_at
-from explainer.simulator.frontend.ir import Site, Where
+from explainer.simulator.frontend.ir import Site
 
 # A loop that was stopped is shown at this visit to its line, so that it need not run to the limit again.
 ENOUGH_VISITS = 100
@@ -22,20 +23,20 @@ class Stacks(Follower):
         self._slot = {key: int(self.numbers.searchsorted(number)) for key, number in numbers.items()}
         self._wanted, self._visits = {tally.serial: tally for tally in tallies}, 0
         self._endless = next((tally for tally in tallies if tally.kind == "step-limit"), None)
-        self._wheres: dict[int, Where] = {}
-        self._touch: Access | Stray | None = None
+        self._wheres: dict[int, Location] = {}
+        self._touch: Access | BadIndex | None = None
         self._earlier: dict[int, tuple[Moment, int, int]] = {}
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         return True
 
-    def line(self, where: Where, active: Indices) -> None:
-        super().line(where, active)
+    def line(self, location: Location, active: Indices) -> None:
+        super().line(location, active)
         slots = self.among(active)[1].tolist()
-        self._wheres.update(dict.fromkeys(slots, where))
+        self._wheres.update(dict.fromkeys(slots, location))
         if (
             (loop := self._endless)
-            and where == loop.sites[0].where
+            and location == loop.sites[0].location
             and self._slot[id(loop.sides[0])] in slots
         ):
             self._visits += 1
@@ -43,14 +44,14 @@ class Stacks(Follower):
                 loop.sides[0].when = f" for the {ENOUGH_VISITS}th time"
                 self.noticed(loop.serial)
 
-    def stray(self, stray: Stray) -> None:
-        self._touch = stray
+    def bad_index(self, bad_index: BadIndex) -> None:
+        self._touch = bad_index
 
     def access(self, access: Access) -> None:
         self._touch = access
         for tally in self._wanted.values():  # The other side of a race is its latest access to that element.
-            if tally.scope and tally.sites[1] is access.place.site:
-                side, memory = tally.sides[1], access.place.memory
+            if tally.scope and tally.sites[1] is access.point.site:
+                side, memory = tally.sides[1], access.point.memory
                 address = self._address(access, slot := self._slot[id(side)])
                 if address is not None and side.is_at(memory, address):
                     self._earlier[id(side)] = self._now(slot, tally.sites[1]), self.lines_run[slot], address
@@ -64,17 +65,17 @@ class Stacks(Follower):
             now = self._now(slot, site), self.lines_run[slot], self._address(self._touch, slot)
             moment, lines_run, address = self._earlier.get(id(side), now)
             side.stack, side.lines_run = moment.stack(), int(lines_run)
-            if side.array and (address is not None or isinstance(self._touch, Stray)):
+            if side.array and (address is not None or isinstance(self._touch, BadIndex)):
                 self._name(side, address)
         if not self._wanted:
-            raise Stop
+            raise StopLaunch
 
     def _now(self, slot: int, site: Site) -> Moment:
         """In a function that calls itself, only the thread's latest line knows all its callers."""
-        where = self._wheres.get(slot, site.where)
-        return Moment(slot, where if where[:3] == site.where[:3] else site.where, self.scopes)
+        location = self._wheres.get(slot, site.location)
+        return Moment(slot, location if location[:3] == site.location[:3] else site.location, self.scopes)
 
-    def _address(self, touch: Access | Stray | None, slot: int) -> int | None:
+    def _address(self, touch: Access | BadIndex | None, slot: int) -> int | None:
         if not isinstance(touch, Access):
             return None
         positions, slots = self.among(touch.active)
@@ -82,7 +83,10 @@ class Stacks(Follower):
 
     def _name(self, side: Side, address: int | None) -> None:
         """Call the array what the line calls it."""
-        memory, stray = next((each for each in self.memories if each.name == side.array), None), self._touch
+        memory, bad_index = (
+            next((each for each in self.memories if each.name == side.array), None),
+            self._touch,
+        )
         views = {
             name: value
             for name, value in side.stack[-1].named(side.source)
@@ -97,13 +101,16 @@ class Stacks(Follower):
                     map(range.__contains__, map(range, view.shape), index)
                 )
             else:
-                assert isinstance(stray, Stray)
-                index = stray.index
-                is_its = (view.start + memory.start, view.shape[: len(index)]) == (stray.address, stray.shape)
+                assert isinstance(bad_index, BadIndex)
+                index = bad_index.index
+                is_its = (view.start + memory.start, view.shape[: len(index)]) == (
+                    bad_index.address,
+                    bad_index.shape,
+                )
             if is_its:
                 element = side._replace(array=name, index=index).element
                 if element != side.element:
                     side.written_as = element
-                    if address is None and isinstance(stray, Stray) and stray.is_outside:
+                    if address is None and isinstance(bad_index, BadIndex) and bad_index.is_outside:
                         side.remark = f"its shape is {view.shape}"
                 return

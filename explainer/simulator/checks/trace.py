@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from explainer.base.tables import ShownAsTable, Table, counted
-from explainer.simulator.engine.events import Access, Grid, Index, Indices, Listener, Place, Threads
+from explainer.simulator.engine.events import Access, AccessPoint, Grid, Index, Indices, Plugin, Threads
 from explainer.simulator.frontend.ir import Numbers, Site
 
 SHOWN_EVENTS = 12
@@ -31,11 +31,11 @@ class Event(NamedTuple):
     @classmethod
     def at(cls, grid: Grid, site: Site, thread: int) -> "Event":
         """Return the event of a thread, by its number, at a site that touches no array."""
-        file, function, line, _ = site.where
-        return cls(site.kind, *grid.who(thread), line, None, None, None, None, function, file)
+        file, function, line, _ = site.location
+        return cls(site.kind, *grid.indices_of(thread), line, None, None, None, None, function, file)
 
     @classmethod
-    def of(cls, grid: Grid, place: Place, thread: int, address: int, value: Any) -> "Event":
+    def of(cls, grid: Grid, place: AccessPoint, thread: int, address: int, value: Any) -> "Event":
         """Return the event of an access."""
         name, _, index = place.memory.element(int(address))
         shown = index[0] if len(index) == 1 else index
@@ -61,7 +61,7 @@ class Event(NamedTuple):
         return f"block {self.block} thread {self.thread}"
 
     @property
-    def where(self) -> str:
+    def location(self) -> str:
         """The line, in words."""
         code = self.source.split("  #")[0]
         return f"line {self.line} of {self.function}" + (f" (`{code}`)" if code else "")
@@ -113,7 +113,7 @@ class Trace(ShownAsTable, Sequence[Event]):
 
     @cached_property
     def _numbers(self) -> dict[tuple[Index, Index], int]:
-        return {self._grid.who(number): number for number in np.unique(self._threads).tolist()}
+        return {self._grid.indices_of(number): number for number in np.unique(self._threads).tolist()}
 
     @property
     def truncated(self) -> bool:
@@ -176,7 +176,7 @@ class Trace(ShownAsTable, Sequence[Event]):
         return Table(f"Trace of {counted(self.total, 'event')}{cut}", header, rows, more)
 
 
-class Tracer(Listener):
+class Tracer(Plugin):
     """Keeps a launch's events. Blocks run side by side, so room is made by dropping the later ones' events."""
 
     def __init__(self, grid: Grid, limit: int) -> None:

@@ -5,7 +5,7 @@ from math import gcd
 import numpy as np
 
 from explainer.simulator.checks.findings import Findings
-from explainer.simulator.engine.events import Access, Indices, Listener, Place
+from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin
 from explainer.simulator.frontend.ir import Site
 
 STOPPED = {
@@ -16,7 +16,7 @@ STOPPED = {
 }
 
 
-class Traps(Listener):
+class Traps(Plugin):
     """Finds exceptions, endless loops, atomics on local memory, and addresses that do not suit their type."""
 
     def __init__(self, findings: Findings, limit_option: str) -> None:
@@ -30,7 +30,7 @@ class Traps(Listener):
             "step-limit", site, active[:1], STOPPED[reason].format(turns=turns, option=self._option)
         )
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         memory = place.memory
         is_packed = (
             memory.dtype.fields and not memory.dtype.isalignedstruct
@@ -41,7 +41,7 @@ class Traps(Listener):
         )
 
     def access(self, access: Access) -> None:
-        place, size = access.place, _alignment(access.place)
+        place, size = access.point, _alignment(access.point)
         if _is_local_atomic(place):
             detail = "atomics do not work on local memory, and the compiler turns the kernel into a trap"
             self._add("kernel-error", access, np.arange(len(access.active)), detail)
@@ -53,14 +53,14 @@ class Traps(Listener):
     def _add(self, kind: str, access: Access, chosen: Indices, detail: str) -> None:
         event = self._findings.of(access, chosen[0])
         self._findings.add(
-            kind, access.place.name, [access.place.site], len(chosen), lambda: (event, detail, None)
+            kind, access.point.name, [access.point.site], len(chosen), lambda: (event, detail, None)
         )
 
 
-def _is_local_atomic(place: Place) -> bool:
+def _is_local_atomic(place: AccessPoint) -> bool:
     return place.site.kind == "atomic" and place.memory.space == "local"
 
 
-def _alignment(place: Place) -> int:
+def _alignment(place: AccessPoint) -> int:
     dtype = place.site.dtype
     return int(dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize)

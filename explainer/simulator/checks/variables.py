@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from explainer.simulator.engine.events import Indices, Listener, Threads
+from explainer.base.locations import Location
+from explainer.simulator.engine.events import Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Memory
-from explainer.simulator.frontend.ir import Form, Numbers, Variable, Where
+from explainer.simulator.frontend.ir import Form, Numbers, Variable
 
 NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)*")
 TARGETS = re.compile(r"^[\w, ]+=(?!=)")
 
-Scopes: TypeAlias = Mapping[tuple[str, Where | None], Mapping[str, Any]]
+Scopes: TypeAlias = Mapping[tuple[str, Location | None], Mapping[str, Any]]
 """By function and caller, and then by name: each followed thread's latest Assignment. It is never changed."""
 
 
@@ -83,23 +84,26 @@ class Moment(NamedTuple):
     """A followed thread, and all the variables as they were then."""
 
     slot: int
-    where: Where
+    location: Location
     scopes: Scopes
 
-    def assignments(self, where: Where) -> dict[str, Assignment]:
+    def assignments(self, location: Location) -> dict[str, Assignment]:
         """Return the thread's latest assignments in one frame."""
-        scope = self.scopes.get((where.function, where.caller), {})
+        scope = self.scopes.get((location.function, location.caller), {})
         return {name: owners[self.slot] for name, owners in scope.items() if owners[self.slot]}
 
     def stack(self) -> tuple[Frame, ...]:
         """Return the frames, from the kernel inward."""
         return tuple(
-            Frame(*where[:3], {name: each.value(self.slot) for name, each in self.assignments(where).items()})
-            for where in self.where.stack()
+            Frame(
+                *location[:3],
+                {name: each.value(self.slot) for name, each in self.assignments(location).items()},
+            )
+            for location in self.location.stack()
         )
 
 
-class Follower(Listener):
+class Follower(Plugin):
     """Follows the threads with some sorted `numbers`. A thread's *slot* is its place among those."""
 
     def __init__(self, numbers: Indices) -> None:
@@ -123,21 +127,23 @@ class Follower(Listener):
             self._latest = active, positions, self._slots[active[positions]]
         return self._latest[1:]
 
-    def line(self, where: Where, active: Indices) -> None:
+    def line(self, location: Location, active: Indices) -> None:
         self.lines_run[self.among(active)[1]] += 1
 
-    def frame(self, where: Where, active: Indices) -> None:
-        self._assign(where, list(self.scopes.get((where.function, where.caller), ())), active, None)
+    def frame(self, location: Location, active: Indices) -> None:
+        self._assign(location, list(self.scopes.get((location.function, location.caller), ())), active, None)
 
     def variable(self, variable: Variable, active: Indices, operands: tuple[Numbers, ...]) -> None:
         positions, slots = self.among(active)
         own = [each[positions] if each.ndim else each for each in operands]
         self._assign(
-            variable.where, [variable.name], active, Assignment(variable.form, slots, own, self.memories)
+            variable.location, [variable.name], active, Assignment(variable.form, slots, own, self.memories)
         )
 
-    def _assign(self, where: Where, names: list[str], active: Indices, assignment: Assignment | None) -> None:
-        key, slots = (where.function, where.caller), self.among(active)[1]
+    def _assign(
+        self, location: Location, names: list[str], active: Indices, assignment: Assignment | None
+    ) -> None:
+        key, slots = (location.function, location.caller), self.among(active)[1]
         if len(slots):
             scope = dict(self.scopes.get(key, {}))
             for name in names:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.simulator.buffers import device_array
 from explainer.simulator.engine import atomics
-from explainer.simulator.engine.events import Access, Grid, Indices, Listener, Place, Stray, Threads
+from explainer.simulator.engine.events import Access, AccessPoint, BadIndex, Grid, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Allocation, Memory
 from explainer.simulator.engine.progress import Limit
-from explainer.simulator.frontend.ir import ATOMICS, WARP, Indexing, Numbers, Site, Variable, Where
+from explainer.simulator.frontend.ir import ATOMICS, WARP_SIZE, Indexing, Numbers, Site, Variable
 
 # The offset of whatever a bad index leads to. Any offset past half of it is nowhere too.
 NOWHERE = -(2**62)
@@ -28,10 +29,10 @@ class Run:
     grid: Grid
     memories: list[Memory]
     scalars: list[Numbers]
-    listeners: Sequence[Listener]
+    plugins: Sequence[Plugin]
     limit: Limit
     random: np.random.Generator | None
-    places: dict[tuple[Site, int], tuple[Place, list[Any]]] = field(default_factory=dict)
+    places: dict[tuple[Site, int], tuple[AccessPoint, list[Any]]] = field(default_factory=dict)
     """Each place so far, with the listeners' methods that hear of it."""
     own_locals: dict[tuple[int, int], int] = field(default_factory=dict)
     """For a local memory of a recursive function and a depth of calls, the memory that is used there."""
@@ -52,7 +53,7 @@ class Batch:
         self.threads = Threads(blocks[positions] << run.grid.shift | threads, positions, ranks)
         self.changes = 0
         """Rises whenever memory may have changed."""
-        self.callers: list[tuple[Where, Where]] = []
+        self.callers: list[tuple[Location, Location]] = []
         """The calls of recursive functions that are under way, each with the caller that its body was written for."""
         self._has_strayed, renewed = False, set()
         for memory in (memory for memory in run.memories if memory.pitch):
@@ -63,8 +64,8 @@ class Batch:
 
     def announce(self, event: str, *details: Any) -> None:
         """Call a method of every listener."""
-        for listener in self.run.listeners:
-            getattr(listener, event)(*details)
+        for plugin in self.run.plugins:
+            getattr(plugin, event)(*details)
 
     def argument(self, _: Indices, position: int) -> Numbers:
         return self.run.scalars[position]
@@ -79,7 +80,7 @@ class Batch:
         if name.endswith("Dim"):
             return np.int32(shape[axis])
         if name == "laneid":
-            values = numbers % WARP
+            values = numbers % WARP_SIZE
         elif shape[axis] == 1:
             return np.int32(0)
         else:
@@ -90,8 +91,8 @@ class Batch:
 
     def active_mask(self, active: Indices, _: None) -> Numbers:
         numbers = self.threads.numbers[active]
-        warps = np.unique(numbers // WARP, return_inverse=True)[1]
-        return np.bincount(warps, 1 << numbers % WARP).astype(np.uint32)[warps]
+        warps = np.unique(numbers // WARP_SIZE, return_inverse=True)[1]
+        return np.bincount(warps, 1 << numbers % WARP_SIZE).astype(np.uint32)[warps]
 
     def index(
         self, active: Indices, form: Indexing, memory: Numbers, offset: Numbers, *axes: Numbers
@@ -146,23 +147,27 @@ class Batch:
     def breakpoint(self, active: Indices, _: None) -> None:
         self.announce("breakpoint", active)
 
-    def frame(self, active: Indices, where: Where) -> None:
-        self.announce("frame", self.in_full(where), active)
+    def frame(self, active: Indices, location: Location) -> None:
+        self.announce("frame", self.in_full(location), active)
 
-    def line(self, active: Indices, where: Where) -> None:
-        self.announce("line", self.in_full(where), active)
+    def line(self, active: Indices, location: Location) -> None:
+        self.announce("line", self.in_full(location), active)
 
     resume = line
 
     def variable(self, active: Indices, variable: Variable, *operands: Numbers) -> None:
-        self.announce("variable", variable._replace(where=self.in_full(variable.where)), active, operands)
+        self.announce(
+            "variable", variable._replace(location=self.in_full(variable.location)), active, operands
+        )
 
-    def in_full(self, where: Where) -> Where:
+    def in_full(self, location: Location) -> Location:
         """Return a line with its real callers, which for a recursive function are known only now."""
-        if not self.callers or where.caller is None:
-            return where
+        if not self.callers or location.caller is None:
+            return location
         call, written_for = self.callers[-1]
-        return where._replace(caller=call if where.caller == written_for else self.in_full(where.caller))
+        return location._replace(
+            caller=call if location.caller == written_for else self.in_full(location.caller)
+        )
 
     def fence(self, active: Indices, scope: str) -> None:
         self.announce("fence", scope, active)
@@ -175,7 +180,7 @@ class Batch:
 
     def _find(
         self, active: Indices, site: Site, number: int, offset: Numbers
-    ) -> tuple[Place, list[Any], Any, Numbers, Indices]:
+    ) -> tuple[AccessPoint, list[Any], Any, Numbers, Indices]:
         """Return an access's place and hearers, the cells to index, and its address as it comes and by thread."""
         memory = self.run.memories[number]
         if memory.starts is None:
@@ -191,8 +196,8 @@ class Batch:
             addresses.fill(address)
         known = self.run.places.get((site, number))
         if known is None:
-            place = Place(site, memory, *memory.element(int(addresses[0]))[:2])
-            hearers = [listener.access for listener in self.run.listeners if listener.hears(place)]
+            place = AccessPoint(site, memory, *memory.element(int(addresses[0]))[:2])
+            hearers = [plugin.access for plugin in self.run.plugins if plugin.wants_accesses(place)]
             known = self.run.places[site, number] = place, hearers
         if memory.allocation.before_writing and site.kind != "read":
             memory.allocation.before_writing(addresses)
@@ -276,7 +281,7 @@ class Batch:
                     tuple(lengths[:, first].tolist()),
                     tuple(strides[:, first].tolist()),
                 )
-                self.announce("stray", Stray(site, source, active[part], outside, index, *view))
+                self.announce("bad_index", BadIndex(site, source, active[part], outside, index, *view))
         self._has_strayed |= bool(is_outside.any())
         return np.where(is_outside | ~is_somewhere, NOWHERE, offset + (wrapped * strides).sum(axis=0))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from explainer.simulator.engine.batch import Batch
 from explainer.simulator.engine.events import Indices, Wait
 from explainer.simulator.engine.exchanges import EXCHANGES, Members
-from explainer.simulator.frontend.ir import WARP, Collective, Numbers, Site
+from explainer.simulator.frontend.ir import WARP_SIZE, Collective, Numbers, Site
 
 
 class Arrival(NamedTuple):
@@ -42,8 +42,8 @@ class Collectives:
         self.waiting: dict[Any, tuple[Collective, list[Arrival]]] = {}
         size = batch.run.grid.block_size
         threads = batch.everyone - batch.threads.blocks * size
-        self._lane_ids = threads % WARP
-        self._warps = batch.threads.blocks * -(-size // WARP) + threads // WARP
+        self._lane_ids = threads % WARP_SIZE
+        self._warps = batch.threads.blocks * -(-size // WARP_SIZE) + threads // WARP_SIZE
         self._is_running = np.ones(len(batch.everyone), bool)
         self.exited = 0
         self._running_lanes: Indices | None = None
@@ -120,7 +120,7 @@ class Collectives:
                 np.int64
             )
         warps, masks = self._warps[active], operands[0]
-        groups = np.unique(warps << WARP | masks, return_inverse=True)[1]
+        groups = np.unique(warps << WARP_SIZE | masks, return_inverse=True)[1]
         present = np.bincount(groups, 1 << self._lane_ids[active]).astype(np.int64)[groups]
         return groups, masks & self._running_lanes[warps] & ~present == 0
 
@@ -145,7 +145,7 @@ class Collectives:
             return
 
         if collective.orders_memory:
-            self._batch.announce("synchronise", collective.scope, active, groups)
+            self._batch.announce("synchronize", collective.scope, active, groups)
         results = EXCHANGES[collective.name](Members(groups, self._lane_ids[active]), *operands)
         start = 0
         for arrival in arrivals:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from explainer.base.locations import Location
 from explainer.simulator.engine.memory import Memory
-from explainer.simulator.frontend.ir import WARP, Numbers, Site, Variable, Where
+from explainer.simulator.frontend.ir import WARP_SIZE, Numbers, Site, Variable
 
 Indices: TypeAlias = NDArray[np.int64]
 Index: TypeAlias = int | tuple[int, ...]
@@ -21,7 +22,7 @@ Index: TypeAlias = int | tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class AccessPoint:
     """One instruction acting on one array, or on one field of an array of structs."""
 
     site: Site
@@ -32,7 +33,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Grid:
-    """A launch's shape. A thread's *number* has its block above `shift` bits, so `number // WARP` is its warp."""
+    """A launch's shape. A thread's *number* has its block above `shift` bits, so `number // WARP_SIZE` is its warp."""
 
     blocks: tuple[int, ...]
     threads: tuple[int, ...]
@@ -43,9 +44,9 @@ class Grid:
 
     @cached_property
     def shift(self) -> int:
-        return (max(self.block_size, WARP) - 1).bit_length()
+        return (max(self.block_size, WARP_SIZE) - 1).bit_length()
 
-    def who(self, number: int) -> tuple[Index, Index]:
+    def indices_of(self, number: int) -> tuple[Index, Index]:
         """Return a thread's blockIdx and threadIdx."""
         block, thread = divmod(int(number), 1 << self.shift)
         return _shown(block, self.blocks), _shown(thread, self.threads)
@@ -66,13 +67,13 @@ class Threads(NamedTuple):
 class Access(NamedTuple):
     """Some threads at one place. Addresses count bytes in the array's allocation; values are as they now stand."""
 
-    place: Place
+    point: AccessPoint
     active: Indices
     addresses: Indices
     values: Numbers
 
 
-class Stray(NamedTuple):
+class BadIndex(NamedTuple):
     """Threads whose index is negative or out of bounds, and the index and the view of the first of them."""
 
     site: Site
@@ -93,19 +94,19 @@ class Wait(NamedTuple):
     mask: int | None
 
 
-class Stop(Exception):
+class StopLaunch(Exception):
     """Ends the launch early. The engine raises it after announcing why, and a listener when it has heard enough."""
 
 
-class Listener:
+class Plugin:
     """Hears a launch. A check overrides what it cares about."""
 
     wants_marks = False
     """Whether it needs to hear of the batch's frames, lines and variables, which makes that slower."""
 
-    def hears(self, place: Place) -> bool:
+    def wants_accesses(self, place: AccessPoint) -> bool:
         """Return whether to be told of the accesses at a place. It is asked once for each."""
-        return type(self).access is not Listener.access
+        return type(self).access is not Plugin.access
 
     def launch(self, memories: list[Memory]) -> None:
         """The launch begins. An array among a variable's operands is a number in this list."""
@@ -116,10 +117,10 @@ class Listener:
     def step(self, number: int, active: Indices) -> None:
         """Threads are about to run one of the program's basic blocks."""
 
-    def frame(self, where: Where, active: Indices) -> None:
+    def frame(self, location: Location, active: Indices) -> None:
         """Threads have entered a function."""
 
-    def line(self, where: Where, active: Indices) -> None:
+    def line(self, location: Location, active: Indices) -> None:
         """Threads have come to a line, or come back to it from a call."""
 
     def variable(self, variable: Variable, active: Indices, operands: tuple[Numbers, ...]) -> None:
@@ -134,7 +135,7 @@ class Listener:
     def access(self, access: Access) -> None:
         """Threads have read, written or atomically updated memory."""
 
-    def stray(self, stray: Stray) -> None:
+    def bad_index(self, bad_index: BadIndex) -> None:
         """Threads have used a bad index."""
 
     def declare(self, memory: Memory, active: Indices) -> None:
@@ -143,7 +144,7 @@ class Listener:
     def arrive(self, site: Site, active: Indices) -> None:
         """Threads have reached a barrier or a warp operation."""
 
-    def synchronise(self, scope: str, active: Indices, groups: Indices) -> None:
+    def synchronize(self, scope: str, active: Indices, groups: Indices) -> None:
         """Threads go on from a barrier of a `warp`, a `block` or the `grid`. Those with one group have met."""
 
     def fence(self, scope: str, active: Indices) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from explainer.simulator.engine.events import Indices
 from explainer.simulator.frontend.arithmetic import bits_of
-from explainer.simulator.frontend.ir import WARP, Numbers
+from explainer.simulator.frontend.ir import WARP_SIZE, Numbers
 
 
 class Members(NamedTuple):
@@ -36,10 +36,12 @@ class Members(NamedTuple):
 def _shuffle(source: Callable[..., Indices], members: Members, *operands: Numbers) -> tuple[Numbers, Numbers]:
     """Return each lane's source's value, and its origin if it is undefined. Past the warp's end a lane gets its own."""
     _, values, amounts, origins, if_absent = operands
-    own, sources = np.arange(len(values)), source(members.lanes, amounts % WARP)
-    positions = np.full((members.groups.max() + 1, WARP), -1)
+    own, sources = np.arange(len(values)), source(members.lanes, amounts % WARP_SIZE)
+    positions = np.full((members.groups.max() + 1, WARP_SIZE), -1)
     positions[members.groups, members.lanes] = own
-    found = np.where((sources >= 0) & (sources < WARP), positions[members.groups, sources % WARP], own)
+    found = np.where(
+        (sources >= 0) & (sources < WARP_SIZE), positions[members.groups, sources % WARP_SIZE], own
+    )
     return values[np.where(found < 0, own, found)], np.where(found < 0, if_absent, origins[found])
 
 

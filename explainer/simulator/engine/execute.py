@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from explainer.simulator.buffers import Buffer
 from explainer.simulator.engine.batch import Batch, Run
-from explainer.simulator.engine.events import Indices, Stop
+from explainer.simulator.engine.events import Indices, StopLaunch
 from explainer.simulator.engine.memory import Allocation, Memory, cell_of, global_memories
 from explainer.simulator.engine.scheduler import Scheduler
 from explainer.simulator.engine.steps import steps_of
@@ -22,7 +22,7 @@ THREADS_AT_ONCE = 1 << 14
 RESIDENT_THREADS = 1 << 18
 PRIVATE_BYTES_AT_ONCE = 1 << 25
 
-Cohorts = Callable[[Indices], Indices]
+Grouping = Callable[[Indices], Indices]
 """From the order of a batch's threads to each one's cohort. Those of one cohort run in lockstep."""
 
 
@@ -51,16 +51,16 @@ def lay_out(program: Program, arrays: Mapping[str, NDArray[Any] | Buffer], share
     return memories
 
 
-def execute(program: Program, run: Run, cohorts: Cohorts | None = None) -> bool:
+def execute(program: Program, run: Run, cohorts: Grouping | None = None) -> bool:
     """Run every block, and return whether all came to their end."""
-    for listener in run.listeners:
-        listener.launch(run.memories)
+    for plugin in run.plugins:
+        plugin.launch(run.memories)
     # A GPU makes infinities and wraps without a word.
-    with np.errstate(all="ignore"), suppress(Stop):
+    with np.errstate(all="ignore"), suppress(StopLaunch):
         for blocks in _batches(program, run):
             batch = Batch(run, blocks)
             batch.announce("start", batch.threads)
-            steps = steps_of(program, any(listener.wants_marks for listener in run.listeners))
+            steps = steps_of(program, any(plugin.wants_marks for plugin in run.plugins))
             order = batch.everyone if batch.threads.ranks is None else batch.threads.ranks
             try:
                 Scheduler(program, steps, batch, cohorts(order) if cohorts else None).run()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explainer.simulator.frontend.ir import WARP, Loop
+from explainer.simulator.frontend.ir import WARP_SIZE, Loop
 
 FIRST_REVIEW = 16
 # Enough to halve any number to nothing, however dear each turn is.
@@ -81,7 +81,8 @@ class Watch:
             return "repeats"
         # A turn counts for each thread of a block, and in a long loop for a warp at least.
         is_long = (
-            self.turns >= FEWEST_TURNS and turns * max(block_size, WARP * (turns > LONG_LOOP)) > limit.turns
+            self.turns >= FEWEST_TURNS
+            and turns * max(block_size, WARP_SIZE * (turns > LONG_LOOP)) > limit.turns
         )
         runs_away = not loop.reads_memory and all(_recedes(self.sights, each) for each in loop.exits)
         return "limit" if is_long and (runs_away or cost > limit.turns) else None

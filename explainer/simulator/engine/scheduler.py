@@ -11,11 +11,11 @@ from explainer.base.report import InputError
 from explainer.simulator.engine import progress
 from explainer.simulator.engine.batch import Batch
 from explainer.simulator.engine.collectives import Arrival, Collectives, Leaving
-from explainer.simulator.engine.events import Indices, Listener, Stop
+from explainer.simulator.engine.events import Indices, Plugin, StopLaunch
 from explainer.simulator.engine.progress import LONG_LOOP, Effort, Sight, Watch
 from explainer.simulator.engine.registers import Registers
 from explainer.simulator.engine.steps import Step
-from explainer.simulator.frontend.ir import WARP, Loop, Numbers, Program, Register
+from explainer.simulator.frontend.ir import WARP_SIZE, Loop, Numbers, Program, Register
 
 # One turn to try an atomic, and one more to see that it was in vain.
 SPINS_BEFORE_YIELDING = 2
@@ -23,7 +23,7 @@ MAX_CALL_DEPTH = 200
 
 
 @dataclass
-class Cohort:
+class ThreadGroup:
     """Threads that run in lockstep. `pool` has them by the step that they are at, and the earliest go first."""
 
     pool: dict[int, Indices]
@@ -32,10 +32,10 @@ class Cohort:
     cost: int = 0
     changes: int = 0
 
-    def part(self, number: int, active: Indices) -> "Cohort":
+    def part(self, number: int, active: Indices) -> "ThreadGroup":
         """Return a cohort of some of these threads, with the same past."""
         watches = {loop: copy(watch) for loop, watch in self.watches.items()}
-        return Cohort({number: active}, watches, self.turns, self.cost, self.changes)
+        return ThreadGroup({number: active}, watches, self.turns, self.cost, self.changes)
 
 
 class Scheduler:
@@ -44,14 +44,14 @@ class Scheduler:
     def __init__(self, program: Program, steps: list[Step], batch: Batch, cohorts: Indices | None) -> None:
         self._program, self._steps, self._batch, self._cohorts = program, steps, batch, cohorts
         self._registers, self._collectives = Registers(program.zeros, batch.everyone), Collectives(batch)
-        self._later: deque[Cohort] = deque()
+        self._later: deque[ThreadGroup] = deque()
         self._tests: dict[Any, tuple[Numbers, ...]] = {}
         self._changes_before, self._scouts_left = 0, 2
         self._idle_since, self._idle_rounds, self._idle_turns = (0, 0), 0, 0
 
     def run(self) -> None:
         """Run every thread to its end."""
-        prologue, everyone, cohort = self._steps[0], self._batch.everyone, Cohort({})
+        prologue, everyone, cohort = self._steps[0], self._batch.everyone, ThreadGroup({})
         prologue.run(self._batch, everyone, self._registers)
         self._start(cohort, prologue.successors[0], everyone)
         while cohort.pool or self._later or self._collectives.waiting:
@@ -64,9 +64,9 @@ class Scheduler:
             elif not cohort.pool and self._collectives.waiting:
                 self._resume(cohort, self._collectives.give_up())
 
-    def _drain(self, cohort: Cohort) -> None:
+    def _drain(self, cohort: ThreadGroup) -> None:
         steps, batch, registers, pool = self._steps, self._batch, self._registers, cohort.pool
-        hearers = [each.step for each in batch.run.listeners if type(each).step is not Listener.step]
+        hearers = [each.step for each in batch.run.plugins if type(each).step is not Plugin.step]
         while pool:
             number = min(pool)
             active, step = pool.pop(number), steps[number]
@@ -74,7 +74,7 @@ class Scheduler:
                 hear(number, active)
             run, end, successors, cost, block = step
             cohort.cost += cost
-            if end == "turn":
+            if end == "back_edge":
                 self._turn(cohort, block.detail, successors[0], active)
                 continue
             operands = run(batch, active, registers)
@@ -115,14 +115,14 @@ class Scheduler:
                 active.sort(kind="stable")
         pool[number] = active
 
-    def _start(self, cohort: Cohort, number: int, active: Indices) -> None:
+    def _start(self, cohort: ThreadGroup, number: int, active: Indices) -> None:
         if self._cohorts is None or self._batch.callers:
             self._add(cohort.pool, number, active)
             return
         cohorts = self._cohorts[active]
         self._later += (cohort.part(number, active[cohorts == each]) for each in np.unique(cohorts))
 
-    def _resume(self, cohort: Cohort, leaving: Leaving) -> None:
+    def _resume(self, cohort: ThreadGroup, leaving: Leaving) -> None:
         arrived: dict[int, Indices] = {}
         for arrival, results in leaving:
             self._assign(arrival.step.block.results, arrival.active, results)
@@ -143,9 +143,9 @@ class Scheduler:
             self._batch.run.raised = self._batch.run.raised or error
             self._batch.announce("raised", site, active, error)
             if self._batch.callers:
-                raise Stop
+                raise StopLaunch
 
-    def _call(self, cohort: Cohort, step: Step, active: Indices, arguments: tuple[Numbers, ...]) -> None:
+    def _call(self, cohort: ThreadGroup, step: Step, active: Indices, arguments: tuple[Numbers, ...]) -> None:
         """Run a recursive function to its end, with registers of its own. Any other is part of its caller."""
         batch, block = self._batch, step.block
         if len(batch.callers) == MAX_CALL_DEPTH:
@@ -156,9 +156,11 @@ class Scheduler:
         for register in (one.number for each in self._program.blocks[0].instructions for one in each.targets):
             self._registers.write(register, active, outer.read(register, active))
         self._assign(block.detail, active, arguments)
-        assert block.where is not None
-        batch.callers.append((batch.in_full(block.where), block.successors[1].instructions[0].detail.caller))
-        self._drain(inner := Cohort({step.successors[1]: active}))
+        assert block.location is not None
+        batch.callers.append(
+            (batch.in_full(block.location), block.successors[1].instructions[0].detail.caller)
+        )
+        self._drain(inner := ThreadGroup({step.successors[1]: active}))
         batch.callers.pop()
         cohort.cost, cohort.turns = cohort.cost + inner.cost, cohort.turns + inner.turns
         own = len(block.results) // 2
@@ -169,17 +171,17 @@ class Scheduler:
 
     # Loops.
 
-    def _effort(self, cohort: Cohort) -> Effort:
+    def _effort(self, cohort: ThreadGroup) -> Effort:
         cohort.changes += self._batch.changes - self._changes_before
         self._changes_before = self._batch.changes
         return Effort(cohort.turns, cohort.cost, cohort.changes)
 
-    def _watch(self, cohort: Cohort, loop: Loop) -> Watch:
+    def _watch(self, cohort: ThreadGroup, loop: Loop) -> Watch:
         first = progress.next_review(progress.FIRST_REVIEW, self._batch.run.limit)
         cohort.watches[loop] = watch = Watch(self._effort(cohort), first)
         return watch
 
-    def _turn(self, cohort: Cohort, loop: Loop, header: int, active: Indices) -> None:
+    def _turn(self, cohort: ThreadGroup, loop: Loop, header: int, active: Indices) -> None:
         watch = cohort.watches.get(loop) or self._watch(cohort, loop)
         turns = watch.turns = watch.turns + 1
         cohort.turns += 1
@@ -197,7 +199,7 @@ class Scheduler:
         else:
             self._add(cohort.pool, header, active)
 
-    def _review(self, cohort: Cohort, loop: Loop, header: int, active: Indices) -> Indices:
+    def _review(self, cohort: ThreadGroup, loop: Loop, header: int, active: Indices) -> Indices:
         """Stop the launch if a loop seems endless, and else return the threads that go on now."""
         batch, watch, size = self._batch, cohort.watches[loop], self._batch.run.grid.block_size
         held = (self._registers.read(each.number, active) for each in loop.state)
@@ -226,11 +228,11 @@ class Scheduler:
         if now != self._idle_since or watch.is_on_course or not loop.may_spin:
             self._idle_since, self._idle_rounds, self._idle_turns = now, 0, 0
         self._idle_rounds += 1
-        self._idle_turns += SPINS_BEFORE_YIELDING * max(len(active), WARP)
+        self._idle_turns += SPINS_BEFORE_YIELDING * max(len(active), WARP_SIZE)
         is_long = self._idle_rounds > progress.FEWEST_TURNS * (1 + len(self._later))
         if is_long and self._idle_turns > self._batch.run.limit.turns:
             self._stop(loop, watch, active, "waits")
 
     def _stop(self, loop: Loop, watch: Watch, active: Indices, reason: str) -> None:
         self._batch.announce("stopped", loop.site, active, watch.turns, reason)
-        raise Stop
+        raise StopLaunch

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.simulator.frontend.ir import (
     BasicBlock,
     Constant,
@@ -13,7 +14,6 @@ from explainer.simulator.frontend.ir import (
     Operand,
     Register,
     Site,
-    Where,
 )
 
 
@@ -23,10 +23,10 @@ def integer(value: int) -> Constant:
 
 
 class Code:
-    """Instructions go at the end of `block`, and belong to the line `where`."""
+    """Instructions go at the end of `block`, and belong to the line `location`."""
 
-    def __init__(self, where: Where) -> None:
-        self.where = where
+    def __init__(self, location: Location) -> None:
+        self.location = location
         self.variable = ""
         """What the statement in hand assigns to, which names an array that it declares."""
         self.statement: Any = None
@@ -54,7 +54,7 @@ class Code:
 
     def site(self, kind: str = "step", dtype: Any = None, operation: str = "") -> Site:
         """Return a new site on the line in hand."""
-        return Site(kind, self.where, dtype, operation)
+        return Site(kind, self.location, dtype, operation)
 
     def origin(self, cause: str) -> int:
         """Return the number of a cause of undefined values."""
@@ -102,7 +102,7 @@ class Code:
 
     def end(self, how: str, *successors: BasicBlock, **fields: Any) -> None:
         """End the block in hand, and go on in its first successor."""
-        vars(self.block).update(fields, end=how, successors=list(successors), where=self.where)
+        vars(self.block).update(fields, end=how, successors=list(successors), location=self.location)
         self.block = successors[0] if successors else BasicBlock()
 
     def declare(self, key: Any, array: Declared) -> Constant:

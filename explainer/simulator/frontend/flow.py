@@ -12,7 +12,7 @@ class Reach(NamedTuple):
 
     read: set[int]
     changed: set[int]
-    steering: Site | None
+    deciding_atomic: Site | None
 
 
 def needed(blocks: list[BasicBlock], operations: Collection[str] = EFFECTS) -> set[Any]:
@@ -44,9 +44,11 @@ def follow(blocks: list[BasicBlock]) -> Reach:
         sources[holder] += origins
     deciding = [block.operands[0] for block in blocks if block.end == "branch"]
     deciding += [operand for each in instructions if each.operation == "index" for operand in each.operands]
-    steering = closure(deciding, sources)
+    deciding_atomic = closure(deciding, sources)
     atomics = (
-        each.detail for each in instructions if each.operation == "atomic" and each.targets[0] in steering
+        each.detail
+        for each in instructions
+        if each.operation == "atomic" and each.targets[0] in deciding_atomic
     )
     return Reach(read, changed, next(atomics, None))
 

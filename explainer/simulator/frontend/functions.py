@@ -14,7 +14,7 @@ from numba import types
 
 from explainer.simulator.frontend import internals
 from explainer.simulator.frontend.internals import CPUDispatcher, signature
-from explainer.simulator.frontend.refusals import NotRunnable, Refused, Unsupported, in_words
+from explainer.simulator.frontend.refusals import CompileError, NotRunnable, Unsupported, in_words
 
 MODULES = {
     "cuda": "numba.cuda",
@@ -73,9 +73,11 @@ def implementation(value: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> t
         for choose in internals.overloads_of(value):
             if inspect.isfunction(chosen := choose(*args, **kws)):
                 return chosen, []
-        raise Refused(f"no overload of {value.__name__} takes {' and '.join(map(in_words, args))}")
+        raise CompileError(f"no overload of {value.__name__} takes {' and '.join(map(in_words, args))}")
     if isinstance(value, CPUDispatcher) and declared_signatures(value):
-        raise Refused(f"{value.__name__} is compiled for the CPU alone; drop its signature, or use cuda.jit")
+        raise CompileError(
+            f"{value.__name__} is compiled for the CPU alone; drop its signature, or use cuda.jit"
+        )
     return python_function(value), declared_signatures(value)
 
 
@@ -97,7 +99,9 @@ def declared_for(kernel: Any, given: tuple[Any, ...]) -> tuple[Any, ...]:
     if not (signatures := declared_signatures(kernel)):
         return given
     if (chosen := best_signature(signatures, given)) is None:
-        raise Refused(f"no signature of {kernel.py_func.__name__} takes {' and '.join(map(in_words, given))}")
+        raise CompileError(
+            f"no signature of {kernel.py_func.__name__} takes {' and '.join(map(in_words, given))}"
+        )
     return tuple(chosen.args)
 
 
@@ -121,10 +125,10 @@ def why_unusable(value: Any, name: str) -> NotRunnable:
         "numpy",
         "scipy",
     }:
-        return Refused(f"{name} is a plain Python function; put @cuda.jit(device=True) above it")
+        return CompileError(f"{name} is a plain Python function; put @cuda.jit(device=True) above it")
     if callable(value):
-        return Refused(f"{name} cannot be called in a kernel")
-    return Refused(f"{name} is a {type(value).__name__}, which a kernel cannot use")
+        return CompileError(f"{name} cannot be called in a kernel")
+    return CompileError(f"{name} is a {type(value).__name__}, which a kernel cannot use")
 
 
 def fold(
@@ -140,7 +144,7 @@ def fold(
     try:
         bound = declared.bind(*args, **kws).arguments
     except TypeError as error:
-        raise Refused(f"the arguments do not fit {name.removeprefix('builtins.')}: {error}") from None
+        raise CompileError(f"the arguments do not fit {name.removeprefix('builtins.')}: {error}") from None
     folded: list[Any] = []
     for parameter in declared.parameters.values():
         if parameter.kind is parameter.VAR_POSITIONAL:

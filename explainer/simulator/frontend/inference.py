@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 
 from numba import types
 
+from explainer.base.locations import Location
 from explainer.simulator.frontend import functions, internals
 from explainer.simulator.frontend.internals import errors, ir, signature
-from explainer.simulator.frontend.ir import Where
 from explainer.simulator.frontend.refusals import (
     NO_ALLOCATION,
+    CompileError,
     NotRunnable,
-    Refused,
     Unsupported,
     failed_call,
     from_numba,
@@ -130,7 +130,9 @@ class Context(internals.ContextWithoutOverloads):
                 break
             guess, self._typed = types.unliteral(state.return_type), known
         if key not in self._typed:
-            raise Refused(f"the type that {function.__name__} returns never settles; give it a signature")
+            raise CompileError(
+                f"the type that {function.__name__} returns never settles; give it a signature"
+            )
         return self._typed[key]
 
     def resolve(self, callee: Callee, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:
@@ -157,7 +159,7 @@ class Context(internals.ContextWithoutOverloads):
             return self.typed(function, folded)
         declared = functions.best_signature(signatures, folded)
         if declared is None:
-            raise Refused(f"no signature of {callee.name} takes {' and '.join(map(in_words, folded))}")
+            raise CompileError(f"no signature of {callee.name} takes {' and '.join(map(in_words, folded))}")
         return self.typed(function, declared.args, declared.return_type)
 
     @contextmanager
@@ -184,7 +186,9 @@ class Context(internals.ContextWithoutOverloads):
         ):  # numba-cuda keeps its address, where a host array is copied.
             raise Unsupported(f"a device array that is not an argument, such as {name}")
         if isinstance(value, list | dict | set):
-            raise Refused(f"{name} is a {type(value).__name__}; a kernel can use a tuple or a NumPy array")
+            raise CompileError(
+                f"{name} is a {type(value).__name__}; a kernel can use a tuple or a NumPy array"
+            )
         try:
             type_ = super().resolve_value_type(value)
         except (ValueError, errors.NumbaError):
@@ -219,10 +223,12 @@ class Context(internals.ContextWithoutOverloads):
                 if isinstance(function, types.NumberClass):
                     raise failed_call(None, str(function.instance_type), args)
                 if isinstance(function, str):
-                    raise Refused(f"{in_words(args[0])} cannot be looped over or unpacked")
+                    raise CompileError(f"{in_words(args[0])} cannot be looped over or unpacked")
                 if not isinstance(function, types.Type):
                     raise failed_call(function, function.__name__, args)
-                raise Refused(f"{in_words(function)} cannot be called with {in_words(types.Tuple(args))}")
+                raise CompileError(
+                    f"{in_words(function)} cannot be called with {in_words(types.Tuple(args))}"
+                )
         return found
 
     def _type_of_name(self, name: str, value: Any) -> Any:
@@ -247,11 +253,11 @@ class Context(internals.ContextWithoutOverloads):
                 name
             ):
                 return self.type_of(value, name)
-            raise self._lacking(name) or Refused(f"there is no {name} in a kernel{suggestion}")
+            raise self._lacking(name) or CompileError(f"there is no {name} in a kernel{suggestion}")
         if isinstance(type_, types.Module):
             module: ModuleType = type_.pymod
             if not hasattr(module, attribute):
-                raise Refused(f"{module.__name__} has no {attribute}{nearest(attribute, dir(module))}")
+                raise CompileError(f"{module.__name__} has no {attribute}{nearest(attribute, dir(module))}")
             return self.type_of(getattr(module, attribute), f"{module.__name__}.{attribute}")
         if isinstance(type_, types.RangeType) and attribute in ("start", "stop", "step"):
             return type_.dtype
@@ -267,7 +273,7 @@ class Context(internals.ContextWithoutOverloads):
         listed = f"; it has {', '.join(known[:12])}" if hasattr(type_, "fields") else ""
         if found is not None and owner != "array":
             raise Unsupported(f"the method {attribute} of {in_words(type_)}")
-        raise self._lacking(f"{owner}.{attribute}") or Refused(
+        raise self._lacking(f"{owner}.{attribute}") or CompileError(
             f"{in_words(type_)} has no {attribute} in a kernel{nearest(attribute, known) or listed}"
         )
 
@@ -279,7 +285,7 @@ class Context(internals.ContextWithoutOverloads):
 
     def _infer(self, function: Any, arguments: tuple[Any, ...], result: Any) -> Any:
         code = function.__code__
-        where = Where(code.co_filename, code.co_name, code.co_firstlineno)
+        location = Location(code.co_filename, code.co_name, code.co_firstlineno)
         try:
             state = internals.new_state(function, arguments, result, self)
             internals.run_passes(internals.UNTYPED_PASSES, state)
@@ -290,10 +296,10 @@ class Context(internals.ContextWithoutOverloads):
             failure = self._failures[int(marked[1])] if marked else from_numba(error)
             lines = re.findall(r"(?:line |Raised from .* \()(\d+)[:.)]", str(error))
             line = getattr(getattr(error, "loc", None), "line", None) or (
-                int(lines[0]) if lines else where.line
+                int(lines[0]) if lines else location.line
             )
-            if failure.where is None or functions.is_ours(failure.where.file):
-                failure.where = where._replace(line=line)
+            if failure.location is None or functions.is_ours(failure.location.file):
+                failure.location = location._replace(line=line)
             raise failure from None
         return state
 
@@ -304,14 +310,14 @@ class Context(internals.ContextWithoutOverloads):
                 value = statement.value
                 try:
                     if isinstance(value, ir.Expr) and value.op in ("build_list", "build_map", "build_set"):
-                        raise Refused(f"a list, dict or set is not possible here: {NO_ALLOCATION}")
+                        raise CompileError(f"a list, dict or set is not possible here: {NO_ALLOCATION}")
                     if isinstance(value, ir.Global | ir.FreeVar) and value.value is ir.UNDEFINED:
                         known = [*function.__code__.co_varnames, *function.__globals__, *vars(builtins)]
-                        raise Refused(f"{value.name} is not defined{nearest(value.name, known)}")
+                        raise CompileError(f"{value.name} is not defined{nearest(value.name, known)}")
                     if isinstance(value, ir.Global | ir.FreeVar):
                         self.type_of(value.value, value.name)
                 except NotRunnable as failure:
-                    failure.where = Where(
+                    failure.location = Location(
                         function.__code__.co_filename, function.__name__, statement.loc.line
                     )
                     raise

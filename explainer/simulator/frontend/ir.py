@@ -4,7 +4,6 @@ A register holds one number for each thread. Anything larger, such as a tuple or
 taken apart into registers as it is translated. A device function becomes part of its caller.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import prod
 from types import CodeType
@@ -12,7 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-WARP = 32
+from explainer.base.locations import Location
+
+WARP_SIZE = 32
 ATOMICS = ("add", "sub", "max", "min", "nanmax", "nanmin", "and_", "or_", "xor", "exch", "inc", "dec", "cas")
 ACCESSES = ("load", "store", "atomic")
 EFFECTS = (*ACCESSES, "index", "declare", "fence", "print", "active_mask", "use", "breakpoint")
@@ -24,26 +25,12 @@ Numbers: TypeAlias = Any
 """A value for each of some threads: a NumPy array, or one NumPy scalar where it is the same for all."""
 
 
-class Where(NamedTuple):
-    """A line of a function, and the line that called that function."""
-
-    file: str
-    function: str
-    line: int
-    caller: "Where | None" = None
-
-    def stack(self) -> Iterator["Where"]:
-        """Yield the kernel's own line first, and this one last."""
-        yield from self.caller.stack() if self.caller else ()
-        yield self
-
-
 @dataclass(eq=False)
 class Site:
     """One instruction of a kernel: a `read`, `write`, `atomic`, `barrier`, `warp` or any other `step`."""
 
     kind: str
-    where: Where
+    location: Location
     dtype: Any = None
     operation: str = ""
     """Which atomic it is."""
@@ -88,7 +75,7 @@ class Instruction(NamedTuple):
     | declare                              |                | a local memory                                  |
     | fence, print, active_mask            | scope, format  | what is printed                                 |
     | use                                  | a Site         | the origin of a value, or 0 if it is defined    |
-    | frame, leave, line, resume           | a Where        |                                                 |
+    | frame, leave, line, resume           | a Location     |                                                 |
     | variable                             | a Variable     | what it holds                                   |
     """
 
@@ -119,7 +106,7 @@ class Variable(NamedTuple):
     """An assignment to one of the user's variables."""
 
     name: str
-    where: Where
+    location: Location
     form: Form
 
 
@@ -145,7 +132,7 @@ class BasicBlock:
     operands: tuple[Operand, ...] = ()
     results: tuple[Register, ...] = ()
     detail: Any = None
-    where: Where | None = None
+    location: Location | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,15 +184,15 @@ class Program:
     features: frozenset[str]
     origins: list[str]
     """Each way in which a value can be undefined, in words."""
-    steering: Site | None
+    deciding_atomic: Site | None
     """An atomic whose result decides a branch or an index."""
     sources: tuple[CodeType, ...]
     """The kernel's function, and then those that it calls."""
 
-    def source_of(self, where: Where) -> CodeType:
+    def source_of(self, location: Location) -> CodeType:
         """Return the function that a line is in."""
-        named = (each for each in self.sources if (each.co_filename, each.co_name) == where[:2])
-        return max(named, key=lambda each: (each.co_firstlineno <= where.line, each.co_firstlineno))
+        named = (each for each in self.sources if (each.co_filename, each.co_name) == location[:2])
+        return max(named, key=lambda each: (each.co_firstlineno <= location.line, each.co_firstlineno))
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

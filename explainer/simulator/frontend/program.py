@@ -47,7 +47,7 @@ def finish(code: Code) -> Program:
     declared, reach = dict(enumerate(code.declared.values(), code.arguments)), flow.follow(blocks)
     return Program(
         blocks, code.zeros, declared, reach.read, reach.changed, code.finest_view, frozenset(code.features),
-        code.origins, reach.steering, tuple(code.sources),
+        code.origins, reach.deciding_atomic, tuple(code.sources),
     )  # fmt: skip
 
 
@@ -74,7 +74,10 @@ def _loop(
         if target in used
     ]
     site = Site(
-        "step", header.where if header in code.counted_loops and header.where else turn.where or code.where
+        "step",
+        header.location
+        if header in code.counted_loops and header.location
+        else turn.location or code.location,
     )
     reads_memory = any(site.reads for site in sites) or any(block.end == "call" for block in body)
     return Loop(site, may_spin, reads_memory, tuple(exits), tuple(dict.fromkeys(state)))
@@ -148,7 +151,7 @@ def _add_turns(entry: BasicBlock) -> dict[BasicBlock, set[BasicBlock]]:
         ends[header].append(block)
     blocks, turns = _reachable(entry), []
     for header, sources in ends.items():
-        turn = BasicBlock(end="turn", successors=[header], where=sources[-1].where)
+        turn = BasicBlock(end="back_edge", successors=[header], location=sources[-1].location)
         enter = BasicBlock(end="enter", successors=[header], detail=turn)
         for block in blocks:
             block.successors = [
@@ -176,7 +179,7 @@ def _in_order(entry: BasicBlock, loops: dict[BasicBlock, set[BasicBlock]]) -> li
     for block in blocks[1:]:
         order.add(block, entry)
     for block in blocks:
-        for successor in _within_function(block) if block.end != "turn" else ():
+        for successor in _within_function(block) if block.end != "back_edge" else ():
             order.add(successor, block)
             for turn, body in loops.items():
                 if block in body and successor not in body:

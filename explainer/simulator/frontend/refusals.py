@@ -8,11 +8,11 @@ from typing import Any
 
 from numba import types
 
+from explainer.base.locations import Location
 from explainer.base.report import InputError
 from explainer.simulator.frontend.internals import (
     OPERATORS_TO_BUILTINS,
 )
-from explainer.simulator.frontend.ir import Where
 
 NO_ALLOCATION = "a kernel cannot allocate memory; use a tuple, cuda.local.array, or an array that it is given"
 # The simulator has no arithmetic for these, so a call that fails on one may well compile.
@@ -23,14 +23,14 @@ UNSIMULATED_TYPES = (
 
 
 class NotRunnable(Exception):
-    """A kernel that will not be run. `where` is filled in by the first caller that knows the line."""
+    """A kernel that will not be run. `location` is filled in by the first caller that knows the line."""
 
-    def __init__(self, reason: str, where: Where | None = None) -> None:
+    def __init__(self, reason: str, location: Location | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.where = reason, where
+        self.reason, self.location = reason, location
 
 
-class Refused(NotRunnable):
+class CompileError(NotRunnable):
     """numba would not compile it."""
 
 
@@ -39,7 +39,7 @@ class Unsupported(NotRunnable):
 
     def as_input_error(self) -> InputError:
         """Return the error that a user gets."""
-        place = f" (line {self.where.line} of {self.where.function})" if self.where else ""
+        place = f" (line {self.location.line} of {self.location.function})" if self.location else ""
         return InputError(
             f"the simulator does not support {self.reason}{place}. The kernel may be fine on a GPU"
         )
@@ -93,27 +93,29 @@ def failed_call(function: Any, name: str, arguments: Sequence[Any]) -> NotRunnab
     if function in (*OPERATORS_TO_BUILTINS, bool) and any(
         isinstance(type_, types.Array) for type_ in arguments
     ):
-        return Refused("a kernel cannot compute with, compare or test a whole array; an index is missing")
+        return CompileError(
+            "a kernel cannot compute with, compare or test a whole array; an index is missing"
+        )
     if function in OPERATORS_TO_BUILTINS:
-        return Refused(f"{OPERATORS_TO_BUILTINS[function]} does not work on {given}")
-    return Refused(f"{name} cannot take {given}")
+        return CompileError(f"{OPERATORS_TO_BUILTINS[function]} does not work on {given}")
+    return CompileError(f"{name} cannot take {given}")
 
 
 def _failed_index(target: Any, index: Any, value: Any = None) -> NotRunnable:
     parts = list(index) if isinstance(index, types.BaseTuple) else [index]
     if any(isinstance(part, types.Float) for part in parts):
-        return Refused(
+        return CompileError(
             "the index is a float: / and math.floor give one, and so does a variable that is assigned both "
             "int64 and uint64; use // or int64()"
         )
     if not isinstance(target, types.Array):
         what = "assigned to by index" if value is not None else f"indexed by {in_words(index)}"
-        return Refused(f"{in_words(target)} cannot be {what}")
+        return CompileError(f"{in_words(target)} cannot be {what}")
     if len(parts) > target.ndim:
-        return Refused(f"{len(parts)} indices are too many for {in_words(target)}")
+        return CompileError(f"{len(parts)} indices are too many for {in_words(target)}")
     if value is None or not all(isinstance(part, types.Integer | types.SliceType) for part in parts):
-        return Refused(f"{in_words(target)} cannot be indexed by {in_words(index)}")
-    return Refused(f"{in_words(value)} cannot be stored in {in_words(target)}")
+        return CompileError(f"{in_words(target)} cannot be indexed by {in_words(index)}")
+    return CompileError(f"{in_words(value)} cannot be stored in {in_words(target)}")
 
 
 def from_numba(error: Exception) -> NotRunnable:
@@ -127,14 +129,14 @@ def from_numba(error: Exception) -> NotRunnable:
             )
             for type_ in found.groups()[:2]
         )
-        return Refused(f"{name} is {one} on one path and {other} on another, and no one type holds both")
+        return CompileError(f"{name} is {one} on one path and {other} on another, and no one type holds both")
     if found := re.search(r"wrong tuple length.*expected (\d+), got (\d+)", text):
-        return Refused(f"{found[2]} values cannot be unpacked into {found[1]} names")
+        return CompileError(f"{found[2]} values cannot be unpacked into {found[1]} names")
     if "failed to unpack none" in text:
-        return Refused("None cannot be unpacked; is a function's return missing?")
+        return CompileError("None cannot be unpacked; is a function's return missing?")
     if "Unsupported constraint encountered: raise" in text:
-        return Refused("an exception in a kernel can carry only constants")
+        return CompileError("an exception in a kernel can carry only constants")
     if "Can't unify return type" in text:
-        return Refused("its return statements give values that no one type holds")
+        return CompileError("its return statements give values that no one type holds")
     first = text.splitlines()[0].rstrip(":. ") if text else type(error).__name__
-    return Refused(f"numba cannot compile this: {first[:200]}")
+    return CompileError(f"numba cannot compile this: {first[:200]}")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from explainer.base.locations import Location
 from explainer.simulator.frontend import functions
 from explainer.simulator.frontend.code import Code, integer
 from explainer.simulator.frontend.inference import Callee, Namespace, Typed
@@ -16,12 +17,12 @@ from explainer.simulator.frontend.internals import (
     compute_cfg_from_blocks,
     ir,
 )
-from explainer.simulator.frontend.ir import BasicBlock, Constant, Program, Variable, Where
+from explainer.simulator.frontend.ir import BasicBlock, Constant, Program, Variable
 from explainer.simulator.frontend.names import arrays, sequences
 from explainer.simulator.frontend.names.calls import Call
 from explainer.simulator.frontend.names.table import context
 from explainer.simulator.frontend.program import finish
-from explainer.simulator.frontend.refusals import NotRunnable, Refused, Unsupported, in_words
+from explainer.simulator.frontend.refusals import CompileError, NotRunnable, Unsupported, in_words
 from explainer.simulator.frontend.values import (
     NOTHING,
     NUMBERS,
@@ -40,18 +41,18 @@ from explainer.simulator.frontend.values import (
 def translate(function: Any, types_: tuple[Any, ...], is_debugged: bool = False) -> Program:
     """Return the program of a kernel for these argument types, or raise NotRunnable."""
     source = function.__code__
-    code = Code(Where(source.co_filename, source.co_name, source.co_firstlineno))
+    code = Code(Location(source.co_filename, source.co_name, source.co_firstlineno))
     code.is_debugged = is_debugged
     with context().session():
         try:
             typed = context().typed(function, types_)
             if typed.signature.return_type != types.none:
-                code.where = code.where._replace(line=_line_of_a_result(typed))
-                raise Refused("a kernel cannot return a value; it writes its results to an array")
+                code.location = code.location._replace(line=_line_of_a_result(typed))
+                raise CompileError("a kernel cannot return a value; it writes its results to an array")
             positions = iter(range(1 << 30))
             _Function(code, typed, {}).inline([_parameter(code, type_, positions) for type_ in types_], None)
         except NotRunnable as failure:
-            failure.where = failure.where or code.where
+            failure.location = failure.location or code.location
             raise
     return finish(code)
 
@@ -111,9 +112,9 @@ class _Function:
     variables: set[str] = field(default_factory=set)
     """The names that the user gave. The simulator's own functions have none."""
 
-    def inline(self, arguments: Sequence[Value], caller: Where | None) -> Value:
+    def inline(self, arguments: Sequence[Value], caller: Location | None) -> Value:
         """Write the function where the code has got to, and return its result."""
-        code, before = self.code, self.code.where
+        code, before = self.code, self.code.location
         self.arguments, source = arguments, self.typed.function.__code__
         graph = compute_cfg_from_blocks(self.typed.blocks)
         self.blocks = {label: BasicBlock() for label in graph.topo_order()}
@@ -124,16 +125,16 @@ class _Function:
             self.variables = {*source.co_varnames, *source.co_cellvars}
             code.sources[source] = None
             code.mark(
-                "frame", start := Where(source.co_filename, source.co_name, source.co_firstlineno, caller)
+                "frame", start := Location(source.co_filename, source.co_name, source.co_firstlineno, caller)
             )
         code.end("jump", self.blocks[min(self.blocks)])
         for label, code.block in self.blocks.items():
             marked = None
             for statement in self.typed.blocks[label].body:
                 if is_users:
-                    code.where = Where(source.co_filename, source.co_name, statement.loc.line, caller)
-                    if code.where != marked and _is_work(statement):
-                        code.mark("line", marked := code.where)
+                    code.location = Location(source.co_filename, source.co_name, statement.loc.line, caller)
+                    if code.location != marked and _is_work(statement):
+                        code.mark("line", marked := code.location)
                 self._statement(statement, label)
         after = BasicBlock()
         result = (
@@ -145,7 +146,7 @@ class _Function:
             if is_users:
                 code.mark("leave", start)
             code.end("jump", after)
-        code.block, code.where = after, before
+        code.block, code.location = after, before
         return result
 
     def _type(self, variable: Any) -> Any:
@@ -169,7 +170,7 @@ class _Function:
                 self.values[target.name] = value = cast(code, value, type_, self._type(target))
                 name = target.name.split(".")[0]
                 if name in self.variables and (shown := described(value, self._type(target))):
-                    code.mark("variable", Variable(name, code.where, shown[0]), *shown[1])
+                    code.mark("variable", Variable(name, code.location, shown[0]), *shown[1])
             case ir.SetItem(index=index) | ir.StaticSetItem(index_var=index):
                 if isinstance(self._type(statement.target), types.Record) and isinstance(
                     statement, ir.StaticSetItem
@@ -180,7 +181,7 @@ class _Function:
             case ir.SetAttr() if isinstance(self._type(statement.target), types.Record):
                 self._set_field(statement, statement.attr)
             case ir.SetAttr():
-                raise Refused(
+                raise CompileError(
                     f"{statement.attr} of {in_words(self._type(statement.target))} cannot be assigned"
                 )
             case ir.Print():
@@ -196,7 +197,7 @@ class _Function:
             case ir.StaticRaise():
                 code.end("exit", detail=(code.site(), statement.exc_class, statement.exc_args or ()))
             case ir.DynamicRaise():
-                raise Refused("an exception in a kernel can carry only constants")
+                raise CompileError("an exception in a kernel can carry only constants")
             case _:
                 raise Unsupported(f"this kind of statement ({type(statement).__name__})")
 
@@ -416,11 +417,13 @@ class _Function:
         if entry is None:
             code.is_debugged = bool(functions.options_of(callee.target).get("debug"))
         result = (
-            function.recurse(arguments) if resolved.is_recursive else function.inline(arguments, code.where)
+            function.recurse(arguments)
+            if resolved.is_recursive
+            else function.inline(arguments, code.location)
         )
         code.is_debugged = was_debugged
         if not functions.is_ours(resolved.function.__code__.co_filename):
-            code.mark("resume", code.where)
+            code.mark("resume", code.location)
         return result, resolved.signature.return_type
 
     def recurse(self, arguments: Sequence[Value]) -> Value:
@@ -437,7 +440,7 @@ class _Function:
                 set(),
                 True,
             )
-            value, code.is_recursive = self.inline(parameters, code.where), was_recursive
+            value, code.is_recursive = self.inline(parameters, code.location), was_recursive
             if any(feature.endswith("barrier") for feature in code.features):
                 raise Unsupported("a barrier in a function that calls itself")
             code.end("return", operands=tuple(leaves(value)), results=tuple(leaves(self.routines[key][2])))

@@ -60,7 +60,7 @@ class _Tracker:
     def _uses(self, site: Site, operands: Iterable[Operand]) -> Iterator[Instruction]:
         for operand in dict.fromkeys(operands):
             if operand in self._origins:
-                yield Instruction("use", (), (self._origins[operand],), Site("step", site.where))
+                yield Instruction("use", (), (self._origins[operand],), Site("step", site.location))
 
     def with_origins(self, instruction: Instruction) -> Iterator[Instruction]:
         operation, targets, operands, detail = instruction
@@ -86,10 +86,10 @@ class _Tracker:
 
     def end(self, block: BasicBlock) -> None:
         """A shuffle passes its value's origin on with the value. Any other end uses its operands."""
-        site, used = Site("step", block.where or self._code.where), block.operands
+        site, used = Site("step", block.location or self._code.location), block.operands
         if _is_shuffle(block):
             mask, value, amount = block.operands
-            cause = f"the shuffle on line {site.where.line} took it from a lane that takes no part"
+            cause = f"the shuffle on line {site.location.line} took it from a lane that takes no part"
             block.operands += (self._origin(value), Constant(np.int32(self._code.origin(cause))))
             block.results, used = (*block.results, self._origins[block.results[0]]), (mask, amount)
         block.instructions += self._uses(site, used)

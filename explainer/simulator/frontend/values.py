@@ -20,7 +20,7 @@ from explainer.simulator.frontend.internals import (
     as_dtype,
 )
 from explainer.simulator.frontend.ir import BasicBlock, Constant, Declared, Form, Operand, Register, c_strides
-from explainer.simulator.frontend.refusals import UNSIMULATED_TYPES, Refused, Unsupported, in_words
+from explainer.simulator.frontend.refusals import UNSIMULATED_TYPES, CompileError, Unsupported, in_words
 
 Value: TypeAlias = Any
 NUMBERS = (types.Number, types.Boolean, types.EnumMember)
@@ -166,7 +166,7 @@ def cast(code: Code, value: Value, source: Any, target: Any) -> Value:
         if not isinstance(source, NUMBERS) or (
             isinstance(source, types.Complex) and not isinstance(target, types.Complex | types.Boolean)
         ):
-            raise Refused(f"{in_words(source)} cannot be converted to {in_words(target)}")
+            raise CompileError(f"{in_words(source)} cannot be converted to {in_words(target)}")
         before, after = dtype_of(source), dtype_of(target)
         return value if before == after else code.apply(arithmetic.conversion(before, after), value)
     if isinstance(target, types.BaseTuple):

@@ -19,8 +19,8 @@ from explainer.simulator.checks.stacks import Stacks
 from explainer.simulator.checks.trace import Tracer
 from explainer.simulator.checks.traps import Traps
 from explainer.simulator.engine.batch import Run
-from explainer.simulator.engine.events import Grid, Indices, Listener
-from explainer.simulator.engine.execute import Cohorts, execute
+from explainer.simulator.engine.events import Grid, Indices, Plugin
+from explainer.simulator.engine.execute import Grouping, execute
 from explainer.simulator.engine.memory import Memory, Snapshot
 from explainer.simulator.engine.progress import Limit
 from explainer.simulator.frontend.ir import Program
@@ -39,16 +39,16 @@ class Job(NamedTuple):
     grid: Grid
     scalars: list[Any]
     settings: Settings
-    cohorts: Cohorts | None = None
+    cohorts: Grouping | None = None
 
-    def run(self, memories: list[Memory], listeners: Sequence[Listener]) -> tuple[Run, bool]:
+    def run(self, memories: list[Memory], plugins: Sequence[Plugin]) -> tuple[Run, bool]:
         """Return the run, and whether it came to its end."""
         seed, turns = self.settings.seed, self.settings.step_limit
         limit, random = (
             Limit(turns, turns < STEP_LIMIT),
             None if seed is None else np.random.default_rng(seed),
         )
-        run = Run(self.grid, list(memories), self.scalars, listeners, limit, random)
+        run = Run(self.grid, list(memories), self.scalars, plugins, limit, random)
         try:
             return run, execute(self.program, run, self.cohorts)
         finally:
@@ -60,7 +60,7 @@ class Attempt:
     """One run of the whole grid under every check. With `stacks` it is a replay, which measures nothing."""
 
     def __init__(
-        self, job: Job, memories: list[Memory], stacks: Stacks | None = None, also: Sequence[Listener] = ()
+        self, job: Job, memories: list[Memory], stacks: Stacks | None = None, also: Sequence[Plugin] = ()
     ) -> None:
         program, grid, _, settings, _ = self.job = job
         self.findings = findings = Findings(grid, settings.ignore, stacks.noticed if stacks else None)
@@ -75,11 +75,11 @@ class Attempt:
         ]
         if not {"race", "same-value-race"} <= set(settings.ignore):
             checks.insert(3, self.races)
-        listeners = [stacks, *checks] if stacks else [*checks, self.meter, self.tracer, *also]
-        self.run, self.has_ended = job.run(memories, listeners)
+        plugins = [stacks, *checks] if stacks else [*checks, self.meter, self.tracer, *also]
+        self.run, self.has_ended = job.run(memories, plugins)
 
 
-def attempts(job: Job, memories: list[Memory], also: Sequence[Listener]) -> tuple[Attempt, Attempt, Replay]:
+def attempts(job: Job, memories: list[Memory], also: Sequence[Plugin]) -> tuple[Attempt, Attempt, Replay]:
     """Return the run in lockstep, the run that the arrays now show, and its replay. If refused, they are unchanged."""
     changing = {each.allocation for each in memories if each.space == "global" and each.allocation.may_change}
     snapshots = [Snapshot(allocation) for allocation in changing]
@@ -108,7 +108,7 @@ def attempts(job: Job, memories: list[Memory], also: Sequence[Listener]) -> tupl
     return first, last, replay
 
 
-def _cohorts(program: Program, first: Attempt, settings: Settings) -> Cohorts | None:
+def _cohorts(program: Program, first: Attempt, settings: Settings) -> Grouping | None:
     """Lockstep finds a race, but may hide what it can do. Return a split of the threads that shows it, if so."""
     if not (first.has_ended and first.findings.has("race")) or "activemask" in program.features:
         return None

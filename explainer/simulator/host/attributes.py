@@ -1,13 +1,13 @@
 """The simulated device's attributes. Its limits are those that launches are held to, and the rest are made up."""
 
-from explainer.simulator.frontend.ir import WARP
+from explainer.simulator.frontend.ir import WARP_SIZE
 from explainer.simulator.host import resources
 
 # Each has its name in the driver's CU_DEVICE_ATTRIBUTE_ list. Any other in that list is 0: the device lacks it.
 ATTRIBUTES = {
     "COMPUTE_CAPABILITY_MAJOR": 7,
     "COMPUTE_CAPABILITY_MINOR": 5,
-    "WARP_SIZE": WARP,
+    "WARP_SIZE": WARP_SIZE,
     "MULTIPROCESSOR_COUNT": 4,  # Programs size their grids by it.
     "MAX_THREADS_PER_BLOCK": resources.MAX_BLOCK_THREADS,
     "MAX_THREADS_PER_MULTI_PROCESSOR": resources.MAX_BLOCK_THREADS,

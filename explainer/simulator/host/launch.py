@@ -18,7 +18,7 @@ from explainer.simulator.engine.execute import lay_out
 from explainer.simulator.frontend import arguments, functions
 from explainer.simulator.frontend.arguments import WrongArgument
 from explainer.simulator.frontend.ir import Program
-from explainer.simulator.frontend.refusals import Refused, Unsupported
+from explainer.simulator.frontend.refusals import CompileError, Unsupported
 from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host import resources, sessions
 from explainer.simulator.host.attempts import Attempt, Job, attempts
@@ -116,12 +116,12 @@ def refusing(
     except Unsupported as missing:
         with _too_much_for(session):
             raise missing.as_input_error() from None
-    except Refused as refusal:
+    except CompileError as refusal:
         hazard = Hazard("kernel-error", refusal.reason)
-        if where := refusal.where:
-            code = linecache.getline(where.file, where.line).split("  #")[0].strip()
-            place = f"line {where.line} of {where.function}" + (f" (`{code}`)" if code else "")
-            hazard = Hazard("kernel-error", f"{place}: {refusal.reason}", where.line, file=where.file)
+        if location := refusal.location:
+            code = linecache.getline(location.file, location.line).split("  #")[0].strip()
+            place = f"line {location.line} of {location.function}" + (f" (`{code}`)" if code else "")
+            hazard = Hazard("kernel-error", f"{place}: {refusal.reason}", location.line, file=location.file)
         report = _not_run(functions.python_function(kernel).__name__, shape, hazard)
         session.announce(report, TypingError(hazard.message, highlighting=False))
         refusals.append(report)
@@ -145,8 +145,8 @@ def _translated(function: Any, types: tuple[Any, ...], is_debugged: bool, _finge
 
 def _not_checked(program: Program, first: Attempt, last: Attempt) -> Iterator[str]:
     yield from first.findings.not_checked
-    if program.steering and prod(first.run.grid.blocks) * first.run.grid.block_size > 1:
-        line = program.steering.where.line
+    if program.deciding_atomic and prod(first.run.grid.blocks) * first.run.grid.block_size > 1:
+        line = program.deciding_atomic.location.line
         yield f"other orders of the atomic on line {line}, whose result steers threads, so they may differ"
     if not last.has_ended:
         yield "the rest of the launch, which was stopped"

@@ -12,7 +12,7 @@ import numpy as np
 from explainer.base.report import InputError
 from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.checks.recording import Recorder, Survey
-from explainer.simulator.engine.events import Grid, Listener
+from explainer.simulator.engine.events import Grid, Plugin
 from explainer.simulator.engine.memory import Allocation, Memory, Snapshot
 
 MAX_KEPT_BYTES = 256 << 20
@@ -56,12 +56,12 @@ class Replay:
 
     def record(self, block: int, findings: Sequence[Hazard]) -> Recorder:
         """Return the steps of a block, by its number, around its first breakpoint or else its first finding."""
-        shown = self.grid.who(block << self.grid.shift)[0]
+        shown = self.grid.indices_of(block << self.grid.shift)[0]
         sides = [side for each in findings for side in (each.own, each.other) if side and side.block == shown]
         survey = self._heard_by(Survey(self.grid, block, sides, self.breakpoint is not None))
         return self._heard_by(Recorder(self.grid, block, survey))  # type: ignore[no-any-return]
 
-    def _heard_by(self, listener: Listener) -> Any:
+    def _heard_by(self, listener: Plugin) -> Any:
         if (memories := self.memories) is None:
             raise InputError(self.why_not)
         self.run(copied(memories), [listener])

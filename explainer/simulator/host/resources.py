@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from explainer.base.report import InputError
 from explainer.simulator.engine.events import Grid
 from explainer.simulator.engine.execute import RESIDENT_THREADS
-from explainer.simulator.frontend.ir import WARP, Program
+from explainer.simulator.frontend.ir import WARP_SIZE, Program
 
 MAX_SIMULATED_THREADS = 1 << 26
 MAX_BLOCK_THREADS = 1024
@@ -34,9 +34,9 @@ def cooperative_blocks(program: Program | None, threads: int, dynamic_bytes: int
     """Return the most blocks that can run at once, as `grid.sync()` needs them to."""
     shared = _bytes(program, "shared", dynamic_bytes) if program else dynamic_bytes
     each = min(
-        RESIDENT_BLOCKS, RESIDENT_WARPS // -(-threads // WARP), RESIDENT_SHARED_BYTES // max(shared, 1)
+        RESIDENT_BLOCKS, RESIDENT_WARPS // -(-threads // WARP_SIZE), RESIDENT_SHARED_BYTES // max(shared, 1)
     )
-    return each * (RESIDENT_THREADS // (RESIDENT_WARPS * WARP))
+    return each * (RESIDENT_THREADS // (RESIDENT_WARPS * WARP_SIZE))
 
 
 def fault(program: Program, shape: Shape, launch_bounds: Any) -> str | None:

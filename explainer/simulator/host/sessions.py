@@ -185,8 +185,8 @@ class Tally:
             key = _identity(launch, finding)
             if key not in self._findings:
                 assert isinstance(finding, Hazard)
-                where = f"[in {launch.title.removesuffix(' on the simulator')}]"
-                sentences = (*(finding.sentences or [finding.message]), *([] if is_news else [where]))
+                location = f"[in {launch.title.removesuffix(' on the simulator')}]"
+                sentences = (*(finding.sentences or [finding.message]), *([] if is_news else [location]))
                 self._findings[key] = replace(finding, message=" ".join(sentences), sentences=sentences)
                 new.append(self._findings[key])
         if len(self.failed) < KEPT_FAILURES and any(each.kind not in HOST_KINDS for each in new):

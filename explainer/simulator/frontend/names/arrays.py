@@ -16,7 +16,7 @@ from explainer.simulator.frontend.internals import (
 )
 from explainer.simulator.frontend.ir import BasicBlock, Constant, Indexing, Operand
 from explainer.simulator.frontend.names.calls import Call, i8
-from explainer.simulator.frontend.refusals import NO_ALLOCATION, Refused, Unsupported, in_words
+from explainer.simulator.frontend.refusals import NO_ALLOCATION, CompileError, Unsupported, in_words
 from explainer.simulator.frontend.values import NOTHING, Value, View, cast, contiguous, dtype_of, require
 
 ZERO, ONE = integer(0), integer(1)
@@ -49,7 +49,7 @@ def narrow(code: Code, view: View, index: Value, index_type: Any, purpose: str) 
         elif isinstance(type_, types.Array | types.Sequence):
             if purpose == "write":
                 raise Unsupported("indexing by an array")
-            raise Refused(f"indexing by an array makes a new one, and {NO_ALLOCATION}")
+            raise CompileError(f"indexing by an array makes a new one, and {NO_ALLOCATION}")
         else:
             (length, stride), position = next(axes), cast(code, part, type_, i8)
             if isinstance(position, Constant) and position.value < 0 and getattr(type_, "signed", True):
@@ -145,14 +145,14 @@ def set_item(
         )
     part = narrow(code, view, index, index_type, "write")
     if isinstance(value_type, types.Array) and value_type.ndim:
-        raise Refused(
+        raise CompileError(
             f"an array cannot be assigned to a row or a slice, since that needs a copy and {NO_ALLOCATION}"
         )
     if isinstance(value_type, types.Array):
         value, value_type = read(code, value, value_type.dtype), value_type.dtype
     if isinstance(value_type, types.BaseTuple):
         if len(part.shape) != 1:
-            raise Refused("a tuple can be assigned only to a slice of one dimension")
+            raise CompileError("a tuple can be assigned only to a slice of one dimension")
         fits = code.apply(operator.eq, part.shape[0], integer(len(value)))
         require(code, fits, ValueError, f"cannot assign {len(value)} values to a slice of another length")
         for position, (each, each_type) in enumerate(zip(value, value_type, strict=True)):
@@ -221,7 +221,7 @@ def _flat_checked(code: Code, view: View, index: Value, index_type: Any) -> View
 def _reshape(call: Call) -> Value:
     code, (view, *given), (type_, *types_) = call.code, call.values, call.types_
     if type_.layout != "C":
-        raise Refused("only a C-contiguous array can be reshaped")
+        raise CompileError("only a C-contiguous array can be reshaped")
     pairs = (
         zip(given[0], types_[0], strict=True)
         if isinstance(types_[0], types.BaseTuple)

@@ -16,10 +16,10 @@ from explainer.simulator.frontend.internals import (
     parse_dtype,
     signature,
 )
-from explainer.simulator.frontend.ir import WARP, BasicBlock, Collective, Constant, Declared, Operand
+from explainer.simulator.frontend.ir import WARP_SIZE, BasicBlock, Collective, Constant, Declared, Operand
 from explainer.simulator.frontend.names import arrays
 from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, u4, u8
-from explainer.simulator.frontend.refusals import Refused, in_words
+from explainer.simulator.frontend.refusals import CompileError, in_words
 from explainer.simulator.frontend.values import NOTHING, Value, cast, contiguous, dtype_of, leaves, storage
 
 INTEGERS = types.int8, types.int16, i4, i8, types.uint8, types.uint16, u4, u8
@@ -38,7 +38,7 @@ def _position(name: str, axis: int, code: Code) -> Operand:
 def _grid(combine: Callable[..., Any], *names: str) -> Name:
     def rule(ndim: Any) -> Any:
         if not isinstance(ndim, types.IntegerLiteral) or not 1 <= ndim.literal_value <= 3:
-            raise Refused("a grid has 1, 2 or 3 dimensions, and that number must be a constant")
+            raise CompileError("a grid has 1, 2 or 3 dimensions, and that number must be a constant")
         return signature(i8 if ndim.literal_value == 1 else types.UniTuple(i8, ndim.literal_value), ndim)
 
     def behaviour(call: Call) -> Value:
@@ -62,7 +62,7 @@ def _active_mask(call: Call) -> Value:
 def _array_rule(shape: Any, dtype: Any, alignment: Any = None) -> Any:
     lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
     if not all(isinstance(length, types.IntegerLiteral) for length in lengths):
-        raise Refused(
+        raise CompileError(
             "the shape of a shared or local array must be made of constants, with no arithmetic or argument in it; "
             "work it out before the kernel, and give it a name"
         )
@@ -71,7 +71,7 @@ def _array_rule(shape: Any, dtype: Any, alignment: Any = None) -> Any:
     except errors.NumbaError:
         element = None
     if element is None:
-        raise Refused("an array's dtype must be a numba or NumPy type, such as int32 or np.float64")
+        raise CompileError("an array's dtype must be a numba or NumPy type, such as int32 or np.float64")
     return signature(types.Array(element, len(lengths), "C"), shape, dtype, alignment)
 
 
@@ -82,7 +82,7 @@ def _array(space: str, call: Call) -> Value:
     )
     is_dynamic = space == "shared" and shape == (0,)
     if min(shape, default=1) < 1 and not is_dynamic:
-        raise Refused(f"a {space} array cannot have the shape {shape}")
+        raise CompileError(f"a {space} array cannot have the shape {shape}")
     alignment = getattr(call.types_[2], "literal_value", None) or _alignment_of(dtype)
     # A shared array is one array wherever its function is called from.
     key = code.statement if space == "shared" else object()
@@ -122,13 +122,13 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
     def rule(*given: Any) -> Any:
         if len(given) != 1 + has_index + count:
             form = ["array", *["index"] * has_index, *["old", "value"][-count:]]
-            raise Refused(f"cuda.atomic.{name} takes ({', '.join(form)})")
+            raise CompileError(f"cuda.atomic.{name} takes ({', '.join(form)})")
         array, index = (each.type if isinstance(each, types.Optional) else each for each in given[:2])
         index = index if has_index else i8
         if not isinstance(array, types.Array):
-            raise Refused(f"cuda.atomic.{name} takes an array and an index, not one of its elements")
+            raise CompileError(f"cuda.atomic.{name} takes an array and an index, not one of its elements")
         if array.dtype not in allowed:
-            raise Refused(
+            raise CompileError(
                 f"cuda.atomic.{name} needs an array of {' or '.join(map(str, allowed))}, not of {in_words(array.dtype)}"
             )
         parts = list(index) if isinstance(index, types.BaseTuple) and array.ndim > 1 else [index]
@@ -136,7 +136,7 @@ def _atomic(name: str, allowed: tuple[Any, ...], has_index: bool = True) -> Name
         if len(parts) != array.ndim or not all(
             isinstance(part, types.Number | types.Boolean | types.IntEnumMember) for part in parts
         ):
-            raise Refused(f"an atomic on {in_words(array)} cannot take the index {in_words(index)}")
+            raise CompileError(f"an atomic on {in_words(array)} cannot take the index {in_words(index)}")
         index = i8 if array.ndim == 1 else types.UniTuple(i8, array.ndim)
         return signature(array.dtype, array, *[index] * has_index, *[array.dtype] * count)
 
@@ -175,7 +175,7 @@ def _collective(name: str, scope: str, rule: Any) -> Name:
 
 def _block_vote_rule(predicate: Any) -> Any:
     if isinstance(predicate, types.Boolean):
-        raise Refused("a barrier's vote takes an integer, not a bool; write int32(condition)")
+        raise CompileError("a barrier's vote takes an integer, not a bool; write int32(condition)")
     return signature(i4, i4) if isinstance(predicate, types.Integer) else None
 
 
@@ -189,7 +189,7 @@ def _warp_vote(name: str, result: Any) -> Name:
 
 def _shuffled(mask: Any, value: Any, amount: Any) -> Any:
     if (value := types.unliteral(value)) not in SHUFFLED:
-        raise Refused(
+        raise CompileError(
             f"a shuffle takes int32, int64, float32 or float64, not {in_words(value)}; cast it first"
         )
     return (
@@ -225,7 +225,7 @@ NAMES = {
         for axis, letter in enumerate("xyz")
     },
     "cuda.laneid": Name(i4, partial(_position, "laneid", 0)),
-    "cuda.warpsize": Name(i4, lambda code: Constant(np.int32(WARP))),
+    "cuda.warpsize": Name(i4, lambda code: Constant(np.int32(WARP_SIZE))),
     "cuda.grid": _grid(
         lambda block, size, thread: np.int64(block) * size + thread, "blockIdx", "blockDim", "threadIdx"
     ),

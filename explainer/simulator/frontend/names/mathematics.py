@@ -17,7 +17,7 @@ from explainer.simulator.frontend.ir import (
 )
 from explainer.simulator.frontend.names import arrays
 from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, u8
-from explainer.simulator.frontend.refusals import NO_ALLOCATION, Refused
+from explainer.simulator.frontend.refusals import NO_ALLOCATION, CompileError
 from explainer.simulator.frontend.values import NUMBERS, Value, cast, dtype_of
 
 INVERSES = {
@@ -73,7 +73,7 @@ def _ufunc(ufunc: Any) -> Name:
     def rule(*given: Any) -> Any:
         types_, outputs = loop(given), given[ufunc.nin :]
         if types_ and not outputs and any(isinstance(type_, types.Array) and type_.ndim for type_ in given):
-            raise Refused(
+            raise CompileError(
                 f"np.{ufunc.__name__} of an array needs an array for its output, since {NO_ALLOCATION}"
             )
         if (

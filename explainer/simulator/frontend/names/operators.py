@@ -18,7 +18,7 @@ from explainer.simulator.frontend.internals import (
 from explainer.simulator.frontend.ir import Constant, Operand
 from explainer.simulator.frontend.names import library
 from explainer.simulator.frontend.names.calls import Call, f8, i8, pure, unify
-from explainer.simulator.frontend.refusals import Refused, in_words
+from explainer.simulator.frontend.refusals import CompileError, in_words
 from explainer.simulator.frontend.values import NOTHING, NUMBERS, Value, cast, leaves, require
 
 ARITHMETIC = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor"
@@ -204,7 +204,7 @@ def _print(call: Call) -> Value:
             parts = [form(*each) for each in zip(value, type_, strict=True)]
             return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
         if not isinstance(type_, types.Integer | types.Float | types.Boolean):
-            raise Refused(f"print in a kernel takes numbers and constant text, not {in_words(type_)}")
+            raise CompileError(f"print in a kernel takes numbers and constant text, not {in_words(type_)}")
         operands.append(value)
         return "{:f}" if isinstance(type_, types.Float) else "{}"
 

@@ -15,7 +15,7 @@ from explainer.simulator.frontend.names import (
     operators,
     sequences,
 )
-from explainer.simulator.frontend.refusals import NO_ALLOCATION, NotRunnable, Refused, Unsupported
+from explainer.simulator.frontend.refusals import NO_ALLOCATION, CompileError, NotRunnable, Unsupported
 
 # numba-cuda compiles these, and the simulator lacks them.
 COMPILED_ELSEWHERE = re.compile(
@@ -43,11 +43,11 @@ def _lacking(name: str) -> NotRunnable | None:
     if COMPILED_ELSEWHERE.match(name):
         return Unsupported(f"an array's {member}" if owner == "array" else name.removeprefix("builtins."))
     if ALLOCATING.match(name):
-        return Refused(f"{name} makes a new array, and {NO_ALLOCATION}")
+        return CompileError(f"{name} makes a new array, and {NO_ALLOCATION}")
     if owner == "numpy" and isinstance(getattr(np, member, None), np.ufunc):
         other = {"absolute": "abs", "power": "**"}.get(member, f"math.{member}")
         advice = f"; use {other}" if other in mathematics.NAMES or "." not in other else ""
-        return Refused(f"a kernel cannot call np.{member}{advice}")
+        return CompileError(f"a kernel cannot call np.{member}{advice}")
     if owner == "random" or owner.startswith("numpy.random"):
-        return Refused(f"a kernel cannot call {name}; use the generators in numba.cuda.random")
+        return CompileError(f"a kernel cannot call {name}; use the generators in numba.cuda.random")
     return None
