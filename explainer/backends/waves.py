@@ -1,13 +1,13 @@
 """Run a join's blocks in waves that fit the machine's memory, and put the waves' outputs together."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from explainer.backends.choice import Choice
+from explainer.backends.join_launch import with_labels
 from explainer.backends.machine import Machine
 from explainer.backends.run import PlanRun
 from explainer.base.memory import allocate_triangles
@@ -74,7 +74,7 @@ class Waves:
         unused = (
             f"; this plan did not need your {' or '.join(idle)}" if machine.checks_stages and idle else ""
         )
-        launches = tuple(replace(launch, labels=given.labels) for launch in machine.launches)
+        launches = tuple(with_labels(launch, given.labels) for launch in machine.launches)
         where = choice.backend, choice.reason + unused, machine.threads, launches
         return PlanRun(own, triangles, np.diff(offsets), offsets[:-1], *where)
 
