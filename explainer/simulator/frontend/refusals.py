@@ -23,11 +23,21 @@ UNSIMULATED_TYPES = (
 
 
 class NotRunnable(Exception):
-    """A kernel that will not be run. `location` is filled in by the first caller that knows the line."""
+    """The kernel cannot be run. `reason` says why, and does not mention the location.
+
+    `location` starts as None, and is filled in by the first caller that knows the line.
+
+    >>> print(CompileError("width is not defined", Location("sum.py", "reduce", 14)))
+    line 14 of reduce: width is not defined
+    """
 
     def __init__(self, reason: str, location: Location | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.location = reason, location
+        self.reason = reason
+        self.location = location
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.reason}" if self.location else self.reason
 
 
 class CompileError(NotRunnable):
@@ -39,7 +49,7 @@ class Unsupported(NotRunnable):
 
     def as_input_error(self) -> InputError:
         """Return the error that a user gets."""
-        place = f" (line {self.location.line} of {self.location.function})" if self.location else ""
+        place = f" ({self.location})" if self.location else ""
         return InputError(
             f"the simulator does not support {self.reason}{place}. The kernel may be fine on a GPU"
         )
