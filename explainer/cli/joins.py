@@ -20,7 +20,7 @@ from explainer.data.plan_struct import PLAN_ARRAYS, SCALARS
 from explainer.data.relation import Relations
 from explainer.files.fields import is_json, read_fields, write_fields
 from explainer.files.output import check_rows_suffix, refuse_overwriting, write_csv, write_rows
-from explainer.files.pairs import Options
+from explainer.files.pairs import ReadOptions
 from explainer.files.text import plain_suffix
 
 BATCH_ROWS = 1 << 18
@@ -173,7 +173,7 @@ def _add_shared_options(parser: ArgumentParser, with_backend: bool = True) -> No
 
 
 def _file_options(options: Namespace) -> dict[str, Any]:
-    return {field.name: getattr(options, field.name) for field in fields(Options)}
+    return {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
 
 
 def _read_graph(path: str, options: Namespace) -> ex.Graph:
@@ -184,9 +184,9 @@ def _read_graph(path: str, options: Namespace) -> ex.Graph:
 
 
 def _read_tables(paths: list[str], options: Namespace) -> list[Any]:
-    from explainer.files.relations import read_join_tables
+    from explainer.files.inputs import read_join_tables
 
-    tables, notes = read_join_tables([Path(path) for path in paths], Options(**_file_options(options)))
+    tables, notes = read_join_tables([Path(path) for path in paths], ReadOptions(**_file_options(options)))
     for text in notes:
         note(text)
     return tables

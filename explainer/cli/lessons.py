@@ -44,7 +44,7 @@ def publish(options: Namespace) -> None:
     """Run notebooks, and write them as a site that needs no Python and no network."""
     import nbformat
 
-    from explainer.cli import blank_copy, notebook_run, site, site_folder
+    from explainer.cli import blank_copy, notebook_run, publishing, site
 
     paths = options.notebooks or sorted(NOTEBOOKS.glob("*.ipynb"))
     originals, names = {path: blank_copy.read(path) for path in paths}, [path.stem for path in paths]
@@ -59,7 +59,7 @@ def publish(options: Namespace) -> None:
     downloads = {path: _download_name(path, options.out) for path in paths}
     outputs = [*(f"{name}.html" for name in names), *downloads.values(), "index.html"]
     refuse_overwriting([options.out / name for name in outputs], paths)
-    site_folder.refuse_foreign_files(options.out, outputs)
+    publishing.refuse_foreign_files(options.out, outputs)
     make_folder(options.out)
     titles = {path.stem: site.title_of(blanks[path], path) for path in paths}
     files = {}
@@ -82,7 +82,7 @@ def publish(options: Namespace) -> None:
     files["index.html"] = site.index(
         titles
     ).encode()  # Last, so that it never lists pages that are not there.
-    site_folder.write_site(options.out, files)
+    publishing.write_site(options.out, files)
     print(options.out / "index.html")
 
 

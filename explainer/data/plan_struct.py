@@ -17,14 +17,14 @@ SCALARS = ("total_work", "block_work_unit", "row_count")
 FIELDS = (*PLAN_ARRAYS, *BLOCK_ARRAYS, *SCRATCH_ARRAYS, *SCALARS)
 
 
-class Buffer(NamedTuple):
+class BufferSize(NamedTuple):
     """The size of one buffer of u32 on the device."""
 
     length: int
     bytes: int
 
 
-class Buffers(ShownAsTable, dict[str, Buffer]):
+class Buffers(ShownAsTable, dict[str, BufferSize]):
     """The struct's ten buffers, by name."""
 
     def _table(self) -> Table:
@@ -40,7 +40,7 @@ def buffers(row_count: int, block_count: int, block_work_unit: int) -> Buffers:
         **dict.fromkeys(BLOCK_ARRAYS, block_count),
         **dict.fromkeys(SCRATCH_ARRAYS, block_count * block_work_unit),
     }
-    return Buffers({name: Buffer(length, 4 * length) for name, length in lengths.items()})
+    return Buffers({name: BufferSize(length, 4 * length) for name, length in lengths.items()})
 
 
 def to_u32(plan_fields: dict[str, Any], counts: Column, offsets: Column, triangles: Keys) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from explainer.data.graph import Graph
-from explainer.files.pairs import Options
+from explainer.files.pairs import ReadOptions
 
 __all__ = ["read_graph"]
 
@@ -38,5 +38,5 @@ def read_graph(
     """
     from explainer.files.graphs import read_one_graph
 
-    options = Options(source, target, header, delimiter, comment, text_ids, encoding, format)
+    options = ReadOptions(source, target, header, delimiter, comment, text_ids, encoding, format)
     return read_one_graph(Path(path).expanduser(), options)

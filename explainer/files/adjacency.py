@@ -8,7 +8,7 @@ import numpy as np
 
 from explainer.base.report import InputError
 from explainer.data.columns import Column, object_column
-from explainer.files.pairs import Options, Pairs
+from explainer.files.pairs import Pairs, ReadOptions
 
 METIS_HEADER = re.compile(
     r"\A(?:[ \t]*(?:%.*)?\n)*+[ \t]*(\d+)[ \t]+(\d+)"
@@ -24,13 +24,13 @@ def is_metis(text: str) -> bool:
     if not header or not 2 < int(header[1]) <= lines <= int(header[1]) + 10:
         return False
     try:
-        read_metis(text, "", Options())
+        read_metis(text, "", ReadOptions())
     except InputError:
         return False
     return True
 
 
-def read_metis(text: str, name: str, _options: Options) -> Pairs:
+def read_metis(text: str, name: str, _options: ReadOptions) -> Pairs:
     """Return the edges of a METIS graph, whose k-th line lists the neighbours of node k."""
     advice = "If it is an edge list, give format='edges' (--format)"
     header = METIS_HEADER.match(text)
@@ -57,7 +57,7 @@ def read_metis(text: str, name: str, _options: Options) -> Pairs:
     return Pairs(first[first <= second], second[first <= second], nodes=range(1, nodes + 1))
 
 
-def read_dimacs(text: str, name: str, _options: Options) -> Pairs:
+def read_dimacs(text: str, name: str, _options: ReadOptions) -> Pairs:
     """Return the `e` or `a` lines of a DIMACS graph."""
     problem = re.search(r"^p\s+[a-z]+\s+(\d+)\s+(\d+)\s*$", text, re.MULTILINE | re.IGNORECASE)
     if not problem:
@@ -78,7 +78,7 @@ def read_dimacs(text: str, name: str, _options: Options) -> Pairs:
     return Pairs(first, second, nodes=range(1, int(problem[1]) + 1))
 
 
-def read_pajek(text: str, name: str, _options: Options) -> Pairs:
+def read_pajek(text: str, name: str, _options: ReadOptions) -> Pairs:
     """Return every edge and arc of a Pajek network, between labels if those tell the nodes apart."""
     nodes, section = 0, ""
     labels: dict[int, str] = {}

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow.compute as pc
 
 from explainer.base.report import InputError
-from explainer.files.dialect import BREAK, SPACES, Lines, is_number, split
+from explainer.files.dialect import BREAK, SPACES, EdgeListFile, is_number, split
 
 
-def check_comments(lines: Lines, columns: list[Any], has_header: bool) -> tuple[str, ...]:
+def check_comments(lines: EdgeListFile, columns: list[Any], has_header: bool) -> tuple[str, ...]:
     """Raise InputError for a comment that may be an edge, and return a note on any other that looks like a row."""
     doubtful = _like_rows(lines, has_header) if lines.options.comment is None else {}
     if not doubtful:
@@ -29,7 +29,7 @@ def check_comments(lines: Lines, columns: list[Any], has_header: bool) -> tuple[
     return (f"took line {line} for a comment; if it is an edge, give comment='' (--comment '')",)
 
 
-def _like_rows(lines: Lines, has_header: bool) -> dict[int, list[str]]:
+def _like_rows(lines: EdgeListFile, has_header: bool) -> dict[int, list[str]]:
     """Return the cells of each comment that has the shape of a row, by where it starts in the text."""
     text, end = lines.text, lines.head[0].end
     if any(text.find(sign[0], end) >= 0 for sign in lines.signs):
@@ -52,5 +52,5 @@ def _like_rows(lines: Lines, has_header: bool) -> dict[int, list[str]]:
     return found
 
 
-def _line_at(lines: Lines, position: int) -> int:
+def _line_at(lines: EdgeListFile, position: int) -> int:
     return 1 + sum(lines.text.count(end, 0, position) for end in ("\n", BREAK))

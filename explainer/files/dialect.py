@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from explainer.base.report import InputError
 from explainer.data.columns import endpoint_positions
-from explainer.files.pairs import Options
+from explainer.files.pairs import ReadOptions
 
 FIRST_LINES, MAX_TITLES = 200, 20
 SPACES = " "
@@ -34,10 +34,10 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Lines:
+class EdgeListFile:
     """An edge list's text. Its `head` has the first rows after any titles, of which the first may be a header."""
 
-    def __init__(self, text: str, name: str, options: Options) -> None:
+    def __init__(self, text: str, name: str, options: ReadOptions) -> None:
         self.name, self.options = name, options
         self.signs = ["#", "%", "//"] if options.comment is None else list(options.comment)
         starts = "|".join(map(re.escape, self.signs)) or "(?!)"
@@ -176,7 +176,7 @@ def _starts_with_numbers(cells: list[str]) -> bool:
     return len(cells) >= 2 and is_number(cells[0]) and is_number(cells[1])
 
 
-def _delimiter(lines: list[str], options: Options) -> str:
+def _delimiter(lines: list[str], options: ReadOptions) -> str:
     if options.delimiter is not None:
         delimiter = options.delimiter.replace("\\t", "\t")
         if len(delimiter) != 1 or delimiter in '"\n\r\0':

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from explainer.base.report import InputError
 from explainer.data.columns import endpoint_positions, join_positions, pick_columns
 from explainer.files.comments import check_comments
-from explainer.files.dialect import NUMBER, SPACES, Lines, is_number
+from explainer.files.dialect import NUMBER, SPACES, EdgeListFile, is_number
 from explainer.files.ids import plain_integers, read_ids
 from explainer.files.matrix import read_matrix
-from explainer.files.pairs import Options, Pairs
+from explainer.files.pairs import Pairs, ReadOptions
 from explainer.files.table import PICK, every, read_columns, with_rows
 
 MEASURES = re.compile(r"weights?|time(stamp)?|date|year|count|rating|value|score|type|index|row|id", re.I)
@@ -32,12 +32,12 @@ MORE_SHARED, LEAST_SHARED = 4, 0.05
 CHANCE_ROWS = 4
 
 
-def read_edge_list(text: str, name: str, options: Options, letters: str = "") -> Pairs:
+def read_edge_list(text: str, name: str, options: ReadOptions, letters: str = "") -> Pairs:
     """Return the two columns of ids in an edge list. For a table of a join, `letters` are its two variables."""
     for mark, why in KONECT_MARKS.items():
         if re.match(mark, text) and options.source is None:
             raise InputError(f"{name} is marked {why}, so it would give triangles that are not there")
-    lines = Lines(text.replace("\ufeff", ""), name, options)
+    lines = EdgeListFile(text.replace("\ufeff", ""), name, options)
     notes = [f"passed over line {row.line}, a title" for row in lines.titles]
     if options.source is None and options.header is not False and (matrix := read_matrix(lines)):
         return replace(matrix, notes=(*notes, *matrix.notes))
@@ -74,7 +74,7 @@ def read_edge_list(text: str, name: str, options: Options, letters: str = "") ->
     return replace(pairs, notes=(*notes, *pairs.notes), has_header=bool(header))
 
 
-def _is_above_numbers(lines: Lines, columns: list[Any]) -> bool:
+def _is_above_numbers(lines: EdgeListFile, columns: list[Any]) -> bool:
     """Return whether the first row is a header by its look: an unnamed index, or new words above numbers."""
     row = lines.head[0]
     words = [cell for cell in row.cells if cell and not is_number(cell)]
@@ -101,7 +101,7 @@ def _without_a_header(pairs: Pairs) -> Pairs | None:
     return replace(pairs, first=first, second=second, labels=np.delete(labels, list(own)))
 
 
-def _with_row_names(header: list[str], column: Any, lines: Lines) -> list[str]:
+def _with_row_names(header: list[str], column: Any, lines: EdgeListFile) -> list[str]:
     """R leaves the column of row names out of the header."""
     if _counts_up(column):
         return ["", *header]
@@ -155,7 +155,7 @@ def _counts_up(column: Any) -> bool:
     return numbers is not None and bool((np.diff(numbers) == 1).all())
 
 
-def _check_not_a_matrix(lines: Lines, rows: list[list[str]], count: int) -> None:
+def _check_not_a_matrix(lines: EdgeListFile, rows: list[list[str]], count: int) -> None:
     """Stop at an adjacency matrix or list, at pairs in brackets, and at edges that run along two rows."""
     if all(cells[0][:1] in ("(", "[") and cells[0][-1:] not in (")", "]") for cells in rows):
         lines.fail("brackets span its columns. Remove them, or put quotes round ids that have them", rows[0])
@@ -176,7 +176,7 @@ def _check_not_a_matrix(lines: Lines, rows: list[list[str]], count: int) -> None
         raise InputError(f"{lines.name} has {width:,} columns of numbers, {like}. If it is not: {PICK}")
 
 
-def _check_names_are_whole(lines: Lines, columns: list[Any], header: list[str] | None) -> None:
+def _check_names_are_whole(lines: EdgeListFile, columns: list[Any], header: list[str] | None) -> None:
     """Stop at `Ann Lee Bo Chen`: columns of words, of which the first two are not the ends of edges."""
     if lines.delimiter != SPACES or len(columns) < 4 or len(header or ()) >= len(columns):
         return
@@ -187,7 +187,7 @@ def _check_names_are_whole(lines: Lines, columns: list[Any], header: list[str] |
         lines.fail(f"{why}. Or: {PICK}", lines.head[bool(header)].cells)
 
 
-def _check_first_row(pairs: Pairs, cells: list[str], lines: Lines, is_guessed: bool) -> None:
+def _check_first_row(pairs: Pairs, cells: list[str], lines: EdgeListFile, is_guessed: bool) -> None:
     """Stop where it may be "nodes edges", as contests write, or "rows columns entries", as a matrix starts."""
     first, second, count = pairs.first, pairs.second, len(pairs.first) - 1
     if pairs.labels is not None or count < 3:

@@ -13,11 +13,11 @@ import numpy as np
 from explainer.base.report import InputError
 from explainer.data.columns import frame_positions, in_join_order, pair_columns
 from explainer.data.graph import networkx_ends
-from explainer.files.pairs import Options, Pairs
+from explainer.files.pairs import Pairs, ReadOptions
 from explainer.files.text import reading
 
 
-def read_matrix_market(text: str, name: str, _options: Options) -> Pairs:
+def read_matrix_market(text: str, name: str, _options: ReadOptions) -> Pairs:
     """Return the rows and columns of a square matrix's non-zero entries, counted from 1 as in the file."""
     import scipy.io
     import scipy.sparse
@@ -48,7 +48,7 @@ def read_matrix_market(text: str, name: str, _options: Options) -> Pairs:
     return Pairs(first, second, nodes=range(1, rows + 1))
 
 
-def read_gml(text: str, name: str, _options: Options) -> Pairs:
+def read_gml(text: str, name: str, _options: ReadOptions) -> Pairs:
     """Return a GML file's edges, between labels if those tell all the nodes apart, and otherwise ids."""
     import networkx
 
@@ -64,7 +64,7 @@ def read_gml(text: str, name: str, _options: Options) -> Pairs:
     return _edges_of(networkx.relabel_nodes(graph, labels) if is_named else graph)
 
 
-def read_graphml(text: str, name: str, _options: Options) -> Pairs:
+def read_graphml(text: str, name: str, _options: ReadOptions) -> Pairs:
     """Return a GraphML file's edges."""
     import networkx
 
@@ -76,7 +76,7 @@ def read_graphml(text: str, name: str, _options: Options) -> Pairs:
         return _edges_of(networkx.parse_graphml(text.lstrip(), force_multigraph=True))
 
 
-def read_parquet(path: Path, options: Options, letters: str = "") -> Pairs:
+def read_parquet(path: Path, options: ReadOptions, letters: str = "") -> Pairs:
     """Return two columns of a Parquet table. For a table of a join, `letters` are its variables."""
     import pandas as pd
 
@@ -92,7 +92,7 @@ def read_parquet(path: Path, options: Options, letters: str = "") -> Pairs:
     return Pairs(*columns, notes=(f"took columns {header[first]!r} and {header[second]!r}",))
 
 
-def read_npy(path: Path, options: Options) -> Pairs:
+def read_npy(path: Path, options: ReadOptions) -> Pairs:
     """Return the pairs of an (m, 2) or (2, m) array, or two chosen columns of a wider one."""
     import pandas as pd
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from explainer.base.report import InputError, unknown_name
 from explainer.files import adjacency, foreign
 from explainer.files.edge_list import read_edge_list
-from explainer.files.pairs import Options, Pairs
+from explainer.files.pairs import Pairs, ReadOptions
 from explainer.files.text import plain_suffix, read_text
 
-TEXT_READERS: dict[str, Callable[[str, str, Options], Pairs]] = {
+TEXT_READERS: dict[str, Callable[[str, str, ReadOptions], Pairs]] = {
     "mtx": foreign.read_matrix_market,
     "gml": foreign.read_gml,
     "graphml": foreign.read_graphml,
@@ -34,7 +34,7 @@ OTHER_SIGNATURE = r"\A\s*(<\?xml|<!doctype|<html|[\[{]\s*[\[{\"]|(strict\s+)?(di
 SIGNATURE_CHARACTERS = 100_000
 
 
-def read_pairs(path: Path, options: Options, letters: str = "") -> Pairs:
+def read_pairs(path: Path, options: ReadOptions, letters: str = "") -> Pairs:
     """Return the pairs in a file of any known format. For a table of a join, `letters` are its variables."""
     suffix = plain_suffix(path)
     if options.format is not None and options.format not in FORMATS:

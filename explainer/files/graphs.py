@@ -10,10 +10,10 @@ from explainer.data.graph import Graph, Numbered, number_with_nodes
 from explainer.files.dialect import is_number
 from explainer.files.formats import read_pairs
 from explainer.files.ids import whole_numbers
-from explainer.files.pairs import Options, Pairs
+from explainer.files.pairs import Pairs, ReadOptions
 
 
-def read_one_graph(path: Path, options: Options) -> Graph:
+def read_one_graph(path: Path, options: ReadOptions) -> Graph:
     """Return what `read_graph` does."""
     pairs = read_pairs(path, options)
     try:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from explainer.data.columns import Column, narrowed, object_column
 from explainer.files import arrow
-from explainer.files.dialect import BREAK, NUMBER, SPREADSHEET_ERROR, Lines, plain_name, split
+from explainer.files.dialect import BREAK, NUMBER, SPREADSHEET_ERROR, EdgeListFile, plain_name, split
 from explainer.files.pairs import Pairs
 from explainer.files.table import PICK
 
@@ -25,7 +25,7 @@ NO_VALUE = {"null", "\\n", "nan", "none", "n/a", "#n/a"}
 AS_TEXT = "If the ids are names, give text_ids=True (--text-ids)"
 
 
-def read_ids(columns: list[Any], ends: tuple[int, int], lines: Lines) -> Pairs:
+def read_ids(columns: list[Any], ends: tuple[int, int], lines: EdgeListFile) -> Pairs:
     """Return integers if every cell is plainly one, and otherwise positions in the sorted spellings."""
     both = pa.chunked_array([chunk for end in ends for chunk in columns[end].chunks], pa.string())
     if not lines.options.text_ids and (numbers := plain_integers(both)) is not None:
@@ -110,7 +110,7 @@ def _plain_digits(spelling: str) -> str:
     return re.sub(r"[.,](0?0?|0{4,})$", "", spelling)
 
 
-def _without_remarks(spellings: Any, lines: Lines) -> tuple[Any, tuple[str, ...]]:
+def _without_remarks(spellings: Any, lines: EdgeListFile) -> tuple[Any, tuple[str, ...]]:
     """Cut the remark off `Bo  # met at school`, keep a name such as `Flat #4`, and stop where it may be either."""
     if not lines.signs or not pc.any(pc.match_substring_regex(spellings, lines.remark.pattern)).as_py():
         return spellings, ()
@@ -135,7 +135,7 @@ def _encoded(column: Any) -> tuple[Column, Any]:
     return arrow.numbers(pa.chunked_array([chunk.indices for chunk in chunks])), chunks[-1].dictionary
 
 
-def _check_numbers(codes: Column, labels: Column, is_number: Column, lines: Lines) -> None:
+def _check_numbers(codes: Column, labels: Column, is_number: Column, lines: EdgeListFile) -> None:
     if not is_number.any():
         return
     is_word = ~is_number[codes]

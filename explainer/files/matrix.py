@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from explainer.files import arrow
-from explainer.files.dialect import FIRST_LINES, MAX_TITLES, Lines, is_number, split
+from explainer.files.dialect import FIRST_LINES, MAX_TITLES, EdgeListFile, is_number, split
 from explainer.files.ids import read_ids
 from explainer.files.pairs import Pairs
 
 
-def read_matrix(lines: Lines) -> Pairs | None:
+def read_matrix(lines: EdgeListFile) -> Pairs | None:
     """Return the row and column of each entry that is not zero or empty, or None if the table is no matrix."""
     header = lines.head[0].cells
     names = _column_names(header, [row.cells for row in lines.head[1:]])

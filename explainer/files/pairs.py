@@ -8,7 +8,7 @@ from explainer.data.columns import Column
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """What the user has said about a file. See `read_graph`."""
 
     source: str | int | None = None

@@ -11,14 +11,14 @@ from pyarrow import csv
 
 from explainer.base.report import InputError
 from explainer.files import arrow
-from explainer.files.dialect import BREAK, NUMBER, SPACES, Lines, is_number, split
+from explainer.files.dialect import BREAK, NUMBER, SPACES, EdgeListFile, is_number, split
 
 PICK = "Pick the two columns with source= and target= (--source, --target)"
 BLOCK_BYTES, SAMPLE_CHARACTERS = 1 << 22, 1 << 14
 UNIT_SEPARATOR = "\x1f"
 
 
-def read_columns(lines: Lines) -> tuple[list[Any], list[list[str]]]:
+def read_columns(lines: EdgeListFile) -> tuple[list[Any], list[list[str]]]:
     """Return the columns of the rows of the usual width, and the other rows."""
     body, delimiter = _plain_body(lines)
     sample = filter(None, body[:SAMPLE_CHARACTERS].split("\n"))
@@ -59,7 +59,9 @@ def read_columns(lines: Lines) -> tuple[list[Any], list[list[str]]]:
     return columns, [cells for text in ragged if (cells := split(text, delimiter))]
 
 
-def with_rows(lines: Lines, columns: list[Any], rows: list[list[str]], header: list[str] | None) -> list[Any]:
+def with_rows(
+    lines: EdgeListFile, columns: list[Any], rows: list[list[str]], header: list[str] | None
+) -> list[Any]:
     """Return the columns under more rows. Weights and notes may come and go, but more ids are a fault."""
     width, is_numeric = len(columns), every(columns[0].slice(0, 1), NUMBER)
     ids = re.compile(r"\d+" if is_numeric else f"(?!{NUMBER}$)[^#{{].*")
@@ -90,7 +92,7 @@ def every(column: Any, pattern: str) -> bool:
     return all(pc.all(pc.match_substring_regex(part, rf"^\s*({pattern})\s*$")).as_py() for part in parts)
 
 
-def _plain_body(lines: Lines) -> tuple[str, str]:
+def _plain_body(lines: EdgeListFile) -> tuple[str, str]:
     """Return the text less its comments and spare spaces, and its delimiter. Each pass is made only if needed."""
     first, delimiter, options = lines.head[0], lines.delimiter, lines.options
     body = lines.text[first.end :]

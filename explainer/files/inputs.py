@@ -10,10 +10,10 @@ from explainer.data.columns import Column, object_column
 from explainer.files.dialect import is_number
 from explainer.files.formats import read_pairs
 from explainer.files.ids import whole_numbers
-from explainer.files.pairs import Options
+from explainer.files.pairs import ReadOptions
 
 
-def read_join_tables(paths: list[Path], options: Options) -> tuple[list[Any], list[str]]:
+def read_join_tables(paths: list[Path], options: ReadOptions) -> tuple[list[Any], list[str]]:
     """Return xy, yz and xz as tables of pairs, and the notes on them."""
     # A file that serves twice cannot be headed for both places.
     letters = {
