@@ -2,6 +2,8 @@
 
 from explainer.layouts import catalog
 from explainer.layouts.c import CSource, parse_c
+from explainer.layouts.c.clang import HOW_TO_GET_CLANG as HOW_TO_GET_CLANG
+from explainer.layouts.c.clang import find_clang as find_clang
 from explainer.layouts.comparison import compare
 from explainer.layouts.layout import Hole, Layout
 from explainer.layouts.parts import Field
