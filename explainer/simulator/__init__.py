@@ -12,19 +12,25 @@ from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import whole_number
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.buffers import Buffer, device_array
-from explainer.simulator.checks.cost import ArrayCost, Cost
-from explainer.simulator.checks.hazards import Hazard
+from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
+from explainer.simulator.checks.hazards import VERBS, Hazard
 from explainer.simulator.checks.trace import Event, Trace
+from explainer.simulator.engine.events import Index
+from explainer.simulator.frontend.ir import WARP_SIZE
 from explainer.simulator.host.report import TRACE_LIMIT, HostReport, Launch, Settings
 from explainer.simulator.host.sessions import Session, Tally, keep, last_launch
 
 __all__ = [
+    "SECTOR_BYTES",
     "TRACE_LIMIT",
+    "VERBS",
+    "WARP_SIZE",
     "ArrayCost",
     "Buffer",
     "Cost",
     "Event",
     "Hazard",
+    "Index",
     "Launch",
     "Trace",
     "device_array",
