@@ -89,7 +89,7 @@ def __dir__() -> list[str]:
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext explainer` runs the notebook's numba.cuda code on the simulator."""
     import_module("explainer.base.cuda_target").require_cuda_target()
-    from explainer.simulator.host.notebook import Extension
+    from explainer.simulator.notebook import Extension
 
     shell.explainer_extension = Extension(shell, lambda launch: __getattr__("viz").explore_kernel(launch))
 

@@ -28,6 +28,6 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _start(config: pytest.Config, options: Any) -> None:
     if options.simulate_cuda and not config.pluginmanager.has_plugin("explainer-judge"):
-        from explainer.simulator.host.pytest_judge import start
+        from explainer.simulator.pytest_judge import start
 
         config.pluginmanager.register(start(config, options), "explainer-judge")

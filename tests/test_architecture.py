@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 from cases import ROOT
 
-from explainer.simulator.checks.findings import KINDS
+from explainer.simulator.checks.collector import KINDS
 
 LAYERS = """cli pytest_plugin exercises viz pictures verify join gpu backends kernels plan datasets files data
 simulator layouts base"""

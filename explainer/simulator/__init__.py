@@ -13,9 +13,9 @@ from explainer.base.report import whole_number
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
-from explainer.simulator.checks.hazards import VERBS, Hazard
 from explainer.simulator.checks.trace import Event, Trace
 from explainer.simulator.engine.events import Index
+from explainer.simulator.findings import VERBS, Hazard
 from explainer.simulator.frontend.ir import WARP_SIZE
 from explainer.simulator.host.report import TRACE_LIMIT, HostReport, Launch, Settings
 from explainer.simulator.host.sessions import Session, Tally, keep, last_launch

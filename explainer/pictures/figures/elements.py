@@ -10,9 +10,9 @@ from explainer.base.tables import preview
 from explainer.pictures.drawing import lettering
 from explainer.pictures.drawing.marks import Box, Live, Sheet, page_of, tagged
 from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, LINE, ORANGE, PAPER
-from explainer.simulator.checks.hazards import VERBS, Hazard, Side
-from explainer.simulator.checks.recording import Recorder, Touch
 from explainer.simulator.checks.variables import shown
+from explainer.simulator.debugger import Recorder, Touch
+from explainer.simulator.findings import VERBS, Hazard, Side
 
 GUTTER, MOST_ARRAYS, HEIGHT, FINDING_HEIGHT = 104, 4, 35, 30
 # How far back to look for the element that a thread last touched.

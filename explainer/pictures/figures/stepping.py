@@ -13,9 +13,9 @@ from explainer.pictures.drawing.marks import INERT, Box, Live, Sheet, page_of
 from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, LINE, MUTED, ORANGE
 from explainer.pictures.figures.elements import GUTTER, Elements
 from explainer.simulator import Hazard, Launch
-from explainer.simulator.checks.hazards import Side
-from explainer.simulator.checks.recording import RETURNED, WAITING, Step
 from explainer.simulator.checks.variables import NAME, Assignment, Moment, shown
+from explainer.simulator.debugger import RETURNED, WAITING, Step
+from explainer.simulator.findings import Side
 from explainer.simulator.frontend.ir import WARP_SIZE
 
 SOURCE_ROWS, VARIABLE_ROWS, ROW, COLUMN = 11, 6, 16, 46

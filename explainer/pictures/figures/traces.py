@@ -18,8 +18,8 @@ from explainer.pictures.drawing.still import expect, plot
 from explainer.pictures.figures.bars import OVERVIEW_HEIGHT, draw_overview, spelt
 from explainer.simulator import Event, Launch
 from explainer.simulator.checks.cost import SECTOR_BYTES
-from explainer.simulator.checks.hazards import VERBS
 from explainer.simulator.engine.events import Index
+from explainer.simulator.findings import VERBS
 from explainer.simulator.frontend.ir import WARP_SIZE
 
 MAX_LINES, MAX_ARRAYS, MAX_DRAWN_CELLS = 22, 14, 128

@@ -2,7 +2,7 @@
 
 import linecache
 
-from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.collector import Findings
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.engine.events import Indices, Plugin, Wait
 from explainer.simulator.frontend.ir import WARP_SIZE, Site

@@ -1,6 +1,6 @@
 """Indices that are out of bounds, or negative."""
 
-from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.collector import Findings
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.engine.events import BadIndex, Plugin
 

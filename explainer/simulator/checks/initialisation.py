@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.base.compiling import compiled, inlined
-from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.collector import Findings
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin
 from explainer.simulator.engine.memory import Memory
 from explainer.simulator.frontend.ir import Program, Site

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from explainer.simulator.checks import shadow
+from explainer.simulator.checks.collector import Findings
 from explainer.simulator.checks.fences import Fences
-from explainer.simulator.checks.findings import Findings
-from explainer.simulator.checks.hazards import SCOPES
 from explainer.simulator.checks.shadow import (
     ADDRESS,
     BARRIER,
@@ -26,6 +25,7 @@ from explainer.simulator.checks.shadow import (
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Allocation
+from explainer.simulator.findings import SCOPES
 from explainer.simulator.frontend.ir import WARP_SIZE, Numbers, Program
 
 KINDS = {"read": shadow.READ, "write": shadow.WRITE, "atomic": shadow.ATOMIC}

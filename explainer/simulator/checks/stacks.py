@@ -3,11 +3,11 @@
 import numpy as np
 
 from explainer.base.locations import Location
-from explainer.simulator.checks.findings import Tally
-from explainer.simulator.checks.hazards import Side
+from explainer.simulator.checks.collector import Tally
 from explainer.simulator.checks.variables import ArrayValue, Follower, Moment
 from explainer.simulator.engine.events import Access, AccessPoint, BadIndex, Grid, Indices, StopLaunch
 from explainer.simulator.engine.memory import index_at
+from explainer.simulator.findings import Side
 from explainer.simulator.frontend.ir import Site
 
 # A loop that was stopped is shown at this visit to its line, so that it need not run to the limit again.

@@ -4,7 +4,7 @@ from math import gcd
 
 import numpy as np
 
-from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.collector import Findings
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin
 from explainer.simulator.frontend.ir import Site
 

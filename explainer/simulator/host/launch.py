@@ -10,18 +10,18 @@ from typing import Any
 from explainer.base.report import CheckFailed, InputError
 from explainer.base.tracebacks import brief_if_stopped, is_our_error
 from explainer.simulator.buffers import Buffer
-from explainer.simulator.checks.findings import HOST_KINDS, KINDS
+from explainer.simulator.checks.collector import HOST_KINDS, KINDS
 from explainer.simulator.checks.footprint import Footprint
-from explainer.simulator.checks.hazards import Hazard
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
 from explainer.simulator.engine.execute import lay_out
+from explainer.simulator.findings import Hazard
 from explainer.simulator.frontend import arguments, functions
 from explainer.simulator.frontend.arguments import WrongArgument
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.refusals import CompileError, Unsupported
 from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host import resources, sessions
-from explainer.simulator.host.attempts import Attempt, Job, attempts
+from explainer.simulator.host.checking import Attempt, Job, attempts
 from explainer.simulator.host.covering import tell_coverage
 from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, Lacking, TypingError
 from explainer.simulator.host.order import Work

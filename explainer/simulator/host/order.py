@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.simulator.checks.findings import HOST_KINDS, waiver
+from explainer.simulator.checks.collector import HOST_KINDS, waiver
 from explainer.simulator.checks.footprint import Spans, first_shared, merged, spans_of
-from explainer.simulator.checks.hazards import VERBS, Hazard, Side
 from explainer.simulator.checks.variables import Frame
 from explainer.simulator.engine.memory import index_at
+from explainer.simulator.findings import VERBS, Hazard, Side
 from explainer.simulator.host import sessions
 from explainer.simulator.host.callers import Caller, caller
 from explainer.simulator.host.regions import Region

@@ -7,11 +7,11 @@ from typing import Any
 
 from explainer.base.report import Report, unknown_name, whole_number
 from explainer.base.simulator_options import OPTIONS
+from explainer.simulator.checks.collector import HOST_KINDS, KINDS, NEVER_WAIVED
 from explainer.simulator.checks.cost import Cost
-from explainer.simulator.checks.findings import HOST_KINDS, KINDS, NEVER_WAIVED
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.trace import Trace
-from explainer.simulator.host.replay import Replay
+from explainer.simulator.host.recording import Replay
 
 TRACE_LIMIT = 200_000
 

@@ -14,10 +14,10 @@ from weakref import WeakKeyDictionary
 
 from explainer.base.report import Finding, InputError, Report
 from explainer.base.tables import counted
-from explainer.simulator.checks.findings import HOST_KINDS, KINDS
-from explainer.simulator.checks.hazards import Hazard
+from explainer.simulator.checks.collector import HOST_KINDS, KINDS
 from explainer.simulator.checks.trace import Trace
-from explainer.simulator.host.replay import TOO_OLD, Replay
+from explainer.simulator.findings import Hazard
+from explainer.simulator.host.recording import TOO_OLD, Replay
 from explainer.simulator.host.report import HostReport, Launch, Settings
 
 KEPT_TRACES, KEPT_FAILURES = 16, 3

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explainer.base.locations import Location
-from explainer.simulator.checks.hazards import Side
 from explainer.simulator.checks.variables import Follower, Scopes
 from explainer.simulator.engine.events import (
     Access,
@@ -25,6 +24,7 @@ from explainer.simulator.engine.events import (
     StopLaunch,
     Threads,
 )
+from explainer.simulator.findings import Side
 from explainer.simulator.frontend.ir import Numbers, Site, Variable
 
 MAX_STEPS, MAX_THREAD_STEPS = 5000, 1_000_000

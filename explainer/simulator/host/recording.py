@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary, ref
 import numpy as np
 
 from explainer.base.report import InputError
-from explainer.simulator.checks.hazards import Hazard
-from explainer.simulator.checks.recording import Recorder, Survey
+from explainer.simulator.debugger import Recorder, Survey
 from explainer.simulator.engine.events import Grid, Plugin
 from explainer.simulator.engine.memory import Allocation, Memory, Snapshot
+from explainer.simulator.findings import Hazard
 
 MAX_KEPT_BYTES = 256 << 20
 """For all the launches that a program still has."""

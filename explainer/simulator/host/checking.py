@@ -11,7 +11,7 @@ from explainer.base.report import InputError
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.checks.barriers import Barriers
 from explainer.simulator.checks.bounds import Bounds
-from explainer.simulator.checks.findings import Findings
+from explainer.simulator.checks.collector import Findings
 from explainer.simulator.checks.initialisation import Initialisation
 from explainer.simulator.checks.meter import Meter
 from explainer.simulator.checks.races import Races
@@ -24,7 +24,7 @@ from explainer.simulator.engine.execute import Grouping, execute
 from explainer.simulator.engine.memory import Memory, Snapshot
 from explainer.simulator.engine.progress import Limit
 from explainer.simulator.frontend.ir import Program
-from explainer.simulator.host.replay import Replay, copied
+from explainer.simulator.host.recording import Replay, copied
 from explainer.simulator.host.report import Settings
 
 # Under a seed, each thread of a racy launch runs by itself if that costs no more than about this.

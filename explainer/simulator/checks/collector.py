@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from explainer.base.locations import Location
-from explainer.simulator.checks.hazards import SCOPES, Hazard, Side, sentences_of
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.checks.variables import Frame
 from explainer.simulator.engine.events import Access, Grid, Indices, Plugin, Threads
+from explainer.simulator.findings import SCOPES, Hazard, Side, sentences_of
 from explainer.simulator.frontend.ir import Site
 
 KINDS = (
