@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import re
 import sysconfig
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ OUR_FOLDER = f"{Path(__file__).parent.parent}{os.sep}"
 # With no separator at its end, this also matches numba_cuda, which is installed beside numba.
 NUMBA_FOLDER = str(Path(getattr(find_spec("numba"), "origin", "numba")).parent)
 INSTALLED_FOLDERS = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen", OUR_FOLDER)
+NOTEBOOK_CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
 
 
 class Location(NamedTuple):
@@ -33,6 +35,13 @@ class Location(NamedTuple):
         """Return the location in words, followed by its code if the source is available."""
         code = self.code.strip()
         return f"{self} (`{code}`)" if code else str(self)
+
+    @property
+    def file_name(self) -> str:
+        """The file as a message names it. A notebook's cell has only a made-up file, so it is called "cell"."""
+        if NOTEBOOK_CELL.search(self.file):
+            return "cell"
+        return self.file.replace(OUR_FOLDER, f"explainer{os.sep}")
 
     @property
     def source(self) -> str:

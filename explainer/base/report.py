@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
+from typing import ClassVar
 
 from explainer.base.tables import ShownAsTable, Table, counted
-from explainer.base.tracebacks import in_brief
+from explainer.base.tracebacks import brief_traceback
 
 
 class ExplainerError(Exception):
     """The base of every error that this library raises on purpose."""
 
-    _render_traceback_ = in_brief
+    _render_traceback_ = brief_traceback
 
 
 class InputError(ExplainerError, ValueError):
@@ -39,15 +40,13 @@ class CheckFailed(ExplainerError, AssertionError):
 class Finding:
     """One thing that a check found wrong: `kind` is for programs and `message` for people."""
 
+    has_own_layout: ClassVar[bool] = False
+    """Whether a report shows it as a block, by its `str()` or its HTML, and not as a row of a table."""
     kind: str
     message: str
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
-
-    def laid_out(self) -> str:
-        """Return the message as a report shows it, which may be on several lines."""
-        return self.message
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +85,8 @@ class Report(ShownAsTable):
         lists = {"Checked": self.checked, "Not checked": self.not_checked}
         return Table(
             f"{self.title}: {self._verdict()}",
-            rows=[(finding.kind, finding.laid_out()) for finding in self.findings],
+            blocks=[finding for finding in self.findings if finding.has_own_layout],
+            rows=[(finding.kind, finding.message) for finding in self.findings if not finding.has_own_layout],
             notes=[f"{heading}: {', '.join(names)}" for heading, names in lists.items() if names],
         )
 
@@ -98,7 +98,8 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
     InputError("unknown backend 'cdua'; did you mean 'cuda'? Known: cpu, cuda")
     """
     names = list(known)
-    nearest = "".join(f" did you mean {match!r}?" for match in get_close_matches(str(name), names, n=1))
+    matches = get_close_matches(str(name), names, n=1)
+    nearest = f" did you mean {matches[0]!r}?" if matches else ""
     listed = ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
     return InputError(f"unknown {what} {name!r};{nearest} Known: {listed or 'none'}")
 
@@ -114,7 +115,7 @@ def whole_number(name: str, value: object, low: int, high: int | None = None) ->
 
 
 def one_of(count: int, what: str, number: object) -> int:
-    """Return `number` as an int, if it is that of one of a plan's `count` items or blocks."""
+    """Return `number` as an int, if a plan with `count` items or blocks has one with that number."""
     if count == 0:
         raise InputError(f"this plan has no work, so it has no {what} {number!r}")
     return whole_number(what, number, low=0, high=count - 1)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from explainer.base.report import Finding
-from explainer.simulator import Hazard, Launch
+from explainer.simulator import Launch, SourceFinding
 
 BY_KIND = {
     "wrong-answer": "work this case through by hand, and compare",
@@ -23,10 +23,10 @@ NEVER_WRITTEN = (
 def advice(finding: Finding, launch: Launch | None) -> str:
     """Return the next step after a finding, or nothing. A barrier that goes wrong causes races, so it comes first."""
     found = {each.kind: each for each in reversed(launch.findings if launch is not None else ())}
-    if isinstance(barrier := found.get("divergent-barrier"), Hazard) and launch is not None:
+    if isinstance(barrier := found.get("divergent-barrier"), SourceFinding) and launch is not None:
         return _about_a_barrier(barrier, launch)
     race = found.get("race") or found.get("same-value-race")
-    if isinstance(race, Hazard) and launch is not None and finding.kind != "out-of-bounds":
+    if isinstance(race, SourceFinding) and launch is not None and finding.kind != "out-of-bounds":
         return _about_a_race(race, launch)
     return NEVER_WRITTEN if "was never written" in finding.message else BY_KIND.get(finding.kind, "")
 
@@ -49,7 +49,7 @@ def divides_without_rounding(function: Any) -> bool:
     return bool(code and used & {"/", "/="} and not {"ceil", "floor"} & set(code.co_names))
 
 
-def _about_a_barrier(barrier: Hazard, launch: Launch) -> str:
+def _about_a_barrier(barrier: SourceFinding, launch: Launch) -> str:
     own, *called = barrier.stack
     what = (
         f"{called[0].function} has barriers in it, so every thread of the block must call it"
@@ -66,12 +66,18 @@ def _about_a_barrier(barrier: Hazard, launch: Launch) -> str:
     return f"{what}. Take line {own.line} out of any `if`, and out of any loop that some threads leave sooner"
 
 
-def _about_a_race(race: Hazard, launch: Launch) -> str:
-    assert race.own is not None and race.other is not None
-    lines = [(one.line, other.line) for one, other in zip(race.other.stack, race.own.stack, strict=False)]
+def _about_a_race(race: SourceFinding, launch: Launch) -> str:
+    assert race.other is not None
+    lines = [
+        (one.line, other.line) for one, other in zip(race.other.stack, race.labels[0].stack, strict=False)
+    ]
     first, second = next((pair for pair in lines if pair[0] != pair[1]), lines[-1])
-    kinds = {race.own.kind, race.other.kind}
-    if race.own.line == race.other.line and "read" in kinds and (race.is_collision or race.scope == "grid"):
+    kinds = {race.labels[0].kind, race.other.kind}
+    if (
+        race.labels[0].line == race.other.line
+        and "read" in kinds
+        and (race.is_collision or race.scope == "grid")
+    ):
         return (
             f"line {second} reads an element and then writes it, and no barrier can help. Use cuda.atomic.add"
         )

@@ -1,9 +1,9 @@
 """Run a student's function or kernel on one case."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,15 +136,15 @@ def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
 
 
 def _for_a_student(findings: Sequence[Finding]) -> list[Finding]:
-    if any(": NotImplementedError" in finding.message for finding in findings):
+    if any(getattr(finding, "raised", "") == "NotImplementedError" for finding in findings):
         raise NotImplementedError
     return [Finding(finding.kind, _in_words(finding)) for finding in findings[:3]]
 
 
 def _in_words(finding: Finding) -> str:
     if finding.kind != "step-limit":
-        return finding.laid_out()
-    return re.sub(r" *If this loop does end.*", "", finding.laid_out()) + f"\n{ENDLESS}"
+        return finding.message
+    return replace(finding, notes=(ENDLESS,)).message  # type: ignore[call-arg]
 
 
 def _dodges(exercise: Exercise, kernel: Any, launch: Launch) -> Iterator[Finding]:
@@ -155,7 +155,7 @@ def _dodges(exercise: Exercise, kernel: Any, launch: Launch) -> Iterator[Finding
             yield Finding(
                 "borrowed", f"it calls {code.co_name}, which is what this exercise asks you to write"
             )
-    size = launch.replay.grid.block_size
+    size = launch.grid.block_size
     for event in launch.trace:
         if event.space == "global" and event.index != event.block * size + event.thread:  # type: ignore[operator]
             yield Finding(
@@ -200,5 +200,5 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _exception_in_words(error: BaseException) -> str:
-    place = f" at {line}" if (line := users_line(error)) else ""
+    place = f" at {line.with_code()}" if (line := users_line(error)) else ""
     return f"it raised {type(error).__name__}{place}: {str(error)[:200]}"

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from explainer.base.tracebacks import LIBRARY_FOLDERS
+from explainer.base.locations import INSTALLED_FOLDERS
 
 MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_PER_NUMBER = 3_000_000, 1000
 NUMPY_SEARCHES = {"searchsorted", "digitize"}
@@ -36,7 +36,7 @@ def call_bounded(function: Callable[..., Any], arguments: Sequence[Any], numbers
         return step
 
     def enter(frame: FrameType, _event: str, _argument: Any) -> Any:
-        if frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
+        if frame.f_code.co_filename.startswith(INSTALLED_FOLDERS):
             return None
         caller = frame.f_back
         if frame.f_code.co_filename == "<string>" and caller and caller is not here and not caller.f_trace:

@@ -1,7 +1,7 @@
 """Run any numba.cuda kernel without a GPU, as numba would compile it, and check every access that it makes.
 
-There are four parts, each unaware of those after it: `frontend`, `engine`, `checks` and `host`. Most of their
-files need numba, so those are imported when they are first used.
+README.md in this folder follows one kernel through the code. Most of that code needs numba, so it is imported only
+when it is first used.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,12 +13,15 @@ from explainer.base.report import whole_number
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
+from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.trace import Event, Trace
 from explainer.simulator.engine.events import Index
-from explainer.simulator.findings import VERBS, Hazard
+from explainer.simulator.findings import SourceFinding
 from explainer.simulator.frontend.ir import WARP_SIZE
-from explainer.simulator.host.report import TRACE_LIMIT, HostReport, Launch, Settings
-from explainer.simulator.host.sessions import Session, Tally, keep, last_launch
+from explainer.simulator.host.report import HostReport, Launch, Summary, append_report
+from explainer.simulator.host.sessions import Session, last_launch
+from explainer.simulator.labels import VERBS
+from explainer.simulator.settings import TRACE_LIMIT, Settings
 
 __all__ = [
     "SECTOR_BYTES",
@@ -29,14 +32,18 @@ __all__ = [
     "Buffer",
     "Cost",
     "Event",
-    "Hazard",
     "Index",
     "Launch",
+    "Lines",
+    "Settings",
+    "SourceFinding",
+    "Summary",
     "Trace",
     "device_array",
     "enabled",
     "last_launch",
     "simulate",
+    "watched",
 ]
 
 
@@ -54,7 +61,7 @@ def simulate(
     """Return the report of running `kernel[blocks, threads](*args)`. Arrays change in place.
 
     `shared_bytes` sizes dynamic shared memory, `seed` shuffles the order of blocks and threads, and `ignore`
-    waives kinds of finding. `step_limit` bounds a loop that shows no sign of ending.
+    suppresses kinds of finding. `step_limit` bounds a loop that shows no sign of ending.
 
     >>> import numpy as np
     >>> def count(total):
@@ -64,9 +71,9 @@ def simulate(
     """
     require_cuda_target()
     from explainer.simulator.host.launch import launch
-    from explainer.simulator.host.resources import Shape
+    from explainer.simulator.host.resources import Configuration
 
-    shape = Shape(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
+    shape = Configuration(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
     return launch(Session(Settings.of(ignore, seed, step_limit, trace_limit)), kernel, shape, args)
 
 
@@ -74,7 +81,7 @@ def simulate(
 def enabled(
     ignore: str | Iterable[str] = (), seed: int | None = None, step_limit: int = STEP_LIMIT
 ) -> Iterator[list[Launch]]:
-    """Stand in for numba.cuda, and give a list that gets each launch's report. The latest 16 keep their traces.
+    """Simulate numba.cuda, and give a list that receives each launch's report. The latest 16 keep their traces.
 
     >>> import numpy as np
     >>> from numba import cuda
@@ -88,29 +95,29 @@ def enabled(
     (array([0, 2, 4]), 'out-of-bounds')
     """
     require_cuda_target()
-    from explainer.simulator.host.switch import standing_in
+    from explainer.simulator.host.switch import simulated_runtime
 
     launches: list[Launch] = []
-    settings = Settings.of(ignore, seed, step_limit, TRACE_LIMIT)
+    settings = Settings.of(ignore, seed, step_limit)
     try:
-        with standing_in(Session(settings, lambda launch, _: keep(launches, launch))):
+        with simulated_runtime(Session(settings, lambda launch, _: append_report(launches, launch))):
             yield launches
     finally:
-        # Notes that found no launch to join are no launch.
+        # If nothing was launched, notes about the host alone do not count as a launch.
         if launches and isinstance(launches[0], HostReport) and launches[0].ok:
             launches.clear()
 
 
 @contextmanager
-def watched(step_limit: int = STEP_LIMIT) -> Iterator[Tally]:
+def watched(step_limit: int = STEP_LIMIT) -> Iterator[Summary]:
     """Switch on the simulated runtime, and give a summary of every launch, including those made by `simulate`."""
     require_cuda_target()
-    from explainer.simulator.host.switch import standing_in
+    from explainer.simulator.host.switch import simulated_runtime
 
-    summary, settings = Tally(), Settings.of((), None, step_limit, TRACE_LIMIT)
+    summary = Summary()
 
-    def listen(launch: Launch, _was_raised: bool) -> None:
+    def handle(launch: Launch, _error: BaseException | None) -> None:
         summary.add(launch)
 
-    with standing_in(Session(settings, listen, watches_others=True)):
+    with simulated_runtime(Session(Settings.of(step_limit=step_limit), handle, watches_others=True)):
         yield summary

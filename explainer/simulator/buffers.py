@@ -1,4 +1,4 @@
-"""Device memory that no one has cleared."""
+"""Uninitialised device memory, which holds a poison value and remembers which of its bytes have been written."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +20,7 @@ class Buffer:
     data: NDArray[np.uint8]
     written: NDArray[np.uint8]
     region: Any = field(default=None, repr=False)
-    """What else the stand-in knows of the allocation, if it is one of the stand-in's."""
+    """The simulated runtime's `Region` for this allocation, if the runtime made it."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,7 +39,7 @@ class Buffer:
 
 
 def device_array(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Buffer:
-    """Return what `cuda.device_array` would: a kernel argument that holds rubbish until it is written.
+    """Return what `cuda.device_array` would: a kernel argument that holds a poison value until it is written.
 
     >>> hex(device_array(4, np.uint32).values[0])
     '0x5a5a5a5a'
@@ -51,7 +51,7 @@ def device_array(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) ->
 
 
 def poison(values: NDArray[Any]) -> None:
-    """Fill a contiguous array with what no one would mistake for an answer."""
+    """Fill a contiguous array with a value that nobody would mistake for a result."""
     values.reshape(-1).view(np.uint8)[:] = POISON_BYTE
     if values.dtype.kind in "fcb":
         values[...] = np.nan

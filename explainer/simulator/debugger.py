@@ -1,7 +1,7 @@
-"""What one block did, step by step, for the kernel explorer. A *step* is some threads running one line.
+"""Replay one block of a launch step by step, for the kernel explorer. A *step* is some threads running one line.
 
-It takes two replays. A `Survey` finds the steps worth keeping and the elements that the block touches. Then a
-`Recorder` keeps those steps, and every write to those elements, by any block.
+The launch's recording is run twice. A `StepCounter` finds the steps that are worth keeping, and the elements that the
+block touches. Then a `StepRecorder` keeps those steps, and every write to those elements by any block.
 """
 
 from bisect import bisect_right
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explainer.base.locations import Location
-from explainer.simulator.checks.variables import Follower, Scopes
+from explainer.simulator.checks.variables import Assignment, Follower, Scopes, ThreadState
 from explainer.simulator.engine.events import (
     Access,
     AccessPoint,
@@ -24,8 +24,9 @@ from explainer.simulator.engine.events import (
     StopLaunch,
     Threads,
 )
-from explainer.simulator.findings import Side
 from explainer.simulator.frontend.ir import Numbers, Site, Variable
+from explainer.simulator.host.report import Launch
+from explainer.simulator.labels import Label
 
 MAX_STEPS, MAX_THREAD_STEPS = 5000, 1_000_000
 # A line that loops on itself becomes another step after so many accesses.
@@ -66,21 +67,39 @@ class Step:
     waits: str = ""
     """The kind of barrier or warp operation that it comes to, if any."""
 
+    def assignments(self, location: Location, thread: int) -> dict[str, Assignment]:
+        """Return a thread's latest assignment of each variable, in the call that a location belongs to."""
+        return ThreadState(thread, location, self.scopes).assignments(location)
 
-class Survey(Follower):
-    """Counts steps until it has `room` of them around the opening: the first breakpoint, or else the first side."""
 
-    def __init__(self, grid: Grid, block: int, sides: Sequence[Side], has_breakpoint: bool) -> None:
+def replay_block(launch: Launch, block: int) -> "StepRecorder":
+    """Return the steps of a block, given by its flat number, around its first breakpoint or else its first finding."""
+    grid, recording = launch.grid, launch.recording
+    block_index = grid.indices_of(block << grid.shift)[0]
+    labels = [label for finding in launch.findings for label in finding.labels if label.block == block_index]
+    counter = StepCounter(grid, block, labels, recording.first_breakpoint is not None)
+    recording.rerun([counter])
+    recorder = StepRecorder(grid, block, counter)
+    recording.rerun([recorder])
+    return recorder
+
+
+class StepCounter(Follower):
+    """Counts steps until it has `room` of them around the opening: the first breakpoint, or else the first label."""
+
+    def __init__(self, grid: Grid, block: int, labels: Sequence[Label], has_breakpoint: bool) -> None:
         super().__init__(np.arange(grid.block_size) | block << grid.shift)
         self.room, self.count = min(MAX_STEPS, MAX_THREAD_STEPS // grid.block_size), 0
         self.steps_of: dict[int, int] = {}
-        """The step of each side, by its place in `sides`."""
+        """The step of each label, by its place in `labels`."""
         self.breakpoints: list[int] = []
         self.touched: dict[str, tuple[AccessPoint, set[int]]] = {}
         self.is_cut = False
-        self.sides, self._has_breakpoint = sides, has_breakpoint
-        self._sides = [(side, grid.number(side.block, side.thread) - self.numbers[0]) for side in sides]
-        self._opening, self._end = 0, None if has_breakpoint or sides else self.room
+        self.labels, self._has_breakpoint = labels, has_breakpoint
+        self._labels = [
+            (label, grid.number(label.block or 0, label.thread or 0) - self.numbers[0]) for label in labels
+        ]
+        self._opening, self._end = 0, None if has_breakpoint or labels else self.room
         self._where: Location | None = None
         self._is_in_step, self._touches = np.zeros(grid.block_size, bool), 0
 
@@ -98,10 +117,14 @@ class Survey(Follower):
             self.count, self._where, self._touches = self.count + 1, location, 0
             self._is_in_step[:], self._is_in_step[slots] = False, True
             self.begin(location, slots)
-        for place, (side, slot) in enumerate(self._sides):
+        for place, (label, slot) in enumerate(self._labels):
             # A race may lead a thread elsewhere in this order, and then its next visit to the line must do.
-            is_due = place not in self.steps_of and self.lines_run[slot] >= side.lines_run
-            if is_due and self._is_in_step[slot] and (location.file, location.line) == (side.file, side.line):
+            is_due = place not in self.steps_of and self.lines_run[slot] >= label.lines_run
+            if (
+                is_due
+                and self._is_in_step[slot]
+                and (location.file, location.line) == (label.file, label.line)
+            ):
                 self.steps_of[place] = self.count - 1
                 if place == 0 and not self._has_breakpoint:
                     self._open()
@@ -144,13 +167,13 @@ class Survey(Follower):
             raise StopLaunch
 
 
-class Recorder(Survey):
+class StepRecorder(StepCounter):
     """`steps` starts at the step `first` of the block. `cells` has the addresses that are known of each array."""
 
-    def __init__(self, grid: Grid, block: int, survey: Survey) -> None:
+    def __init__(self, grid: Grid, block: int, counter: StepCounter) -> None:
         super().__init__(grid, block, (), False)
-        self.grid, self.block, self.survey = grid, block, survey
-        self.first, self._end = survey.window().start, survey.window().stop
+        self.grid, self.block, self.counter = grid, block, counter
+        self.first, self._end = counter.window().start, counter.window().stop
         self.steps: list[Step] = []
         self.cells: dict[str, Indices] = {}
         self._states, self._lines = np.zeros(grid.block_size, np.int8), np.zeros(grid.block_size, np.int32)
@@ -160,7 +183,7 @@ class Recorder(Survey):
 
     def start(self, threads: Threads) -> None:
         super().start(threads)
-        for name, (place, touched) in self.survey.touched.items():
+        for name, (place, touched) in self.counter.touched.items():
             memory = next((each for each in self.memories if each.name == place.memory.name), place.memory)
             if name in self.cells or (memory.pitch and not self.wants_marks):
                 continue

@@ -1,90 +1,161 @@
-"""A finding in a kernel, and its words."""
+"""What the simulator reports, as data: a mistake in the source, or something that it did not check."""
 
-import linecache
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from types import SimpleNamespace
+from typing import Any, ClassVar, Self
 
+from explainer.base.locations import Location
 from explainer.base.report import Finding
-from explainer.simulator.checks.trace import Event
-from explainer.simulator.checks.variables import ArrayValue, Frame, shown
+from explainer.simulator import rendering
 from explainer.simulator.engine.events import Index
-from explainer.simulator.engine.memory import Memory
+from explainer.simulator.excerpts import excerpt
+from explainer.simulator.labels import Frame, Label
 
-VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
-SCOPES = {"warp": "within a warp", "block": "within a block", "grid": "across blocks"}
-"""Of a race, the worst last."""
-SHOWN_VARIABLES, SHOWN_FRAMES = 6, 5
-
-
-class Side(Event):
-    """One thread's part in a finding: its event, and its `stack` at that moment."""
-
-    stack: tuple[Frame, ...] = ()
-    lines_run = 0
-    """The thread's clock, by which a replay finds the moment again."""
-    written_as = ""
-    """The element as the line names it, if that is not by the kernel's own name for the array."""
-    remark = ""
-    """What to say of the array by that name."""
-    when = ""
-
-    def is_at(self, memory: Memory, address: int) -> bool:
-        """Return whether its element is the one at an address."""
-        return memory.element(address)[2] == (self.index if isinstance(self.index, tuple) else (self.index,))
-
-    @property
-    def action(self) -> str:
-        """What the thread does, in words."""
-        element = f"{self.written_as} (in {self.array})" if self.written_as else self.element
-        return (
-            f"{self.who} {VERBS[self.kind]} {element}"
-            if self.kind in VERBS
-            else f"{self.who} is here{self.when}"
-        )
+KERNEL_KINDS = (
+    "out-of-bounds",
+    "negative-index",
+    "uninitialized-read",
+    "race",
+    "same-value-race",
+    "divergent-barrier",
+    "misaligned",
+    "invalid-launch",
+    "step-limit",
+)
+HOST_KINDS = ("stream-race", "use-after-free")
+"""Only the simulated runtime looks for these."""
+ALWAYS_REPORTED = ("step-limit", "kernel-error")
+"""These cannot be suppressed, because the launch's output means nothing after one."""
+SCOPES = ("warp", "block", "grid")
+"""How far apart the threads of a race are, from the nearest to the furthest."""
+SUPPRESSING_COMMENT = re.compile(r"#\s*explainer:\s*ignore\[([^]]*)]")
 
 
 @dataclass(frozen=True)
-class Hazard(Finding):
-    """A finding in a kernel, at its first occurrence. For a race, `other` is the earlier access."""
+class SourceFinding(Finding):
+    """A mistake in a kernel or in host code, as it first occurred.
 
-    line: int | None = None
-    block: Index | None = None
-    thread: Index | None = None
-    array: str | None = None
-    index: Index | None = None
-    other: Side | None = None
+    The first label is where it happened. For a race, the second label is the earlier access. `message` is the
+    summary followed by the labelled source and the notes, and `str()` puts `file:line: kind:` before that.
+    """
+
+    has_own_layout: ClassVar[bool] = True
+    message: str = field(init=False, repr=False)
+    summary: str
+    labels: tuple[Label, ...] = field(repr=False)
+    notes: tuple[str, ...] = ()
     count: int = 1
-    file: str | None = None
-    stack: tuple[Frame, ...] = ()
     scope: str | None = None
-    own: Side | None = field(default=None, repr=False)
     is_collision: bool = field(default=False, repr=False)
-    """Whether threads store to one element in one instruction, so that no barrier could part them."""
-    sentences: tuple[str, ...] = field(default=(), repr=False)
+    """Whether several threads store to one element in one instruction, so that no barrier could separate them."""
+    raised: str = field(default="", repr=False)
+    """The class name of the exception, if a thread raised one."""
+    launch_name: str = field(default="", repr=False)
+    """Which launch it belongs to, when it is shown among those of a whole program."""
 
-    def laid_out(self) -> str:
-        return "\n".join(self.sentences) or self.message
-
-
-def sentences_of(side: Side) -> list[str]:
-    """Return a sentence for each frame, from the kernel's own line inward."""
-    sentences = []
-    for frame in side.stack:
-        code = linecache.getline(frame.file, frame.line).split("  #")[0].strip()
-        values = {name: value for name, value in frame.named(code) if not _has_an_array(value)}
-        pairs = [f"{name} = {shown(value)}" for name, value in values.items()][:SHOWN_VARIABLES]
-        place = f"line {frame.line} of {frame.function}" + (f" (`{code}`)" if code else "")
-        using = f", with {', '.join(pairs)}" if pairs else ""
-        sentences.append(
-            f"{place}: {side.action}{using}" if frame is side.stack[-1] else f"{place}{using}, calls"
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "message", rendering.as_text(self.summary, excerpt(self.labels), self._notes())
         )
-    if len(sentences) > SHOWN_FRAMES:
-        sentences[2:-2] = [f"{len(sentences) - 4} more functions, and they call"]
-    return sentences
+
+    def __str__(self) -> str:
+        return self._prefix() + self.message
+
+    def _repr_html_(self) -> str:
+        return rendering.as_html(self._prefix() + self.summary, excerpt(self.labels), self._notes())
+
+    def _prefix(self) -> str:
+        return f"{self.location.file_name}:{self.location.line}: {self.kind}: "
+
+    def _notes(self) -> list[str]:
+        times = f" {self.count:,} times" if self.count > 1 else ""
+        where = f" in {self.launch_name}" if self.launch_name else ""
+        occurrences = [f"This happened{times}{where}."] if times or where else []
+        return [f"note: {note}" for note in (*self.notes, *occurrences)]
+
+    @property
+    def location(self) -> Location:
+        """The innermost line that the user can change. `file` and `line` may be inside numba or explainer."""
+        return self.labels[0].user_frames[-1].location
+
+    @property
+    def other(self) -> Label | None:
+        """The second label, if there is one."""
+        return self.labels[1] if len(self.labels) > 1 else None
+
+    @property
+    def file(self) -> str:
+        return self.labels[0].file
+
+    @property
+    def line(self) -> int:
+        return self.labels[0].line
+
+    @property
+    def stack(self) -> tuple[Frame, ...]:
+        return self.labels[0].stack
+
+    @property
+    def block(self) -> Index | None:
+        return self.labels[0].block
+
+    @property
+    def thread(self) -> Index | None:
+        return self.labels[0].thread
+
+    @property
+    def array(self) -> str | None:
+        return self.labels[0].array
+
+    @property
+    def index(self) -> Index | None:
+        return self.labels[0].index
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What stays the same when the same mistake occurs in another launch."""
+        stacks = frozenset(
+            tuple((frame.file, frame.line) for frame in label.user_frames) for label in self.labels
+        )
+        return self.kind, self.array, stacks
 
 
-def _has_an_array(value: object) -> bool:
-    parts = (
-        vars(value).values() if isinstance(value, SimpleNamespace) else value if type(value) is tuple else ()
-    )
-    return isinstance(value, ArrayValue) or any(map(_has_an_array, parts))
+class NotChecked(str):
+    """Something that the simulator did not check. It is the text for people, and has fields for programs.
+
+    `reason` is a fixed word, such as "ignored", "suppressed" or "not-simulated". `subject` is what it applies to,
+    such as a kind of finding or the name of an array.
+
+    >>> note = NotChecked("race (ignored)", "ignored", "race")
+    >>> note, note.subject
+    ('race (ignored)', 'race')
+    """
+
+    reason: str
+    subject: str
+    location: Location | None
+
+    def __new__(
+        cls, text: str, reason: str = "", subject: str = "", location: Location | None = None
+    ) -> Self:
+        note = super().__new__(cls, text)
+        note.reason, note.subject, note.location = reason, subject, location
+        return note
+
+    @property
+    def identity(self) -> tuple[str, str, Location | None]:
+        """What stays the same when it is reported again, perhaps with other numbers in its text."""
+        return self.reason, self.subject, self.location
+
+
+def suppression(kind: str, locations: Iterable[Location]) -> NotChecked | None:
+    """Return a note if a comment on one of these lines suppresses a kind of finding."""
+    if kind in ALWAYS_REPORTED:
+        return None
+    for location in locations:
+        comment = SUPPRESSING_COMMENT.search(location.source)
+        if comment and kind in comment[1].replace(",", " ").split():
+            text = f"{kind} on {location} (suppressed by a comment)"
+            return NotChecked(text, "suppressed", kind, location._replace(caller=None))
+    return None

@@ -1,7 +1,8 @@
-"""`%load_ext explainer`: the stand-in for the rest of a notebook, with a report under each cell that launches."""
+"""`%load_ext explainer`: simulate numba.cuda for the rest of a notebook, and show a report under each cell."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -10,56 +11,64 @@ from IPython.display import display
 
 from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
-from explainer.simulator.host.report import Launch, settings_of
-from explainer.simulator.host.sessions import Session, Tally, current, last_launch
-from explainer.simulator.host.switch import standing_in
+from explainer.base.tracebacks import brief_traceback
+from explainer.simulator.host.report import Launch, Summary
+from explainer.simulator.host.sessions import Session, current, last_launch
+from explainer.simulator.host.switch import simulated_runtime
+from explainer.simulator.settings import Settings
 
 
 class Extension:
-    """What is switched on in one shell."""
+    """The extension's state in one shell. `explore` makes the explorer that `%explore` shows."""
 
     def __init__(self, shell: Any, explore: Callable[[Report], Any]) -> None:
-        self._chosen: Report | None = None
-        self._heard: list[Launch] = []  # The cell's last two reports.
-        self._shell, self._undo, self._cell = shell, ExitStack(), Tally()
+        self._shell, self._explore, self._undo = shell, explore, ExitStack()
+        self._cell = Summary()
+        self._last_two_reports: list[Launch] = []
+        self._to_explore: Report | None = None
         self.configure("")
-        shell.events.register("post_run_cell", self._show)
+        shell.events.register("post_run_cell", self._show_report)
         shell.register_magic_function(self.configure, magic_name="explainer")
-        shell.register_magic_function(
-            lambda _: explore(last_launch() if self._chosen is None else self._chosen), magic_name="explore"
-        )
+        shell.register_magic_function(self.explore, magic_name="explore")
 
     def configure(self, line: str) -> None:
         """%explainer [--ignore KINDS] [--seed N] [--step-limit N] sets the options of later launches."""
         parser = MagicArgumentParser("%explainer")
         add_options(parser)
         try:
-            settings = settings_of(parser.parse_argstring(line))
+            settings = Settings.from_options(parser.parse_argstring(line), command="%explainer")
         except InputError as error:
             raise UsageError(str(error)) from None
         self._undo.close()
-        self._undo.enter_context(standing_in(Session(settings, self._listen)))
+        self._undo.enter_context(simulated_runtime(Session(settings, self._handle)))
+
+    def explore(self, _line: str) -> Any:
+        """%explore steps through the latest launch."""
+        return self._explore(last_launch() if self._to_explore is None else self._to_explore)
 
     def close(self) -> None:
-        """Put everything back."""
+        """Give numba.cuda back, and remove the magics."""
         self._undo.close()
-        self._shell.events.unregister("post_run_cell", self._show)
+        self._shell.events.unregister("post_run_cell", self._show_report)
         for name in ("explainer", "explore"):
             del self._shell.magics_manager.magics["line"][name]
 
-    def _listen(self, launch: Launch, _: bool) -> None:
+    def _handle(self, launch: Launch, error: BaseException | None) -> None:
         self._cell.add(launch)
-        self._heard = [*self._heard[-1:], launch]
+        self._last_two_reports = [*self._last_two_reports[-1:], launch]
+        if error:  # The report has the details, so the traceback should not repeat them.
+            vars(error)["_render_traceback_"] = partial(brief_traceback, error, "the report below says why")
 
-    def _show(self, outcome: Any) -> None:
-        current().collect()
-        cell, self._cell = self._cell, Tally()
-        if isinstance(result := getattr(outcome, "result", None), Report) and hasattr(result, "launch"):
-            self._chosen = result  # An exercise's.
-        heard, self._heard = self._heard, []
-        if heard:
-            is_one_launch = len(heard) == cell.launches == 1
-            display(heard[0] if is_one_launch else cell.report())
-            self._chosen = cell.failed[0] if cell.failed else None
-            if cell.failed and cell.failed[0].replay.memories is not None:
+    def _show_report(self, outcome: Any) -> None:
+        current().collect_from_children()
+        cell, self._cell = self._cell, Summary()
+        reports, self._last_two_reports = self._last_two_reports, []
+        result = getattr(outcome, "result", None)
+        if isinstance(result, Report) and hasattr(result, "launch"):  # An exercise's report.
+            self._to_explore = result
+        if reports:
+            is_one_launch = len(reports) == cell.launches == 1
+            display(reports[0] if is_one_launch else cell.report())
+            self._to_explore = cell.failed[0] if cell.failed else None
+            if cell.failed and not cell.failed[0].recording.why_unavailable:
                 print("Run %explore to step through it.")

@@ -1,4 +1,4 @@
-"""`pytest --simulate-cuda`: the stand-in for a whole run, in which a test fails on a finding of its own."""
+"""`pytest --simulate-cuda`: simulate numba.cuda for a whole run, and fail each test whose launches have findings."""
 
 from collections.abc import Generator
 from contextlib import ExitStack
@@ -9,24 +9,28 @@ from typing import Any
 import pytest
 
 from explainer.base.cuda_target import require_cuda_target
-from explainer.base.report import InputError
-from explainer.simulator.host.report import HostReport, Launch, Settings, settings_of
-from explainer.simulator.host.sessions import Session, Tally
+from explainer.base.locations import Location
+from explainer.base.report import CheckFailed, InputError
+from explainer.simulator.findings import NotChecked, SourceFinding
+from explainer.simulator.host.report import HostReport, Launch, Summary
+from explainer.simulator.host.sessions import Session
+from explainer.simulator.settings import Settings
 
-RAISED = ("kernel-error", "invalid-launch")
+# A GPU raises an exception for these, so a test may expect one.
+RAISED_KINDS = ("kernel-error", "invalid-launch")
 
 
 def start(config: pytest.Config, options: Any) -> object:
-    """Stand in for numba.cuda until pytest ends, and return the plugin that judges its tests."""
+    """Simulate numba.cuda until pytest ends, and return the plugin that judges its tests."""
     require_cuda_target()
-    from explainer.simulator.host.switch import standing_in
+    from explainer.simulator.host.switch import simulated_runtime
 
     try:
-        settings = settings_of(options, "simulate-")
+        settings = Settings.from_options(options, prefix="simulate-")
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
     judge, undo = _Judge(settings), ExitStack()
-    undo.enter_context(standing_in(judge.session))
+    undo.enter_context(simulated_runtime(judge.session))
     config.add_cleanup(undo.close)
     return judge
 
@@ -35,40 +39,51 @@ class _Judge:
     """Charges each finding to the step that was running: an import, or a test's setup, call or teardown."""
 
     def __init__(self, settings: Settings) -> None:
-        self.session, self._step, self._run = Session(settings, self._listen), Tally(), Tally()
-        self._elsewhere = 0  # The findings of xdist's workers.
+        self.session = Session(settings, self._handle)
+        self._step, self._whole_run = Summary(), Summary()
+        self._findings_of_workers = 0
 
-    def _listen(self, launch: Launch, was_raised: bool) -> None:
-        if was_raised:  # That fails the test by itself, unless the test expects it. The other findings stand.
-            launch = replace(
-                launch, findings=tuple(each for each in launch.findings if each.kind not in RAISED)
-            )
+    def _handle(self, launch: Launch, error: BaseException | None) -> None:
+        if error:  # The exception fails the test by itself, unless the test expects it.
+            others = [finding for finding in launch.findings if finding.kind not in RAISED_KINDS]
+            launch = replace(launch, findings=tuple(others))
         self._step.add(launch)
-        self._run.add(launch)
+        self._whole_run.add(launch)
 
-    def _judge(self, outcome: Any, is_told: bool = False) -> None:
-        step, self._step = self._step, Tally()
-        report = step.report()
-        # Under xdist the outcome goes to another process, which writes the summary.
-        outcome.simulated = [step.launches, len(report.findings), report.not_checked, list(step.refusals)]
-        if report.ok or is_told:
+    def _judge(self, outcome: Any, already_shown: tuple[SourceFinding, ...] = ()) -> None:
+        step, self._step = self._step, Summary()
+        # Under xdist, another process writes the summary, and only plain types can be sent there.
+        notes = [
+            (str(note), note.reason, note.subject, note.location and note.location[:3])
+            for note in step.not_checked
+        ]
+        outcome.simulated = [step.launches, len(step.findings), notes]
+        if not step.findings:
             return
-        if outcome.failed:
-            outcome.sections.append(("The simulator's findings", repr(report)))
-        else:
-            outcome.outcome, outcome.longrepr = "failed", repr(report)
+        if not outcome.failed and not already_shown:
+            outcome.outcome, outcome.longrepr = "failed", repr(step.report())
             vars(outcome).pop("wasxfail", None)
+        elif {finding.identity for finding in step.findings} - {
+            finding.identity for finding in already_shown
+        }:
+            outcome.sections.append(("The simulator's findings", repr(step.report())))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, Any]:
-        self.session.collect()
-        failure = None
-        # As the only exception, a finding is one that xfail can expect.
-        if call.excinfo is None and not (report := self._step.report()).ok:
-            failing = partial(pytest.fail, repr(report), pytrace=False)
-            failure = call.excinfo = pytest.CallInfo.from_call(failing, call.when).excinfo
+        self.session.collect_from_children()
+        our_failure = None
+        if call.excinfo is None and self._step.findings:
+            # As the test's only exception, a finding is something that xfail can expect.
+            fail = partial(pytest.fail, repr(self._step.report()), pytrace=False)
+            our_failure = call.excinfo = pytest.CallInfo.from_call(fail, call.when).excinfo
         outcome = yield
-        self._judge(outcome, is_told=failure is not None and call.excinfo is failure)
+        error = call.excinfo and call.excinfo.value
+        if our_failure and call.excinfo is our_failure:
+            self._judge(outcome, self._step.findings)
+        elif outcome.failed and isinstance(error, CheckFailed) and isinstance(error.report, Launch):
+            self._judge(outcome, error.report.findings)
+        else:
+            self._judge(outcome)
         return outcome
 
     @pytest.hookimpl(wrapper=True)
@@ -78,19 +93,19 @@ class _Judge:
         return outcome
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        """Add what one of xdist's workers found."""
         if hasattr(report, "node") and hasattr(report, "simulated"):
-            launches, findings, notes, refusals = report.simulated
-            self._run.launches, self._elsewhere = self._run.launches + launches, self._elsewhere + findings
-            others = tuple(note for note in notes if note not in refusals)
-            self._run.add(HostReport("", (), (), others, refusals=tuple(refusals)))
+            launches, findings, notes = report.simulated
+            self._whole_run.launches += launches
+            self._findings_of_workers += findings
+            for text, reason, subject, location in notes:
+                note = NotChecked(text, reason, subject, location and Location(*location))
+                self._whole_run.add(HostReport(not_checked=(note,)))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if (
-            self._run.refusals
-            and session.exitstatus == pytest.ExitCode.OK
-            and not hasattr(session.config, "workerinput")
-        ):
+        is_worker = hasattr(session.config, "workerinput")
+        if self._whole_run.not_simulated and session.exitstatus == pytest.ExitCode.OK and not is_worker:
             session.exitstatus = 2
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.write_line(self._run.summary(self._elsewhere))
+        terminalreporter.write_line(self._whole_run.closing_lines(self._findings_of_workers))

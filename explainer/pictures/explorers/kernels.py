@@ -13,7 +13,7 @@ from explainer.pictures.drawing.still import expect
 from explainer.pictures.explorers.explorer import Explorer, Values, compact, slider
 from explainer.pictures.figures.stepping import Stepping
 from explainer.pictures.figures.traces import Steps
-from explainer.simulator import Hazard, Launch
+from explainer.simulator import Launch
 
 LONGEST_MENU = 1024
 
@@ -24,8 +24,9 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
     >>> import numpy as np, explainer as ex
     >>> def double(values, i):
     ...     values[2 * i] = 1
-    >>> explore_kernel(ex.simulate(double, 1, 1, np.zeros(4), 2)).caption.partition("): ")[2]
-    'block 0 thread 0 writes values[4], with i = 2:\\nits shape is (4,)'
+    >>> print(explore_kernel(ex.simulate(double, 1, 1, np.zeros(4), 2)).caption)
+    out-of-bounds: values[4] is outside the array, whose shape is (4,).
+    Line 2: thread 0 writes values[4].
     """
     verdict = ""
     if isinstance(launch, Report) and hasattr(launch, "launch"):  # An exercise's, which has one of its cases.
@@ -35,8 +36,8 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
         verdict = "".join(f"{each.message}\n" for each in report.findings[:1] if launch.ok)
         verdict = f"{report.title}: {verdict or 'ok. This is one of its cases. '}" if launch.ok else ""
     expect(launch, Launch, "simulate, run.launches or an exercise")
-    grid, stop = launch.replay.grid, launch.replay.breakpoint
-    found = (each.block for each in launch.findings if isinstance(each, Hazard) and each.block is not None)
+    grid, stop = launch.grid, launch.recording.first_breakpoint
+    found = (finding.block for finding in launch.findings if finding.block is not None)
     if block is None:
         block = next(found, 0) if stop is None else grid.indices_of(stop)[0]
     elif isinstance(block, tuple) and len(block) == len(grid.blocks):

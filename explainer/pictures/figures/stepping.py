@@ -1,6 +1,5 @@
 """One block of a launch at one step: its source, its threads, their variables, and the arrays."""
 
-import linecache
 from bisect import bisect_left
 from collections import Counter
 
@@ -12,11 +11,9 @@ from explainer.pictures.drawing import lettering
 from explainer.pictures.drawing.marks import INERT, Box, Live, Sheet, page_of
 from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, LINE, MUTED, ORANGE
 from explainer.pictures.figures.elements import GUTTER, Elements
-from explainer.simulator import Hazard, Launch
-from explainer.simulator.checks.variables import NAME, Assignment, Moment, shown
-from explainer.simulator.debugger import RETURNED, WAITING, Step
-from explainer.simulator.findings import Side
-from explainer.simulator.frontend.ir import WARP_SIZE
+from explainer.simulator import WARP_SIZE, Launch, SourceFinding
+from explainer.simulator.debugger import RETURNED, WAITING, replay_block
+from explainer.simulator.labels import DOTTED_NAME, Label, format_value
 
 SOURCE_ROWS, VARIABLE_ROWS, ROW, COLUMN = 11, 6, 16, 46
 STATES = {"active": BLUE, "at a barrier": ORANGE, "on another line": LINE, "returned": FAINT}
@@ -26,21 +23,19 @@ class Stepping:
     """A replayed block. A thread goes by its flat number in the block, and a step by its place among those kept."""
 
     def __init__(self, launch: Launch, block: int) -> None:
-        self.launch, self.record = launch, launch.replay.record(block, launch.findings)  # type: ignore[arg-type]
-        record, survey = self.record, self.record.survey
+        self.launch, self.record = launch, replay_block(launch, block)
+        record, counter = self.record, self.record.counter
         self.steps, self.block = record.steps, record.grid.indices_of(record.numbers[0])[0]
-        at = {id(survey.sides[place]): step - record.first for place, step in survey.steps_of.items()}
-        self.found: dict[int, tuple[Hazard, Side]] = {}
-        """The finding that is shown at a step, with its side there."""
+        at = {id(counter.labels[place]): step - record.first for place, step in counter.steps_of.items()}
+        self.found: dict[int, tuple[SourceFinding, Label]] = {}
+        """The finding that is shown at a step, with its label there."""
         stops = []
-        for hazard in (each for each in launch.findings if isinstance(each, Hazard)):
-            sides = [
-                side for side in (hazard.own, hazard.other) if side and self._is_kept(at.get(id(side), -1))
-            ]
-            self.found = {at[id(side)]: (hazard, side) for side in reversed(sides)} | self.found
-            stops += [max(at[id(side)] for side in sides)] if sides else []
+        for finding in launch.findings:
+            labels = [label for label in finding.labels if self._is_kept(at.get(id(label), -1))]
+            self.found = {at[id(label)]: (finding, label) for label in reversed(labels)} | self.found
+            stops += [max(at[id(label)] for label in labels)] if labels else []
         breakpoints = [
-            step - record.first for step in survey.breakpoints if self._is_kept(step - record.first)
+            step - record.first for step in counter.breakpoints if self._is_kept(step - record.first)
         ]
         self.stops = {
             "barrier": [number for number, step in enumerate(self.steps) if step.waits == "barrier"],
@@ -55,7 +50,7 @@ class Stepping:
     def thread_at(self, step: int) -> int:
         """Return the thread to look at first."""
         if step in self.found:
-            return self.record.grid.number(0, self.found[step][1].thread)
+            return self.record.grid.number(0, self.found[step][1].thread or 0)
         return int(self.steps[step].slots[0]) if self.steps else 0
 
     def draw(self, sheet: Sheet, step: int, thread: int) -> None:
@@ -78,15 +73,17 @@ class Stepping:
     def _caption(self, step: int) -> str:
         now, record = self.steps[step], self.record
         if step in self.found:
-            text = f"{self.found[step][0].kind}: {self.found[step][0].laid_out()}"
+            finding = self.found[step][0]
+            labels = [f"Line {label.line}: {label.who} {label.action}." for label in finding.labels]
+            text = "\n".join([f"{finding.kind}: {finding.summary}.", *labels, *finding.notes])
         else:
             who = (
                 counted(len(now.slots), "thread")
                 if len(now.slots) > 1
                 else f"thread {self._who(now.slots[0])}"
             )
-            text = f"Step {record.first + step:,}: {who} ran line {now.location.line} of {now.location.function}."
-        if record.first or record.survey.is_cut:
+            text = f"Step {record.first + step:,}: {who} ran {now.location}."
+        if record.first or record.counter.is_cut:
             text += f"\nThe block has too many steps to keep. These are {record.first:,} to "
             text += f"{record.first + len(self.steps) - 1:,}; breakpoint() in the kernel picks others."
         return text
@@ -126,26 +123,24 @@ class Stepping:
         callers = list(location.stack())[:-1]
         callers[1:-1] = []
         lines = [
-            each
-            for each in range(min(own), max(own) + 1)
-            if each in own or _code(location._replace(line=each))
+            each for each in range(min(own), max(own) + 1) if each in own or location._replace(line=each).code
         ]
         near = bisect_left(lines, location.line)
         room = SOURCE_ROWS - len(callers)
         first = max(0, min(near // 4 * 4 - (room - 4) // 2, len(lines) - room))
         rows = [location._replace(line=line) for line in lines[first : first + room]]
-        indent = min(len(_code(each)) - len(_code(each).lstrip()) for each in rows)
-        sides, gap = self._marks(step)
+        indent = min(len(each.code) - len(each.code.lstrip()) for each in rows)
+        labels, gap = self._marks(step)
         for caller in callers:
-            self._draw_line(sheet, box, caller, f"{_code(caller).strip()}", step, 0.12)
+            self._draw_line(sheet, box, caller, f"{caller.code.strip()}", step, 0.12)
             box = box.lowered(ROW)
         if callers:
             sheet.note((2, box.y + 8), f"↳ in {location.function}", "start")
             box = box.lowered(ROW)
         for row in rows:
             box = _draw_gap(sheet, box, gap[1]) if gap[0] == row.line - 0.5 else box
-            self._draw_line(sheet, box, row, _code(row)[indent:], step, 0.3 if row == location else 0)
-            if row.line in sides:
+            self._draw_line(sheet, box, row, row.code[indent:], step, 0.3 if row == location else 0)
+            if row.line in labels:
                 sheet.shape("box", box._replace(width=3), ALERT)
             box = _draw_gap(sheet, box.lowered(ROW), gap[1]) if gap[0] == row.line else box.lowered(ROW)
         return box.y
@@ -154,20 +149,19 @@ class Stepping:
         """Return this function's lines of the finding, and for a race after which line a barrier is missing."""
         if step not in self.found:
             return set(), (0, "")
-        hazard, location = self.found[step][0], self.steps[step].location
+        finding, location = self.found[step][0], self.steps[step].location
         lines = [
             next(
                 (
                     frame.line
-                    for frame in reversed(side.stack)
+                    for frame in reversed(label.stack)
                     if (frame.file, frame.function) == location[:2]
                 ),
                 0,
             )
-            for side in (hazard.own, hazard.other)
-            if side
+            for label in finding.labels
         ]
-        if hazard.scope not in ("warp", "block") or hazard.is_collision or not all(lines):
+        if finding.scope not in ("warp", "block") or finding.is_collision or not all(lines):
             return set(lines), (0, "")
         later, earlier = lines
         if later == earlier:
@@ -179,9 +173,7 @@ class Stepping:
     ) -> None:
         visits = [number for number, each in enumerate(self.steps) if each.location[:3] == location[:3]]
         target = visits[bisect_left(visits, step + 1) % len(visits)] if visits else None
-        tip = (
-            f"{code.strip()}\n{counted(len(visits), 'step')} on line {location.line} of {location.function}."
-        )
+        tip = f"{code.strip()}\n{counted(len(visits), 'step')} on {location}."
         tip += " Click for the next." if visits else ""
         live = Live(f"line{location.line}", tip, sets=None if target is None else self._go(target))
         sheet.shape("box", box, ORANGE, strength, live)
@@ -217,15 +209,15 @@ class Stepping:
     def _draw_variables(self, sheet: Sheet, cell: Box, step: int, threads: range, chosen: int) -> float:
         """Those of this line come first, and what this step assigned is tinted."""
         now, before = self.steps[step], self.steps[max(step - 1, 0)]
-        held = {thread: _assignments(now, now.location, thread) for thread in threads}
+        held = {thread: now.assignments(now.location, thread) for thread in threads}
         values = {
-            thread: {name: shown(each.value(thread)) for name, each in own.items()}
+            thread: {name: format_value(each.value(thread)) for name, each in own.items()}
             for thread, own in held.items()
         }
         numbers = dict.fromkeys(
             name for own in values.values() for name, text in own.items() if "<" not in text
         )
-        used = [name for name in NAME.findall(_code(now.location)) if name in numbers]
+        used = [name for name in DOTTED_NAME.findall(now.location.code) if name in numbers]
         kept = list(dict.fromkeys([*used, *reversed(numbers)]))[:VARIABLE_ROWS]
         names = [name for name in numbers if name in kept]
         sheet.label(cell, "threadIdx")
@@ -238,7 +230,7 @@ class Stepping:
             sheet.cell(
                 box, BLUE if is_active else FAINT, 0.3 if is_active else 1, str(who).replace(" ", ""), live
             )
-            old = _assignments(before, now.location, thread) if step else {}
+            old = before.assignments(now.location, thread) if step else {}
             for row, name in enumerate(names, 1):
                 text, is_new = values[thread].get(name, ""), held[thread].get(name) is not old.get(name)
                 tip = f"Thread {who}: {name} = {text}" if text else f"Thread {who} has not assigned {name}"
@@ -250,14 +242,6 @@ class Stepping:
         table = cell._replace(height=cell.height * (len(names) + 1))
         sheet.outline(table.column(chosen - threads.start), INK, 1.2)
         return table.y + table.height
-
-
-def _assignments(step: Step, location: Location, thread: int) -> dict[str, Assignment]:
-    return Moment(thread, location, step.scopes).assignments(location)
-
-
-def _code(location: Location) -> str:
-    return linecache.getline(location.file, location.line).split("  #")[0].rstrip()
 
 
 def _draw_gap(sheet: Sheet, box: Box, text: str) -> Box:

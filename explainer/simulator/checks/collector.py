@@ -1,167 +1,235 @@
-"""What the simulator finds wrong, with repeats folded into one."""
+"""Collect what the checks find during one launch.
+
+Thousands of threads may make one mistake. The collector keeps the first occurrence and counts the rest, so that one
+mistake gives one finding.
+"""
 
 import itertools
-import linecache
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from explainer.base.locations import Location
 from explainer.simulator.checks.trace import Event
-from explainer.simulator.checks.variables import Frame
-from explainer.simulator.engine.events import Access, Grid, Indices, Plugin, Threads
-from explainer.simulator.findings import SCOPES, Hazard, Side, sentences_of
+from explainer.simulator.engine.events import Access, Grid, Index, Indices, Plugin, Threads
+from explainer.simulator.findings import ALWAYS_REPORTED, SCOPES, NotChecked, SourceFinding, suppression
 from explainer.simulator.frontend.ir import Site
-
-KINDS = (
-    "out-of-bounds",
-    "negative-index",
-    "uninitialized-read",
-    "race",
-    "same-value-race",
-    "divergent-barrier",
-    "misaligned",
-    "invalid-launch",
-    "step-limit",
-)
-HOST_KINDS = ("stream-race", "use-after-free")
-"""Only the stand-in looks for these."""
-# After one of these the launch's output means nothing.
-NEVER_WAIVED = ("step-limit", "kernel-error")
-COLLISION = ". Several threads store to one element on one line, so no barrier can part them"
-WAIVER = re.compile(r"#\s*explainer:\s*ignore\[([^]]*)]")
+from explainer.simulator.labels import PAST_VERBS, VERBS, Frame, Label, format_element, frames_at
 
 
-@dataclass
-class Tally:
-    """A finding so far, with the one or two threads of its first occurrence, or for a race its first widest."""
+class Description(NamedTuple):
+    """A check's words for a mistake, and an event for each thread that took part in it."""
+
+    summary: str
+    events: Sequence[Event]
+    notes: Sequence[str] = ()
+    raised: str = ""
+
+
+@dataclass(eq=False)
+class Participant:
+    """One thread's part in a finding. `stacks.py` fills in everything after `stack`, from a second run."""
+
+    event: Event
+    site: Site
+    stack: tuple[Frame, ...]
+    lines_run: int = 0
+    alias: tuple[str, Index] | None = None
+    detail: str = ""
+
+    def label(self, grid: Grid, is_earlier: bool) -> Label:
+        """Return it as a finding shows it."""
+        event = self.event
+        if event.kind in VERBS:
+            verb = (PAST_VERBS if is_earlier else VERBS)[event.kind]
+            if self.alias and not event.location.is_internal:
+                action = f"{verb} {format_element(*self.alias)}, which is in {event.array}"
+            else:
+                action = f"{verb} {event.element}"
+        else:
+            action = "waits here" if event.kind in ("barrier", "warp") else "is here"
+        return Label(
+            self.stack,
+            who=event.who if prod(grid.blocks) > 1 else f"thread {event.thread}",
+            action=action + self.detail,
+            kind=event.kind,
+            array=event.array,
+            index=event.index,
+            block=event.block,
+            thread=event.thread,
+            value=event.value,
+            alias=self.alias,
+            lines_run=self.lines_run,
+        )
+
+
+@dataclass(eq=False)
+class Entry:
+    """A finding while the launch is still running."""
 
     kind: str
-    sides: list[Side]
-    sites: list[Site]
-    detail: str
+    description: Description
+    participants: list[Participant]
     serial: int
-    """How many were described before it, which is the same in a replay."""
-    is_waived: bool
+    """How many entries were made before it. A second run of the launch makes them in the same order."""
+    is_suppressed: bool
     scope: str | None
     is_collision: bool = False
     count: int = 0
 
-    def hazard(self) -> Hazard:
-        """Return it in words."""
-        own, other = [*self.sides, None][:2]
-        assert own is not None
-        detail = own.remark or self.detail
-        if self.scope:
-            detail = f"the race is {SCOPES[self.scope]}; {detail}{COLLISION if self.is_collision else ''}"
-        sentences = [*sentences_of(own)]
-        if other:
-            sentences[-1] += "; and"
-            sentences += sentences_of(other)
-        sentences[-1] += ":"
-        sentences.append(detail + (f" ({self.count:,} times)" if self.count > 1 else ""))
-        return Hazard(
-            self.kind, " ".join(sentences), own.line, own.block, own.thread, own.array, own.index, other, self.count,
-            own.file, own.stack, self.scope, own, self.is_collision, tuple(sentences),
-        )  # fmt: skip
 
-
-class Findings(Plugin):
-    """Collects hazards: one for each kind, array and line with its callers, or pair of such lines."""
+class Collector(Plugin):
+    """Keeps one entry for each kind, array and line, or pair of lines. `on_new_entry` is given each one's serial."""
 
     def __init__(
-        self, grid: Grid, ignore: Collection[str], noticed: Callable[[int], None] | None = None
+        self, grid: Grid, ignore: Collection[str], on_new_entry: Callable[[int], None] | None = None
     ) -> None:
-        self.grid, self.ignore, self._noticed, self._serials = grid, ignore, noticed, itertools.count()
-        self.not_checked: dict[str, None] = {}
-        self._tallies: dict[tuple[str, str | None, frozenset[Location]], Tally] = {}
+        self.grid, self.ignore = grid, ignore
+        self.not_checked: dict[NotChecked, None] = {}
+        self._on_new_entry = on_new_entry
+        self._serials = itertools.count()
+        self._entries: dict[tuple[str, Hashable], Entry] = {}
+        self._places: dict[tuple[object, ...], Hashable] = {}
 
     def start(self, threads: Threads) -> None:
         self.numbers = threads.numbers
 
-    def at(self, site: Site, thread: int) -> Event:
-        """Return the event of a thread that is at a site, for a finding that is about no array."""
-        return Event.at(self.grid, site, self.numbers[thread])
+    # What a check calls.
 
-    def of(self, access: Access, position: int) -> Event:
-        """Return the event of one of an access's threads."""
-        value, thread = np.broadcast_to(access.values, len(access.active))[position], access.active[position]
-        return Event.of(self.grid, access.point, self.numbers[thread], access.addresses[position], value)
+    def add_at_line(self, kind: str, site: Site, active: Indices, summary: str, *notes: str) -> None:
+        """Report that some threads made a mistake that is not about an array."""
+        description = Description(summary, [self.event_at(site, active[0])], notes)
+        self.add(kind, None, [site], len(active), lambda: description)
+
+    def add_at_access(
+        self, kind: str, access: Access, first: int, count: int, problem: str, *notes: str
+    ) -> None:
+        """Report that `count` threads of an access made a mistake. `first` is the position of one in `access.active`.
+
+        The summary is the name of that thread's element followed by `problem`, such as "is read before it is written".
+        """
+
+        def describe() -> Description:
+            event = self.event_of(access, first)
+            return Description(f"{event.element} {problem}", [event], notes)
+
+        self.add(kind, access.point.name, [access.point.site], count, describe)
 
     def add(
-        self, kind: str, array: str | None, sites: list[Site], count: int,
-        first: Callable[[], tuple[Event, str, Event | None]], scope: str | None = None,
-    ) -> Tally:  # fmt: skip
-        """Count occurrences. `first` gives the first one's event, the end of its sentence, and any other event."""
-        key = kind, array, frozenset(site.location for site in sites)
-        old = tally = self._tallies.get(key)
-        if tally is None or _width(scope) > _width(tally.scope):
-            event, detail, other = first()
-            sides = [Side(*each) for each in (event, other) if each]
-            for side, site in zip(sides, sites, strict=True):
-                side.stack = tuple(Frame(*location[:3]) for location in site.location.stack())
-            tally = Tally(
-                kind, sides, sites, detail, next(self._serials), self._is_waived(kind, sites), scope
+        self,
+        kind: str,
+        array: str | None,
+        sites: list[Site],
+        count: int,
+        describe: Callable[[], Description],
+        scope: str | None = None,
+    ) -> Entry:
+        """Report a mistake at one site or between two. `describe` is called only if it is new, or has a wider scope."""
+        if (array, *sites) not in self._places:
+            self._places[array, *sites] = _place(array, sites)
+        key = kind, self._places[array, *sites]
+        entry = old = self._entries.get(key)
+        if entry is None or _width(scope) > _width(entry.scope):
+            description = describe()
+            participants = [
+                Participant(event, site, frames_at(site.location))
+                for event, site in zip(description.events, sites, strict=True)
+            ]
+            entry = Entry(
+                kind, description, participants, next(self._serials), self._suppresses(kind, sites), scope
             )
-            tally.count, tally.is_collision = (old.count, old.is_collision) if old else (0, False)
-            self._tallies[key] = tally
-            if self._noticed:
-                self._noticed(tally.serial)
-        tally.count += count
-        return tally
+            if old:
+                entry.count, entry.is_collision = old.count, old.is_collision
+            self._entries[key] = entry
+            if self._on_new_entry:
+                self._on_new_entry(entry.serial)
+        entry.count += count
+        return entry
 
-    def add_at(self, kind: str, site: Site, active: Indices, detail: str) -> None:
-        """Count a finding that is about no array."""
-        self.add(kind, None, [site], len(active), lambda: (self.at(site, active[0]), detail, None))
+    def event_at(self, site: Site, thread: int) -> Event:
+        """Return the event of a thread, given by its position in the batch, that is at a site."""
+        return Event.at(self.grid, site, self.numbers[thread])
+
+    def event_of(self, access: Access, position: int) -> Event:
+        """Return the event of one thread of an access."""
+        value = np.broadcast_to(access.values, len(access.active))[position]
+        number = self.numbers[access.active[position]]
+        return Event.of(self.grid, access.point, number, access.addresses[position], value)
+
+    # What is read after the launch.
 
     def has(self, kind: str) -> bool:
-        """Return whether anything of a kind was found, and not waived."""
-        return any(key[0] == kind and not tally.is_waived for key, tally in self._tallies.items())
+        """Return whether a finding of some kind will be reported."""
+        return any(entry.kind == kind and not entry.is_suppressed for entry in self._entries.values())
 
-    def keep_also(self, other: "Findings") -> list[Tally]:
-        """Add and return the races that only another order showed, and why it ended early. The rest is damage."""
+    def add_races_of(self, other: "Collector") -> list[Entry]:
+        """Add and return the races that only another order of the threads showed, and why that run ended early.
+
+        Its other findings are left out, because they are only the damage that the races did.
+        """
         new = {
-            key: tally
-            for key, tally in other._tallies.items()
-            if key[0] in ("race", *NEVER_WAIVED) and key not in self._tallies
+            key: entry
+            for key, entry in other._entries.items()
+            if entry.kind in ("race", *ALWAYS_REPORTED) and key not in self._entries
         }
-        self._tallies |= new
-        return list(new.values())
+        self._entries |= new
+        return [entry for entry in new.values() if not entry.is_suppressed]
 
-    def tallies(self) -> list[Tally]:
-        """Return the findings as they first occurred, but with narrower races later, and harmless ones last."""
-        for (kind, *place), tally in self._tallies.items():
-            if kind == "same-value-race" and (race := self._tallies.get(("race", *place))):  # type: ignore[arg-type]
-                race.is_collision |= tally.is_collision
-        kept = [
-            tally
-            for (kind, *place), tally in self._tallies.items()
-            if not tally.is_waived
-            # Where some writers disagree, it is no comfort that others happen to agree.
-            and not (kind == "same-value-race" and ("race", *place) in self._tallies)
-        ]
+    def entries(self) -> list[Entry]:
+        """Return the entries in the order of their occurrence, but with narrower races later and harmless ones last."""
+        kept = []
+        for (kind, place), entry in self._entries.items():
+            # If some threads store different values, it does not help that other threads store the same one.
+            if kind == "same-value-race" and (race := self._entries.get(("race", place))):
+                race.is_collision |= entry.is_collision
+            elif not entry.is_suppressed:
+                kept.append(entry)
         return sorted(
-            kept, key=lambda tally: (tally.kind == "same-value-race", -_width(tally.scope or "grid"))
+            kept, key=lambda entry: (entry.kind == "same-value-race", -_width(entry.scope or "grid"))
         )
 
-    def _is_waived(self, kind: str, sites: list[Site]) -> bool:
-        """A comment on either line of a race, or on a line that called it, waives a finding, and is noted."""
-        if note := waiver(kind, [location for site in sites for location in site.location.stack()]):
+    def findings(self) -> tuple[SourceFinding, ...]:
+        """Return the finished findings."""
+        return tuple(self._finding(entry) for entry in self.entries())
+
+    def _finding(self, entry: Entry) -> SourceFinding:
+        summary, _, notes, raised = entry.description
+        if entry.is_collision:
+            notes = (
+                *notes,
+                "Several threads store to one element on the same line, so no barrier can separate them.",
+            )
+        labels = tuple(
+            participant.label(self.grid, is_earlier=number > 0)
+            for number, participant in enumerate(entry.participants)
+        )
+        return SourceFinding(
+            entry.kind, summary, labels, tuple(notes), entry.count, entry.scope, entry.is_collision, raised
+        )
+
+    def _suppresses(self, kind: str, sites: list[Site]) -> bool:
+        """A comment counts on either line of a race, and on any line that called one."""
+        note = suppression(kind, [location for site in sites for location in site.location.stack()])
+        if note:
             self.not_checked[note] = None
-        return bool(note) or kind in self.ignore
+        return note is not None or kind in self.ignore
 
 
-def waiver(kind: str, places: Iterable[tuple[Any, ...]]) -> str:
-    """Return the note on a comment that waives a kind at any of some files, functions and lines, if there is one."""
-    for file, function, line, *_ in places if kind not in NEVER_WAIVED else ():
-        comment = WAIVER.search(linecache.getline(file, line))
-        if comment and kind in comment[1].replace(",", " ").split():
-            return f"{kind} on line {line} of {function} (waived there)"
-    return ""
+def _place(array: str | None, sites: list[Site]) -> Hashable:
+    """Return what two occurrences of one mistake have in common: their array, and their lines with the callers.
+
+    A call into numba or explainer counts as one line, however many lines and struct members it touches.
+    """
+    locations = set()
+    for site in sites:
+        own = [location for location in site.location.stack() if not location.is_internal]
+        if own and site.location.is_internal and array:
+            array = array.partition(".")[0]
+        locations.add(own[-1] if own else site.location)
+    return array, frozenset(locations)
 
 
 def _width(scope: str | None) -> int:
-    return [None, *SCOPES].index(scope)
+    return SCOPES.index(scope) if scope else -1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from explainer.simulator.checks import shadow
-from explainer.simulator.checks.collector import Findings
+from explainer.simulator.checks.collector import Collector, Description
 from explainer.simulator.checks.fences import Fences
 from explainer.simulator.checks.shadow import (
     ADDRESS,
@@ -25,62 +25,64 @@ from explainer.simulator.checks.shadow import (
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Allocation
-from explainer.simulator.findings import SCOPES
+from explainer.simulator.findings import SCOPES, NotChecked
 from explainer.simulator.frontend.ir import WARP_SIZE, Numbers, Program
 
 KINDS = {"read": shadow.READ, "write": shadow.WRITE, "atomic": shadow.ATOMIC}
-CROWD = 128
+# When fences order accesses, each element remembers up to this many threads.
+MOST_ORDERED_THREADS = 128
 UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 NOBODY = np.empty(0, np.int64)
-MISSING = {
-    "release": "{earlier} needs a cuda.threadfence() between its access and the atomic that signals it, to release it",
-    "acquire": "{later} needs a cuda.threadfence() after the atomic that sees the signal, to acquire it",
-    "scope": "cuda.threadfence_block() reaches only its own block, so {earlier} needs cuda.threadfence()",
-    "signal": "{earlier} has a fence and an atomic, but {later} has not waited for that signal: "
-    "it must see it in an atomic's result, and then pass a fence",
-    "both": "if the atomic on line {line} is meant to order them, it takes a cuda.threadfence() before the atomic "
-    "that signals, to release, and another after the one that sees the signal, to acquire",
+MISSING_FENCE = {
+    "release": "The release is missing: {earlier} needs a cuda.threadfence() between its access and the atomic that "
+    "signals it.",
+    "acquire": "The acquire is missing: {later} needs a cuda.threadfence() after the atomic that sees the signal.",
+    "scope": "cuda.threadfence_block() reaches only its own block, so {earlier} needs cuda.threadfence().",
+    "signal": "There is a fence and an atomic in {earlier}, but {later} has not waited for that signal. "
+    "It must see the signal in an atomic's result, and then pass a fence.",
+    "both": "If the atomic on line {line} is meant to order them, it needs two calls of cuda.threadfence(): one before "
+    "the atomic that signals (to release), and one after the atomic that sees the signal (to acquire).",
 }
+ACROSS_BLOCKS = "Blocks run in any order, and cuda.syncthreads() orders only the threads of one block."
 
 
 class Races(Plugin):
     """Time moves on at each barrier and fence, so an access is ordered before one whose clock is past its time."""
 
-    def __init__(self, findings: Findings, program: Program) -> None:
-        self._findings, self._shift, self._deciding_atomic = (
-            findings,
-            findings.grid.shift,
-            program.deciding_atomic,
-        )
+    def __init__(self, collector: Collector, program: Program) -> None:
+        self._collector, self._shift = collector, collector.grid.shift
+        self._deciding_atomic = program.deciding_atomic
         self._columns = shadow.SYNCWARPS + (WARP_SIZE if "warp barrier" in program.features else 0)
         has_fences = not program.features.isdisjoint(("grid fence", "block fence"))
-        self._fences = Fences(findings.grid, "block fence" in program.features) if has_fences else None
+        self._fences = Fences(collector.grid, "block fence" in program.features) if has_fences else None
         self._shadows: dict[Allocation, shadow.Shadow] = {}
         self._facts: dict[AccessPoint, Indices] = {}
-        self._places: list[AccessPoint] = []
+        self._points: list[AccessPoint] = []
         self._raced: set[tuple[int, int]] = set()
         self._now, self._grid_time = 1, 0
         self.has_lost_a_write = False
-        """Whether two threads stored to one place in one instruction, so that the arrays show a race's damage."""
+        """Whether two threads stored to one point in one instruction, so that the arrays show a race's damage."""
 
-    def wants_accesses(self, place: AccessPoint) -> bool:
-        allocation, site = place.memory.allocation, place.site
-        if not allocation.may_change or place.memory.space == "local":
+    def wants_accesses(self, point: AccessPoint) -> bool:
+        allocation, site = point.memory.allocation, point.site
+        if not allocation.may_change or point.memory.space == "local":
             return False
         cells = allocation.cell.bit_length() - 1, site.dtype.itemsize // allocation.cell
-        crowd = CROWD if self._fences else 0
-        self._facts[place] = np.array([KINDS[site.kind], len(self._places), *cells, self._shift, crowd, 0, 0])
-        self._places.append(place)
+        most_threads = MOST_ORDERED_THREADS if self._fences else 0
+        self._facts[point] = np.array(
+            [KINDS[site.kind], len(self._points), *cells, self._shift, most_threads, 0, 0]
+        )
+        self._points.append(point)
         return True
 
     def start(self, threads: Threads) -> None:
         self._numbers = threads.numbers
         self._clocks = np.zeros((len(threads.numbers), self._columns), np.int32)
         self._clocks[:, shadow.NUMBER] = threads.numbers
-        self._clashes = np.empty((4 * len(threads.numbers), shadow.CLASH_COLUMNS), np.int64)
-        for place in self._places:
-            if place.memory.space == "shared":
-                self._shadows.pop(place.memory.allocation, None)
+        self._conflicts = np.empty((4 * len(threads.numbers), shadow.CLASH_COLUMNS), np.int64)
+        for point in self._points:
+            if point.memory.space == "shared":
+                self._shadows.pop(point.memory.allocation, None)
         if self._fences:
             self._fences.start(threads, self._clocks[:, BARRIER:])
 
@@ -106,75 +108,87 @@ class Races(Plugin):
             self._fences.fence(scope, active, self._now)
 
     def access(self, access: Access) -> None:
-        place, active, addresses, values = access
-        allocation, facts = place.memory.allocation, self._facts[place]
+        point, active, addresses, values = access
+        allocation, facts = point.memory.allocation, self._facts[point]
         known = self._shadows.get(allocation)
         if known is None:
             known = self._shadows[allocation] = shadow.Shadow(len(allocation.data) // allocation.cell + 1)
-        known.make_room(len(active) * (place.site.dtype.itemsize // allocation.cell))
+        known.make_room(len(active) * (point.site.dtype.itemsize // allocation.cell))
         facts[shadow.NOW], facts[shadow.GRID_TIME] = self._now, self._grid_time
         given = known.heads, known.witnesses, self._clocks, facts, active, addresses
-        excused = self._excused(self._fences, access, given) if self._fences else NOBODY
-        count, is_unsure = shadow.record(*given, _bits(values), excused, self._clashes)
+        ordered = self._ordered_by_fences(self._fences, access, given) if self._fences else NOBODY
+        count, is_unsure = shadow.record(*given, _bits(values), ordered, self._conflicts)
         if count:
-            self._report(access, self._clashes[:count])
+            self._report(access, self._conflicts[:count])
         if is_unsure:
-            note = f"races on {place.name} among more than {CROWD} threads that fences order"
-            self._findings.not_checked[note] = None
-        if self._fences and place.site.kind == "atomic":
+            text = f"races on {point.name} among more than {MOST_ORDERED_THREADS} threads that fences order"
+            self._collector.not_checked[NotChecked(text, "too-many-threads", point.name)] = None
+        if self._fences and point.site.kind == "atomic":
             self._fences.atomic(access, self._now)
             self._now += 1
 
-    def _excused(self, fences: Fences, access: Access, given: tuple[Any, ...]) -> Indices:
+    def _ordered_by_fences(self, fences: Fences, access: Access, given: tuple[Any, ...]) -> Indices:
         """Return the pairs of an access and a witness that fences order."""
         chosen, pairs = np.flatnonzero(fences.has_observed[access.active]), []
         witnesses, own = given[1], int(self._facts[access.point][shadow.OWN_PLACE])
         for position, listed, row in shadow.suspects(*given, chosen) if len(chosen) else ():
-            other, time, place = witnesses[row, : shadow.NEXT].tolist()
+            other, time, point = witnesses[row, : shadow.NEXT].tolist()
             # Showing that there is no order takes long, so it is shown once for each pair of instructions.
-            if (own, place) not in self._raced and (
+            if (own, point) not in self._raced and (
                 (listed == shadow.ATOMIC and fences.has_seen(access, position, time))
                 or fences.orders(other, time, access.active[position])
             ):
                 pairs.append(position << 32 | row)
         return np.sort(np.array(pairs, np.int64))
 
-    def _report(self, access: Access, clashes: Indices) -> None:
-        keys = 2 * clashes[:, WITNESS + PLACE] + clashes[:, IS_SAME_VALUE]
-        apart = clashes[:, WITNESS + THREAD] ^ self._numbers[access.active[clashes[:, POSITION]]]
+    def _report(self, access: Access, conflicts: Indices) -> None:
+        keys = 2 * conflicts[:, WITNESS + PLACE] + conflicts[:, IS_SAME_VALUE]
+        apart = conflicts[:, WITNESS + THREAD] ^ self._numbers[access.active[conflicts[:, POSITION]]]
         widths = (apart >= WARP_SIZE).astype(int) + (apart >> self._shift > 0)
         order = np.argsort(-widths, kind="stable")
         _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
         for first, count in sorted(zip(order[firsts].tolist(), counts.tolist(), strict=True)):
-            clash, place = clashes[first], access.point
-            kind, other = (
-                "same-value-race" if clash[IS_SAME_VALUE] else "race",
-                self._places[clash[WITNESS + PLACE]],
-            )
-            self._raced.add((int(self._facts[place][shadow.OWN_PLACE]), int(clash[WITNESS + PLACE])))
-            describe, scope = partial(self._describe, access, clash), list(SCOPES)[widths[first]]
-            tally = self._findings.add(kind, place.name, [place.site, other.site], count, describe, scope)
-            if other is place and len(np.unique(access.addresses)) < len(access.active):
-                self.has_lost_a_write = tally.is_collision = True
+            conflict, point = conflicts[first], access.point
+            kind = "same-value-race" if conflict[IS_SAME_VALUE] else "race"
+            other = self._points[conflict[WITNESS + PLACE]]
+            self._raced.add((int(self._facts[point][shadow.OWN_PLACE]), int(conflict[WITNESS + PLACE])))
+            scope = SCOPES[widths[first]]
+            describe = partial(self._describe, access, conflict, scope)
+            entry = self._collector.add(kind, point.name, [point.site, other.site], count, describe, scope)
+            if other is point and len(np.unique(access.addresses)) < len(access.active):
+                self.has_lost_a_write = entry.is_collision = True
 
-    def _describe(self, access: Access, clash: Indices) -> tuple[Event, str, Event]:
-        grid, position, witness = self._findings.grid, clash[POSITION], clash[WITNESS:]
-        thread, place = access.active[position], self._places[witness[PLACE]]
-        event = self._findings.of(access, position)
-        stored = np.resize(witness[shadow.VALUE_LOW :].astype(np.int32), 4).view(place.site.dtype)[0]
-        other = Event.of(grid, place, witness[THREAD], clash[ADDRESS], stored)
-        other = other._replace(value=None) if place.site.dtype.itemsize > 8 else other
-        detail = "no barrier stands between the two"
-        if other.block != event.block:
-            detail = "blocks run in any order, and no barrier spans them"
+    def _describe(self, access: Access, conflict: Indices, scope: str) -> Description:
+        position, witness = conflict[POSITION], conflict[WITNESS:]
+        later, earlier = self._collector.event_of(access, position), self._earlier_event(conflict)
+        does = (
+            f"both store {later.value} in {later.element}"
+            if conflict[IS_SAME_VALUE]
+            else f"use {later.element}"
+        )
+        if scope == "grid":
+            summary, notes = f"threads of different blocks {does} with nothing to order them", [ACROSS_BLOCKS]
+        else:
+            group = "one warp" if scope == "warp" else f"block {later.block}"
+            summary, notes = f"two threads of {group} {does} with no barrier between them", []
         if self._fences:
-            missing = self._fences.what_is_missing(int(witness[THREAD]), int(witness[TIME]), thread)
+            missing = self._fences.what_is_missing(
+                int(witness[THREAD]), int(witness[TIME]), access.active[position]
+            )
         else:
             missing = "both" if self._deciding_atomic else ""
         if missing:
             line = self._deciding_atomic and self._deciding_atomic.location.line
-            detail += "; " + MISSING[missing].format(earlier=other.who, later=event.who, line=line)
-        return event, f"{detail}; both store {event.value}" if clash[IS_SAME_VALUE] else detail, other
+            notes.append(MISSING_FENCE[missing].format(earlier=earlier.who, later=later.who, line=line))
+        return Description(summary, [later, earlier], notes)
+
+    def _earlier_event(self, conflict: Indices) -> Event:
+        witness = conflict[WITNESS:]
+        point = self._points[witness[PLACE]]
+        stored = np.resize(witness[shadow.VALUE_LOW :].astype(np.int32), 4).view(point.site.dtype)[0]
+        event = Event.of(self._collector.grid, point, witness[THREAD], conflict[ADDRESS], stored)
+        # Of a wider value, only a hash is remembered.
+        return event if point.site.dtype.itemsize <= 8 else event._replace(value=None)
 
 
 def _bits(values: Numbers) -> Any:

@@ -1,116 +1,130 @@
-"""Give findings their stacks, by following their threads through a replay under the same checks."""
+"""Add variables to findings, by following their threads through a second run of the launch.
+
+Keeping every thread's variables would make every launch slow. A launch is deterministic, so the second run meets the
+same mistakes in the same order, and by then it is known which threads matter.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from explainer.base.locations import Location
-from explainer.simulator.checks.collector import Tally
-from explainer.simulator.checks.variables import ArrayValue, Follower, Moment
+from explainer.simulator.checks.collector import Entry, Participant
+from explainer.simulator.checks.variables import Follower, ThreadState
 from explainer.simulator.engine.events import Access, AccessPoint, BadIndex, Grid, Indices, StopLaunch
-from explainer.simulator.engine.memory import index_at
-from explainer.simulator.findings import Side
-from explainer.simulator.frontend.ir import Site
+from explainer.simulator.engine.memory import Memory, index_at
+from explainer.simulator.labels import ArrayValue, as_tuple, format_element
 
 # A loop that was stopped is shown at this visit to its line, so that it need not run to the limit again.
 ENOUGH_VISITS = 100
 
 
+class Sighting(NamedTuple):
+    """A followed thread at one moment, and the address that it was accessing then, if any."""
+
+    state: ThreadState
+    lines_run: int
+    address: int | None
+
+
 class Stacks(Follower):
-    """It must hear each access before the checks do. They tell it what they have `noticed`, in the same order."""
+    """It must come before the checks in the list of plugins. Their collector calls `fill_in` for each new entry."""
 
-    def __init__(self, grid: Grid, tallies: list[Tally]) -> None:
-        numbers = {id(side): grid.number(side.block, side.thread) for each in tallies for side in each.sides}
+    def __init__(self, grid: Grid, entries: list[Entry]) -> None:
+        numbers = {
+            participant: grid.number(participant.event.block, participant.event.thread)
+            for entry in entries
+            for participant in entry.participants
+        }
         super().__init__(np.unique(list(numbers.values())))
-        self._slot = {key: int(self.numbers.searchsorted(number)) for key, number in numbers.items()}
-        self._wanted, self._visits = {tally.serial: tally for tally in tallies}, 0
-        self._endless = next((tally for tally in tallies if tally.kind == "step-limit"), None)
-        self._wheres: dict[int, Location] = {}
-        self._touch: Access | BadIndex | None = None
-        self._earlier: dict[int, tuple[Moment, int, int]] = {}
+        self._slot_of = {
+            participant: int(self.numbers.searchsorted(number)) for participant, number in numbers.items()
+        }
+        self._unfilled = {entry.serial: entry for entry in entries}
+        self._stopped_loop = next((entry for entry in entries if entry.kind == "step-limit"), None)
+        self._visits = 0
+        self._latest_line: dict[int, Location] = {}
+        self._latest_access: Access | BadIndex | None = None
+        self._earlier: dict[Participant, Sighting] = {}
 
-    def wants_accesses(self, place: AccessPoint) -> bool:
+    def wants_accesses(self, point: AccessPoint) -> bool:
         return True
 
     def line(self, location: Location, active: Indices) -> None:
         super().line(location, active)
         slots = self.among(active)[1].tolist()
-        self._wheres.update(dict.fromkeys(slots, location))
-        if (
-            (loop := self._endless)
-            and location == loop.sites[0].location
-            and self._slot[id(loop.sides[0])] in slots
-        ):
-            self._visits += 1
-            if self._visits == ENOUGH_VISITS:
-                loop.sides[0].when = f" for the {ENOUGH_VISITS}th time"
-                self.noticed(loop.serial)
+        self._latest_line.update(dict.fromkeys(slots, location))
+        if self._stopped_loop:
+            looping = self._stopped_loop.participants[0]
+            if location == looping.site.location and self._slot_of[looping] in slots:
+                self._visits += 1
+                if self._visits == ENOUGH_VISITS:
+                    looping.detail = f" for the {ENOUGH_VISITS}th time"
+                    self.fill_in(self._stopped_loop.serial)
 
     def bad_index(self, bad_index: BadIndex) -> None:
-        self._touch = bad_index
+        self._latest_access = bad_index
 
     def access(self, access: Access) -> None:
-        self._touch = access
-        for tally in self._wanted.values():  # The other side of a race is its latest access to that element.
-            if tally.scope and tally.sites[1] is access.point.site:
-                side, memory = tally.sides[1], access.point.memory
-                address = self._address(access, slot := self._slot[id(side)])
-                if address is not None and side.is_at(memory, address):
-                    self._earlier[id(side)] = self._now(slot, tally.sites[1]), self.lines_run[slot], address
+        """Remember the earlier side of each race, which is that thread's latest access to the element."""
+        self._latest_access = access
+        for entry in self._unfilled.values():
+            earlier = entry.participants[-1]
+            if entry.scope and earlier.site is access.point.site:
+                sighting = self._sight(earlier)
+                if sighting.address is None:
+                    continue
+                if access.point.memory.element(sighting.address)[2] == as_tuple(earlier.event.index):
+                    self._earlier[earlier] = sighting
 
-    def noticed(self, serial: int) -> None:
-        """Fill in the sides of a finding that has just occurred, and end the replay after the last."""
-        if not (tally := self._wanted.pop(serial, None)):
+    def fill_in(self, serial: int) -> None:
+        """Record the variables of an entry that has just occurred again. After the last one, end the run."""
+        if serial not in self._unfilled:
             return
-        for side, site in zip(tally.sides, tally.sites, strict=True):
-            slot = self._slot[id(side)]
-            now = self._now(slot, site), self.lines_run[slot], self._address(self._touch, slot)
-            moment, lines_run, address = self._earlier.get(id(side), now)
-            side.stack, side.lines_run = moment.stack(), int(lines_run)
-            if side.array and (address is not None or isinstance(self._touch, BadIndex)):
-                self._name(side, address)
-        if not self._wanted:
+        for participant in self._unfilled.pop(serial).participants:
+            sighting = self._earlier.get(participant) or self._sight(participant)
+            participant.stack, participant.lines_run = sighting.state.stack(), sighting.lines_run
+            self._find_alias(participant, sighting.address)
+        if not self._unfilled:
             raise StopLaunch
 
-    def _now(self, slot: int, site: Site) -> Moment:
-        """In a function that calls itself, only the thread's latest line knows all its callers."""
-        location = self._wheres.get(slot, site.location)
-        return Moment(slot, location if location[:3] == site.location[:3] else site.location, self.scopes)
+    def _sight(self, participant: Participant) -> Sighting:
+        slot, location = self._slot_of[participant], participant.site.location
+        # In a recursive function, only the thread's latest line knows all of its callers.
+        latest = self._latest_line.get(slot, location)
+        if latest._replace(caller=None) == location._replace(caller=None):
+            location = latest
+        address = None
+        if isinstance(access := self._latest_access, Access):
+            positions, slots = self.among(access.active)
+            address = next(iter(access.addresses[positions[slots == slot]].tolist()), None)
+        return Sighting(ThreadState(slot, location, self.scopes), int(self.lines_run[slot]), address)
 
-    def _address(self, touch: Access | BadIndex | None, slot: int) -> int | None:
-        if not isinstance(touch, Access):
-            return None
-        positions, slots = self.among(touch.active)
-        return next(iter(touch.addresses[positions[slots == slot]].tolist()), None)
-
-    def _name(self, side: Side, address: int | None) -> None:
-        """Call the array what the line calls it."""
-        memory, bad_index = (
-            next((each for each in self.memories if each.name == side.array), None),
-            self._touch,
-        )
-        views = {
-            name: value
-            for name, value in side.stack[-1].named(side.source)
-            if isinstance(value, ArrayValue) and value.name == side.array and value.shape
-        }
-        for name, view in views.items() if memory else ():
-            assert memory is not None
-            if address is not None:
-                offset = (address % memory.pitch if memory.pitch else address) - memory.start - view.start
-                index, rest = index_at(offset, view.shape, view.strides)
-                is_its = rest < memory.dtype.itemsize and all(
-                    map(range.__contains__, map(range, view.shape), index)
-                )
-            else:
-                assert isinstance(bad_index, BadIndex)
-                index = bad_index.index
-                is_its = (view.start + memory.start, view.shape[: len(index)]) == (
-                    bad_index.address,
-                    bad_index.shape,
-                )
-            if is_its:
-                element = side._replace(array=name, index=index).element
-                if element != side.element:
-                    side.written_as = element
-                    if address is None and isinstance(bad_index, BadIndex) and bad_index.is_outside:
-                        side.remark = f"its shape is {view.shape}"
+    def _find_alias(self, participant: Participant, address: int | None) -> None:
+        """Find the variable through which the line reaches the array, if that has another name or is a view."""
+        memory = next((memory for memory in self.memories if memory.name == participant.event.array), None)
+        if memory is None:
+            return
+        for name, view in participant.stack[-1].used_variables():
+            if not (isinstance(view, ArrayValue) and view.name == memory.name and view.shape):
+                continue
+            index = self._bad_index_in(view, memory) if address is None else _index_in(view, memory, address)
+            if index is not None:
+                if format_element(name, index) != participant.event.element:
+                    participant.alias = name, index
                 return
+
+    def _bad_index_in(self, view: ArrayValue, memory: Memory) -> tuple[int, ...] | None:
+        bad = self._latest_access
+        if not isinstance(bad, BadIndex):
+            return None
+        is_this_view = bad.address == memory.start + view.start and bad.shape == view.shape[: len(bad.index)]
+        return bad.index if is_this_view else None
+
+
+def _index_in(view: ArrayValue, memory: Memory, address: int) -> tuple[int, ...] | None:
+    """Return the index that an address has in a view, if it lies in that view."""
+    offset = (address % memory.pitch if memory.pitch else address) - memory.start - view.start
+    index, remainder = index_at(offset, view.shape, view.strides)
+    is_inside = all(0 <= position < length for position, length in zip(index, view.shape, strict=True))
+    return index if is_inside and remainder < memory.dtype.itemsize else None

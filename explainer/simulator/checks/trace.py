@@ -1,15 +1,16 @@
-"""Who did what, and where in the source."""
+"""The trace of a launch: which thread did what, in what order, and on which line."""
 
-import linecache
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from explainer.base.locations import Location
 from explainer.base.tables import ShownAsTable, Table, counted
 from explainer.simulator.engine.events import Access, AccessPoint, Grid, Index, Indices, Plugin, Threads
 from explainer.simulator.frontend.ir import Numbers, Site
+from explainer.simulator.labels import format_element
 
 SHOWN_EVENTS = 12
 
@@ -20,68 +21,58 @@ class Event(NamedTuple):
     kind: str
     block: Index
     thread: Index
-    line: int
-    array: str | None
-    index: Index | None  # type: ignore[assignment]
-    value: Any
-    space: str | None
-    function: str
-    file: str
+    location: Location
+    array: str | None = None
+    index: Index | None = None  # type: ignore[assignment]
+    value: Any = None
+    space: str | None = None
 
     @classmethod
     def at(cls, grid: Grid, site: Site, thread: int) -> "Event":
-        """Return the event of a thread, by its number, at a site that touches no array."""
-        file, function, line, _ = site.location
-        return cls(site.kind, *grid.indices_of(thread), line, None, None, None, None, function, file)
+        """Return the event of a thread, given by its number, at a site that touches no array."""
+        return cls(site.kind, *grid.indices_of(thread), site.location)
 
     @classmethod
-    def of(cls, grid: Grid, place: AccessPoint, thread: int, address: int, value: Any) -> "Event":
-        """Return the event of an access."""
-        name, _, index = place.memory.element(int(address))
-        shown = index[0] if len(index) == 1 else index
-        return cls.at(grid, place.site, thread)._replace(
-            array=name, index=shown, value=value.item(), space=place.memory.space
+    def of(cls, grid: Grid, point: AccessPoint, thread: int, address: int, value: Any) -> "Event":
+        """Return the event of a thread's access to an address."""
+        name, _, index = point.memory.element(int(address))
+        return cls.at(grid, point.site, thread)._replace(
+            array=name,
+            index=index[0] if len(index) == 1 else index,
+            value=value.item(),
+            space=point.memory.space,
         )
 
     @property
-    def source(self) -> str:
-        """The line of code, or nothing where the source is not at hand."""
-        return linecache.getline(self.file, self.line).strip()
+    def line(self) -> int:
+        return self.location.line
 
     @property
     def element(self) -> str:
-        """The element touched, as it would be written: `tile[2, 3]`."""
-        parts = self.index if isinstance(self.index, tuple) else (self.index,)
-        shown = ", ".join(":" if isinstance(part, slice) else str(part) for part in parts)
-        return f"{self.array}[{shown}]" if self.array and parts else self.array or ""
+        """The element that was touched, as it would be written: `tile[2, 3]`."""
+        return format_element(self.array, self.index) if self.array else ""
 
     @property
     def who(self) -> str:
         """The thread, in words."""
         return f"block {self.block} thread {self.thread}"
 
-    @property
-    def location(self) -> str:
-        """The line, in words."""
-        code = self.source.split("  #")[0]
-        return f"line {self.line} of {self.function}" + (f" (`{code}`)" if code else "")
 
-
-class Record(NamedTuple):
-    """One instruction's events, with a thread's number for each. A barrier has a site and no addresses."""
+class EventGroup(NamedTuple):
+    """The events of all threads at one instruction. `source` is an AccessPoint, or for a barrier a Site."""
 
     source: Any
     threads: Indices
     addresses: Numbers
     values: Numbers
 
-    def part(self, chosen: Any, copy: bool = True) -> "Record":
+    def part(self, chosen: Any, copy: bool = True) -> "EventGroup":
         """Return some of the events. A view keeps all of them in memory."""
         source, threads, addresses, values = self
         if addresses is None:
-            return Record(source, np.array(threads[chosen], copy=copy), None, None)
+            return EventGroup(source, np.array(threads[chosen], copy=copy), None, None)
         threads, addresses = np.array(threads[chosen], copy=copy), np.array(addresses[chosen], copy=copy)
-        return Record(
+        return EventGroup(
             source, threads, addresses, np.array(values[chosen], copy=copy) if values.ndim else values
         )
 
@@ -97,19 +88,19 @@ class Trace(ShownAsTable, Sequence[Event]):
     """A launch's events in the order in which they ran. Past `limit`, those of its first blocks are kept."""
 
     def __init__(
-        self, limit: int, grid: Grid | None = None, records: Sequence[Record] = (), total: int = 0
+        self, limit: int, grid: Grid | None = None, groups: Sequence[EventGroup] = (), total: int = 0
     ) -> None:
-        self.limit, self._grid, self._records = limit, grid or Grid((1,), (1,)), records
+        self.limit, self._grid, self._groups = limit, grid or Grid((1,), (1,)), groups
         self.total = total
         """The number of events, kept or not."""
 
     @cached_property
     def _starts(self) -> Indices:
-        return np.cumsum([0, *(len(record.threads) for record in self._records)])
+        return np.cumsum([0, *(len(group.threads) for group in self._groups)])
 
     @cached_property
     def _threads(self) -> Indices:
-        return np.concatenate([np.empty(0, np.int64), *(record.threads for record in self._records)])
+        return np.concatenate([np.empty(0, np.int64), *(group.threads for group in self._groups)])
 
     @cached_property
     def _numbers(self) -> dict[tuple[Index, Index], int]:
@@ -127,14 +118,11 @@ class Trace(ShownAsTable, Sequence[Event]):
 
     def arrays(self) -> dict[str, tuple[tuple[int, ...], int]]:
         """Return the shape and element size of each array that has an event."""
-        places = dict.fromkeys(record.source for record in self._records if record.addresses is not None)
-        return {
-            place.name: (
-                place.shape,
-                (place.site.dtype if place.memory.dtype.fields else place.memory.dtype).itemsize,
-            )
-            for place in places
-        }
+        arrays = {}
+        for point in dict.fromkeys(group.source for group in self._groups if group.addresses is not None):
+            dtype = point.site.dtype if point.memory.dtype.fields else point.memory.dtype
+            arrays[point.name] = point.shape, dtype.itemsize
+        return arrays
 
     def threads(self) -> list[tuple[Index, Index]]:
         """Return every (block, thread) that has an event, sorted."""
@@ -145,9 +133,9 @@ class Trace(ShownAsTable, Sequence[Event]):
 
     def __iter__(self) -> Iterator[Event]:
         return (
-            record.event(self._grid, position)
-            for record in self._records
-            for position in range(len(record.threads))
+            group.event(self._grid, position)
+            for group in self._groups
+            for position in range(len(group.threads))
         )
 
     @overload
@@ -156,10 +144,10 @@ class Trace(ShownAsTable, Sequence[Event]):
     def __getitem__(self, position: slice) -> list[Event]: ...
     def __getitem__(self, position: int | slice) -> Event | list[Event]:
         if isinstance(position, slice):
-            return [self[each] for each in range(len(self))[position]]
+            return [self[number] for number in range(len(self))[position]]
         position = range(len(self))[position]
-        record = int(self._starts.searchsorted(position, "right")) - 1
-        return self._records[record].event(self._grid, position - int(self._starts[record]))
+        group = int(self._starts.searchsorted(position, "right")) - 1
+        return self._groups[group].event(self._grid, position - int(self._starts[group]))
 
     def __eq__(self, other: object) -> bool:
         # By repr, since a NaN is not equal to itself.
@@ -168,8 +156,15 @@ class Trace(ShownAsTable, Sequence[Event]):
     def _table(self) -> Table:
         cut = f", cut at the first {self.limit:,}" if self.truncated else ""
         rows = [
-            (e.block, e.thread, e.line, e.kind, e.element, "" if e.value is None else e.value)
-            for e in self[:SHOWN_EVENTS]
+            (
+                event.block,
+                event.thread,
+                event.line,
+                event.kind,
+                event.element,
+                "" if event.value is None else event.value,
+            )
+            for event in self[:SHOWN_EVENTS]
         ]
         header = "block", "thread", "line", "event", "element", "value"
         more = ["…"] if len(self) > SHOWN_EVENTS else []
@@ -181,15 +176,15 @@ class Tracer(Plugin):
 
     def __init__(self, grid: Grid, limit: int) -> None:
         self._grid, self._limit, self._room, self.total = grid, limit, limit, 0
-        self._records: list[Record] = []
+        self._groups: list[EventGroup] = []
 
     def trace(self) -> Trace:
         """Return what was kept."""
-        return Trace(self._limit, self._grid, self._records, self.total)
+        return Trace(self._limit, self._grid, self._groups, self.total)
 
     def start(self, threads: Threads) -> None:
         self._batch, self._kept = threads, 0
-        self._pending: list[Record] = []  # They have positions in the batch in place of threads' numbers.
+        self._pending: list[EventGroup] = []  # They have positions in the batch in place of threads' numbers.
         self._end = len(threads.numbers) if self._room else 0
 
     def access(self, access: Access) -> None:
@@ -201,13 +196,13 @@ class Tracer(Plugin):
     def finish(self) -> None:
         self._trim()
         numbers, _, ranks = self._batch
-        for record in self._pending:
-            if ranks is not None and len(record.threads) > 1:
-                record = record.part(ranks[record.threads].argsort())
+        for group in self._pending:
+            if ranks is not None and len(group.threads) > 1:
+                group = group.part(ranks[group.threads].argsort())
             elif self._end < len(numbers):
-                record = record.part(slice(None))
-            self._records.append(
-                Record(record.source, numbers[record.threads], record.addresses, record.values)
+                group = group.part(slice(None))
+            self._groups.append(
+                EventGroup(group.source, numbers[group.threads], group.addresses, group.values)
             )
         self._room -= self._kept
 
@@ -215,11 +210,11 @@ class Tracer(Plugin):
         self.total += len(active)
         if not self._end or active[0] >= self._end:
             return
-        record = Record(source, active, addresses, values)
+        group = EventGroup(source, active, addresses, values)
         if active[-1] >= self._end:
-            record = record.part(slice(active.searchsorted(self._end)))
-        self._pending.append(record)
-        self._kept += len(record.threads)
+            group = group.part(slice(active.searchsorted(self._end)))
+        self._pending.append(group)
+        self._kept += len(group.threads)
         if self._kept > self._room * (1 if len(self._batch.numbers) == self._grid.block_size else 2):
             self._trim()
 
@@ -229,13 +224,13 @@ class Tracer(Plugin):
             return
         size = self._grid.block_size
         bounds = np.arange(0, self._end + size + 1, size)
-        before = sum(record.threads.searchsorted(bounds) for record in self._pending)
+        before = sum(group.threads.searchsorted(bounds) for group in self._pending)
         whole = int(np.searchsorted(before, self._room, "right")) - 1
         self._end, left, kept = whole * size, self._room - int(np.take(before, whole)), []
-        for record in self._pending:
-            first, end = record.threads.searchsorted(bounds[whole : whole + 2]).tolist()
+        for group in self._pending:
+            first, end = group.threads.searchsorted(bounds[whole : whole + 2]).tolist()
             taken = min(end - first, left)
             left -= taken
             if first + taken:
-                kept.append(record.part(slice(first + taken), copy=False))
+                kept.append(group.part(slice(first + taken), copy=False))
         self._pending, self._kept = kept, self._room

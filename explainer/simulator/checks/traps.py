@@ -1,66 +1,76 @@
-"""What ends a kernel on a card, or never lets it end."""
+"""Find what aborts a kernel on a GPU, or keeps it from ending."""
 
 from math import gcd
 
 import numpy as np
 
-from explainer.simulator.checks.collector import Findings
+from explainer.simulator.checks.collector import Collector, Description
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin
 from explainer.simulator.frontend.ir import Site
+from explainer.simulator.settings import Settings
 
-STOPPED = {
-    "repeats": "after {turns:,} turns this loop has come round to where it was, so it never ends.",
-    "waits": "this loop waits on an atomic, and no thread is left that changes anything.",
-    "limit": "this loop was stopped after {turns:,} turns, with no end in sight. "
-    "If this loop does end, raise {option}",
+WHY_STOPPED = {
+    "repeats": "infinite loop: the thread's state repeated after {iterations:,} iterations",
+    "waits": "infinite loop: it waits for an atomic, and no thread that could change its value is left",
+    "limit": "this loop was stopped after {iterations:,} iterations, and showed no sign of ending",
 }
+LOCAL_ATOMIC = "Atomics work only on global and shared memory. On a GPU, this kernel aborts."
 
 
 class Traps(Plugin):
-    """Finds exceptions, endless loops, atomics on local memory, and addresses that do not suit their type."""
+    """Finds exceptions, infinite loops, atomics on local memory, and misaligned addresses."""
 
-    def __init__(self, findings: Findings, limit_option: str) -> None:
-        self._findings, self._option = findings, limit_option
+    def __init__(self, collector: Collector, settings: Settings) -> None:
+        self._collector, self._settings = collector, settings
 
     def raised(self, site: Site, active: Indices, error: BaseException) -> None:
-        self._findings.add_at("kernel-error", site, active, f"{type(error).__name__}: {error}")
+        name = type(error).__name__
+        summary = f"the kernel raises {name}: {error}" if str(error) else f"the kernel raises {name}"
+        description = Description(summary, [self._collector.event_at(site, active[0])], raised=name)
+        self._collector.add("kernel-error", None, [site], len(active), lambda: description)
 
-    def stopped(self, site: Site, active: Indices, turns: int, reason: str) -> None:
-        self._findings.add_at(
-            "step-limit", site, active[:1], STOPPED[reason].format(turns=turns, option=self._option)
-        )
+    def stopped(self, site: Site, active: Indices, iterations: int, reason: str) -> None:
+        notes = []
+        if reason == "limit":
+            option = self._settings.step_limit_option.format(10 * max(1, self._settings.step_limit))
+            notes.append(f"If the loop does end, allow more iterations, for example with {option}")
+        summary = WHY_STOPPED[reason].format(iterations=iterations)
+        self._collector.add_at_line("step-limit", site, active[:1], summary, *notes)
 
-    def wants_accesses(self, place: AccessPoint) -> bool:
-        memory = place.memory
-        is_packed = (
-            memory.dtype.fields and not memory.dtype.isalignedstruct
-        )  # numba reads those byte by byte.
-        may_be_misaligned = gcd(memory.allocation.cell, memory.base) % _alignment(place) and not is_packed
-        return bool(may_be_misaligned and "misaligned" not in self._findings.ignore) or _is_local_atomic(
-            place
-        )
+    def wants_accesses(self, point: AccessPoint) -> bool:
+        if _is_local_atomic(point):
+            return True
+        memory = point.memory
+        # numba reads the members of a packed struct byte by byte, so any address will do.
+        is_packed = memory.dtype.fields and not memory.dtype.isalignedstruct
+        if is_packed or "misaligned" in self._settings.ignore:
+            return False
+        return gcd(memory.allocation.cell, memory.base) % _alignment(point) != 0
 
     def access(self, access: Access) -> None:
-        place, size = access.point, _alignment(access.point)
-        if _is_local_atomic(place):
-            detail = "atomics do not work on local memory, and the compiler turns the kernel into a trap"
-            self._add("kernel-error", access, np.arange(len(access.active)), detail)
-        elif len(wrong := np.flatnonzero((access.addresses - place.memory.base) % size)):
-            byte = (access.addresses[wrong[0]] - place.memory.base) % (place.memory.pitch or 2**62)
-            detail = f"a {place.site.dtype} must start at a multiple of {size} bytes, and this one is at byte {byte:,}"
-            self._add("misaligned", access, wrong, detail)
+        point = access.point
+        if _is_local_atomic(point):
+            problem = "is in local memory, and is updated by an atomic"
+            self._collector.add_at_access(
+                "kernel-error", access, 0, len(access.active), problem, LOCAL_ATOMIC
+            )
+            return
+        offsets, alignment = access.addresses - point.memory.base, _alignment(point)
+        misaligned = np.flatnonzero(offsets % alignment)
+        if len(misaligned):
+            first = misaligned[0]
+            byte = offsets[first] % point.memory.pitch if point.memory.pitch else offsets[first]
+            problem = (
+                f"is used as a {point.site.dtype} at byte {byte:,}, "
+                f"but that type must start at a multiple of {alignment} bytes"
+            )
+            self._collector.add_at_access("misaligned", access, first, len(misaligned), problem)
 
-    def _add(self, kind: str, access: Access, chosen: Indices, detail: str) -> None:
-        event = self._findings.of(access, chosen[0])
-        self._findings.add(
-            kind, access.point.name, [access.point.site], len(chosen), lambda: (event, detail, None)
-        )
+
+def _is_local_atomic(point: AccessPoint) -> bool:
+    return point.site.kind == "atomic" and point.memory.space == "local"
 
 
-def _is_local_atomic(place: AccessPoint) -> bool:
-    return place.site.kind == "atomic" and place.memory.space == "local"
-
-
-def _alignment(place: AccessPoint) -> int:
-    dtype = place.site.dtype
+def _alignment(point: AccessPoint) -> int:
+    dtype = point.site.dtype
     return int(dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize)

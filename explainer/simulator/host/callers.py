@@ -1,16 +1,15 @@
-"""The line of the program that has called the stand-in."""
+"""Find the line of the user's program that called the simulated runtime."""
 
-import linecache
 import sys
 import traceback
 from collections.abc import Iterator
 from itertools import chain, takewhile
 from types import FrameType
-from typing import NamedTuple
 
-from explainer.base.tracebacks import LIBRARY_FOLDERS
+from explainer.base.locations import INSTALLED_FOLDERS, Location
 
-GO_BETWEENS = (
+# These packages only pass a call along, so a line in one of them is not the cause of it.
+INTERMEDIARIES = (
     "explainer",
     "numba",
     "numpy",
@@ -20,20 +19,8 @@ GO_BETWEENS = (
     "subprocess",
     "multiprocessing",
 )
-RUNNERS = ("_pytest", "runpy")  # What calls these is no part of the program.
-
-
-class Caller(NamedTuple):
-    """A line of host code."""
-
-    file: str
-    function: str
-    line: int
-
-    def __str__(self) -> str:
-        code = linecache.getline(self.file, self.line).split("  #")[0].strip()
-        function = "" if self.function == "<module>" else f" of {self.function}"
-        return f"line {self.line}{function}" + (f" (`{code}`)" if code else "")
+# These start the program, so whatever called them is not part of it.
+RUNNERS = ("_pytest", "runpy")
 
 
 def frames() -> Iterator[FrameType]:
@@ -46,18 +33,18 @@ def frames() -> Iterator[FrameType]:
 
 
 def is_users(frame: FrameType) -> bool:
-    """Return whether a frame is of no installed library."""
-    return not frame.f_code.co_filename.startswith(LIBRARY_FOLDERS)
+    """Return whether a frame is outside Python itself and all installed packages."""
+    return not frame.f_code.co_filename.startswith(INSTALLED_FOLDERS)
 
 
-def caller() -> Caller:
-    """Return the innermost line that is the user's own, or if the program is installed, that is not a go-between's."""
-    calls = list(takewhile(lambda each: _package(each) not in RUNNERS, frames()))
-    outside = (each for each in calls if _package(each) not in GO_BETWEENS)
-    frame = next(chain(filter(is_users, calls), outside, reversed(calls)), None)
-    return (
-        Caller(frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno) if frame else Caller("", "", 0)
-    )
+def caller() -> Location:
+    """Return the user's innermost line. If the program is itself installed, return its innermost line."""
+    calls = list(takewhile(lambda frame: _package(frame) not in RUNNERS, frames()))
+    installed = (frame for frame in calls if _package(frame) not in INTERMEDIARIES)
+    frame = next(chain(filter(is_users, calls), installed, reversed(calls)), None)
+    if frame is None:
+        return Location("", "", 0)
+    return Location(frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno)
 
 
 def _package(frame: FrameType) -> str:

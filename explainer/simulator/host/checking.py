@@ -1,124 +1,155 @@
-"""Run a program under the checks, and again in another order if that shows what a race can do."""
+"""Run one launch under all the checks, and gather the results. To add a check, add it to `Checks`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from math import prod
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from explainer.base.report import InputError
-from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.checks.barriers import Barriers
 from explainer.simulator.checks.bounds import Bounds
-from explainer.simulator.checks.collector import Findings
+from explainer.simulator.checks.collector import Collector, Entry
 from explainer.simulator.checks.initialisation import Initialisation
 from explainer.simulator.checks.meter import Meter
 from explainer.simulator.checks.races import Races
 from explainer.simulator.checks.stacks import Stacks
-from explainer.simulator.checks.trace import Tracer
+from explainer.simulator.checks.trace import Trace, Tracer
 from explainer.simulator.checks.traps import Traps
 from explainer.simulator.engine.batch import Run
-from explainer.simulator.engine.events import Grid, Indices, Plugin
-from explainer.simulator.engine.execute import Grouping, execute
-from explainer.simulator.engine.memory import Memory, Snapshot
-from explainer.simulator.engine.progress import Limit
-from explainer.simulator.frontend.ir import Program
-from explainer.simulator.host.recording import Replay, copied
-from explainer.simulator.host.report import Settings
+from explainer.simulator.engine.events import Indices, Plugin
+from explainer.simulator.engine.execute import Grouping
+from explainer.simulator.engine.memory import Memory
+from explainer.simulator.findings import NotChecked, SourceFinding
+from explainer.simulator.host.recording import TOO_LARGE, KernelCall, Recording
 
-# Under a seed, each thread of a racy launch runs by itself if that costs no more than about this.
+# With a seed, each thread of a racy launch runs by itself if that takes no more than about this many instructions.
 ONE_BY_ONE_COST = 400_000
-FEWEST_COHORTS = 4
+FEWEST_THREAD_GROUPS = 4
 
 
-class Job(NamedTuple):
-    """All that decides a run but the arrays. Without `cohorts` it is in lockstep."""
+class Checks:
+    """A new set of checks for one run, and the collector that they report to."""
 
-    program: Program
-    grid: Grid
-    scalars: list[Any]
-    settings: Settings
-    cohorts: Grouping | None = None
-
-    def run(self, memories: list[Memory], plugins: Sequence[Plugin]) -> tuple[Run, bool]:
-        """Return the run, and whether it came to its end."""
-        seed, turns = self.settings.seed, self.settings.step_limit
-        limit, random = (
-            Limit(turns, turns < STEP_LIMIT),
-            None if seed is None else np.random.default_rng(seed),
-        )
-        run = Run(self.grid, list(memories), self.scalars, plugins, limit, random)
-        try:
-            return run, execute(self.program, run, self.cohorts)
-        finally:
-            for memory in run.memories[len(memories) :]:
-                memory.forget()
-
-
-class Attempt:
-    """One run of the whole grid under every check. With `stacks` it is a replay, which measures nothing."""
-
-    def __init__(
-        self, job: Job, memories: list[Memory], stacks: Stacks | None = None, also: Sequence[Plugin] = ()
-    ) -> None:
-        program, grid, _, settings, _ = self.job = job
-        self.findings = findings = Findings(grid, settings.ignore, stacks.noticed if stacks else None)
-        self.races, self.meter = Races(findings, program), Meter(program, memories)
-        self.tracer = Tracer(grid, settings.trace_limit)
-        checks = [
-            findings,
-            Bounds(findings),
-            Initialisation(findings, program),
-            Barriers(findings),
-            Traps(findings, settings.step_limit_as_typed),
+    def __init__(self, call: KernelCall, on_new_entry: Callable[[int], None] | None = None) -> None:
+        ignore = call.settings.ignore
+        self.collector = collector = Collector(call.grid, ignore, on_new_entry)
+        self.races = Races(collector, call.program)
+        ignores_races = "race" in ignore and "same-value-race" in ignore
+        self.plugins: list[Plugin] = [
+            collector,
+            Bounds(collector),
+            Initialisation(collector, call.program),
+            *([] if ignores_races else [self.races]),
+            Barriers(collector),
+            Traps(collector, call.settings),
         ]
-        if not {"race", "same-value-race"} <= set(settings.ignore):
-            checks.insert(3, self.races)
-        plugins = [stacks, *checks] if stacks else [*checks, self.meter, self.tracer, *also]
-        self.run, self.has_ended = job.run(memories, plugins)
 
 
-def attempts(job: Job, memories: list[Memory], also: Sequence[Plugin]) -> tuple[Attempt, Attempt, Replay]:
-    """Return the run in lockstep, the run that the arrays now show, and its replay. If refused, they are unchanged."""
-    changing = {each.allocation for each in memories if each.space == "global" and each.allocation.may_change}
-    snapshots = [Snapshot(allocation) for allocation in changing]
+class CheckedRun:
+    """One run of the whole grid, with the checks, the cost meter and the tracer."""
+
+    def __init__(self, call: KernelCall, memories: list[Memory], more_plugins: Sequence[Plugin] = ()) -> None:
+        self.call, self.checks = call, Checks(call)
+        self.meter = Meter(call.program, memories)
+        self.tracer = Tracer(call.grid, call.settings.trace_limit)
+        plugins = [*self.checks.plugins, self.meter, self.tracer, *more_plugins]
+        self.run, self.has_finished = call.run(memories, plugins)
+
+
+class LaunchResult(NamedTuple):
+    """What checking a launch gave. `run` and `trace` belong to the run whose output the arrays now hold."""
+
+    findings: tuple[SourceFinding, ...]
+    not_checked: tuple[NotChecked, ...]
+    meter: Meter
+    trace: Trace
+    run: Run
+    has_finished: bool
+    recording: Recording
+
+
+def check_launch(
+    call: KernelCall, memories: list[Memory], more_plugins: Sequence[Plugin] = ()
+) -> LaunchResult:
+    """Run a launch in lockstep, and again in another order if that shows what a race can do.
+
+    If the launch cannot be simulated, raise InputError and leave the arrays as they were.
+    """
+    recording = Recording(call, memories)
     try:
-        first = last = Attempt(job, memories, also=also)
-        if cohorts := _cohorts(job.program, first, job.settings):
-            for snapshot in snapshots:
-                snapshot.restore()
-            last = Attempt(job._replace(cohorts=cohorts), memories)
-    except (InputError, MemoryError) as error:
-        for snapshot in snapshots:
-            snapshot.restore()
-        if isinstance(error, InputError):
-            raise
+        first = last = CheckedRun(call, memories, more_plugins)
+        if grouping := _grouping_that_shows_a_race(first):
+            recording.undo()
+            recording.call = call._replace(grouping=grouping)
+            last = CheckedRun(recording.call, memories)
+    except InputError:
+        recording.undo()
+        raise
+    except MemoryError:
+        recording.undo()
         raise InputError(
             "checking this launch takes more memory than is free. Simulate smaller arrays."
         ) from None
-    found, later = first.findings.tallies(), first.findings.keep_also(last.findings)
-    replay = Replay(grid=job.grid, run=last.job.run, breakpoint=last.meter.first_breakpoint)
-    with suppress(InputError, MemoryError):  # The findings stand without their variables.
-        for attempt, tallies in ((first, found), (last, [each for each in later if not each.is_waived])):
-            if tallies:
-                Attempt(attempt.job, copied(memories, snapshots), Stacks(job.grid, tallies))
-        is_wanted = bool(found or later) or replay.breakpoint is not None
-        replay.keep(memories, snapshots, last.tracer.total, is_wanted)
-    return first, last, replay
+
+    collector = first.checks.collector
+    entries = collector.entries()
+    later_entries = collector.add_races_of(last.checks.collector)
+    recording.first_breakpoint = last.meter.first_breakpoint
+    _add_variables(recording, first.call, entries)
+    _add_variables(recording, last.call, later_entries)
+    try:
+        is_needed = bool(entries or later_entries) or recording.first_breakpoint is not None
+        recording.keep(last.tracer.total, is_needed)
+    except MemoryError:
+        recording.discard(TOO_LARGE)
+    not_checked = (*collector.not_checked, *_not_checked(last))
+    return LaunchResult(
+        collector.findings(),
+        not_checked,
+        first.meter,
+        last.tracer.trace(),
+        last.run,
+        last.has_finished,
+        recording,
+    )
 
 
-def _cohorts(program: Program, first: Attempt, settings: Settings) -> Grouping | None:
-    """Lockstep finds a race, but may hide what it can do. Return a split of the threads that shows it, if so."""
-    if not (first.has_ended and first.findings.has("race")) or "activemask" in program.features:
+def _add_variables(recording: Recording, call: KernelCall, entries: list[Entry]) -> None:
+    if entries:
+        stacks = Stacks(call.grid, entries)
+        with suppress(InputError, MemoryError):  # The findings still stand without their variables.
+            recording.rerun([stacks, *Checks(call, stacks.fill_in).plugins], call)
+
+
+def _grouping_that_shows_a_race(lockstep: CheckedRun) -> Grouping | None:
+    """Lockstep finds every race, but may still give the right output. If so, return an order that would not."""
+    program, grid = lockstep.call.program, lockstep.call.grid
+    if (
+        not (lockstep.has_finished and lockstep.checks.collector.has("race"))
+        or "activemask" in program.features
+    ):
         return None
-    if settings.seed is None:
-        return None if first.races.has_lost_a_write else _interleaved
-    threads = prod(first.run.grid.blocks) * first.run.grid.block_size
-    count = min(threads, max(FEWEST_COHORTS, ONE_BY_ONE_COST // first.run.cost))
-    return lambda order: order * count // len(order)
+    if lockstep.call.settings.seed is None:
+        return None if lockstep.checks.races.has_lost_a_write else _interleaved
+    threads = prod(grid.blocks) * grid.block_size
+    groups = min(threads, max(FEWEST_THREAD_GROUPS, ONE_BY_ONE_COST // lockstep.run.cost))
+    return lambda order: order * groups // len(order)
 
 
 def _interleaved(order: Indices) -> Indices:
-    """Three cohorts, such that some thread goes before its left neighbour, and some before its right."""
+    """Return three thread groups, so that some thread runs before its left neighbour and some before its right."""
     return (1 - order) % 3
+
+
+def _not_checked(last: CheckedRun) -> Iterator[NotChecked]:
+    grid, atomic = last.call.grid, last.call.program.deciding_atomic
+    if atomic and prod(grid.blocks) * grid.block_size > 1:
+        text = (
+            f"other orders of the atomic on line {atomic.location.line}: "
+            "its result decides what threads do, so they may do something else on a GPU"
+        )
+        yield NotChecked(text, "atomic-order", location=atomic.location)
+    if not last.has_finished:
+        yield NotChecked("the rest of the launch, which was stopped", "stopped")
+    elif last.run.raised:
+        yield NotChecked("the rest of the threads that raised", "raised")

@@ -31,9 +31,9 @@ def _noting(start: Callable[..., Any], describe: Callable[..., str]) -> Callable
     def noting(*args: Any, **options: Any) -> Any:
         result = start(*args, **options)
         if child := describe(*args, **options):
-            sessions.tell(
-                notes=[f"the child process that {caller()} starts ({child}), which has no simulator"]
-            )
+            location = caller()
+            text = f"the child process that {location.with_code()} starts ({child}), which has no simulator"
+            sessions.report_not_checked(text, "child-process", child, location)
         return result
 
     return noting

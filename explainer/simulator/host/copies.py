@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.simulator.buffers import Buffer
+from explainer.simulator.findings import NotChecked
 from explainer.simulator.host.order import Work
 from explainer.simulator.host.regions import host_region, region_of
 from explainer.simulator.host.streams import stream_of
@@ -34,7 +35,8 @@ def to_host(source: Buffer, target: NDArray[Any], stream: Any) -> None:
             # A struct's padding need never be written, so an element counts only if none of it was.
             if count := np.count_nonzero(~flags.any(axis=-1)):
                 some = f"{count:,} of the {values.size:,} elements"
-                work.notes[f"{some} that {work.place} copies to the host, which were never written"] = None
+                text = f"{some} that {work.location.with_code()} copies to the host, which were never written"
+                work.notes[NotChecked(text, "unwritten-copy", location=work.location)] = None
         _move(work, source, region.buffer(values) if region else values)
 
 

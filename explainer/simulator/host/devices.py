@@ -19,7 +19,7 @@ from explainer.simulator.host.regions import Life, Region
 def close(*_: Any) -> None:
     """End the context, and with it every array that was made in it."""
     streams.DEFAULT.synchronize()
-    Region.context.ended_by, Region.context = f"the context on {caller()}", Life()
+    Region.context.ended_by, Region.context = f"the end of the context on {caller().with_code()}", Life()
 
 
 class _Name(str):

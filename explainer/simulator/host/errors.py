@@ -26,7 +26,10 @@ class Lacking(InputError, NotImplementedError):
         super().__init__(f"the simulator does not support {feature}. The program may be fine on a GPU")
         self.feature = feature
         if is_needed:
-            sessions.tell(refusals=[f"{feature}, on {caller()}"])
+            location = caller()
+            sessions.report_not_checked(
+                f"{feature}, on {location.with_code()}", "not-simulated", feature, location
+            )
 
     def __reduce__(self) -> Any:
         return type(self), (self.feature, False)
@@ -58,5 +61,9 @@ def lacking(feature: str) -> Callable[..., NoReturn]:
 def note_numpy_integers(what: str, *sizes: Any) -> None:
     """Say so where a program leans on stock numba, which takes them."""
     if any(isinstance(size, np.integer) for size in sizes):
-        note = f"numba-cuda, which refuses a NumPy integer as {what}, as on {caller()}. Put int() round it"
-        sessions.tell(notes=[f"whether it runs with {note}"])
+        location = caller()
+        text = (
+            f"whether it runs with numba-cuda, which refuses a NumPy integer as {what}, "
+            f"as on {location.with_code()}. Put int() around it"
+        )
+        sessions.report_not_checked(text, "numpy-integer", what, location)

@@ -188,7 +188,7 @@ def pinned(*given: NDArray[Any]) -> Iterator[None]:
 def mapped(*given: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
     """Give device arrays that are these host arrays' own memory, until the `with` ends."""
     life, views = Life(), []
-    ending = f"the end of the `with` on {caller()}"
+    ending = f"the end of the `with` on {caller().with_code()}"
     for array in given:
         check_contiguous(array)
         buffer: Buffer = replace(host_region(array), kind="mapped", life=life).buffer(np.asarray(array))

@@ -38,7 +38,7 @@ class Imports:
         if importer.f_globals.get("__name__") == "importlib.util":
             return None  # A program that asks what is installed picks its backend by the answer.
         if name == "cupy" and is_users(importer):
-            sessions.tell(notes=[NO_CUPY])
+            sessions.report_not_checked(NO_CUPY, "other-library", "cupy")
         if name == "torch" and (spec := PathFinder.find_spec(name)):
             loader: Any = spec.loader
             execute = loader.exec_module
@@ -58,7 +58,7 @@ class Imports:
         """Make `numba_cuda_mlir.cuda` stand for `numba.cuda`, and so on."""
         numbas = import_module(module.__name__.replace(".numba_cuda", "").replace(SUCCESSOR, "numba"))
         if module.__name__ == SUCCESSOR:
-            sessions.tell(notes=[TYPED_BY_NUMBA])
+            sessions.report_not_checked(TYPED_BY_NUMBA, "other-library", SUCCESSOR)
         if module.__name__ in (SUCCESSOR, f"{SUCCESSOR}.numba_cuda"):
             vars(module)["__getattr__"] = lambda name: getattr(numbas, name)
         else:

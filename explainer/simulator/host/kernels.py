@@ -15,9 +15,9 @@ from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.names.table import context
 from explainer.simulator.host import sessions
 from explainer.simulator.host.errors import Lacking, lacking, note_numpy_integers
-from explainer.simulator.host.launch import launch, program_of, refusing
+from explainer.simulator.host.launch import launch, program_of, reporting_compile_errors
 from explainer.simulator.host.placing import Placed
-from explainer.simulator.host.resources import Shape, cooperative_blocks
+from explainer.simulator.host.resources import Configuration, cooperative_blocks
 from explainer.simulator.host.streams import Stream
 
 __tracebackhide__ = is_our_error
@@ -104,13 +104,13 @@ def _overloads(kernel: Any) -> dict[tuple[Any, ...], Overload]:
 
 def _compile(kernel: Any, signature: Any) -> Overload:
     given, session = tuple(internals.normalize_signature(signature)[0]), sessions.current()
-    with refusing(session, kernel):
+    with reporting_compile_errors(session, kernel):
         program_of(session, kernel, given)
     return _overloads(kernel)[given]
 
 
 def _compile_device(kernel: Any, signature: Any) -> None:
-    with refusing(sessions.current(), kernel), context().session():
+    with reporting_compile_errors(sessions.current(), kernel), context().session():
         typed = context().typed(kernel.py_func, signature.args, signature.return_type)
     vars(kernel).setdefault("simulated_functions", {})[signature.args] = Overload(typed.signature, None)
 
@@ -119,7 +119,7 @@ class Configured(NamedTuple):
     """`kernel[blocks, threads, stream, shared_bytes]`."""
 
     kernel: Any
-    shape: Shape
+    shape: Configuration
     stream: Any
 
     def __call__(self, *args: Any) -> None:
@@ -144,7 +144,7 @@ def _configure(kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, shared
     )
     if sharedmem < 0:
         raise ValueError(f"shared memory cannot be {sharedmem} bytes")
-    return Configured(kernel, Shape(griddim, blockdim, int(sharedmem)), stream)
+    return Configured(kernel, Configuration(griddim, blockdim, int(sharedmem)), stream)
 
 
 def _subscript(kernel: Any, configuration: Any) -> Configured:
@@ -171,7 +171,7 @@ def _forall(kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: 
 def _specialize(kernel: Any, *args: Any) -> Any:
     if kernel.specialized:
         raise RuntimeError("Dispatcher already specialized")
-    with refusing(sessions.current(), kernel):
+    with reporting_compile_errors(sessions.current(), kernel):
         given = Placed(kernel, args, copies_host_arrays=True).types
     known = vars(kernel).setdefault("simulated_specializations", {})
     if given not in known:

@@ -1,73 +1,121 @@
-"""The report of a launch, and the options that shape it."""
+"""The report of one launch, and the summary of a whole program's launches."""
 
-from argparse import Namespace
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from explainer.base.report import Report, unknown_name, whole_number
-from explainer.base.simulator_options import OPTIONS
-from explainer.simulator.checks.collector import HOST_KINDS, KINDS, NEVER_WAIVED
+from explainer.base.report import Report
+from explainer.base.tables import counted
 from explainer.simulator.checks.cost import Cost
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.trace import Trace
-from explainer.simulator.host.recording import Replay
+from explainer.simulator.engine.events import Grid
+from explainer.simulator.findings import HOST_KINDS, KERNEL_KINDS, NotChecked, SourceFinding
+from explainer.simulator.host.recording import TOO_OLD, Recording
 
-TRACE_LIMIT = 200_000
+KEPT_TRACES = 16
+KEPT_FAILURES = 3
 
 
 @dataclass(frozen=True, repr=False)
 class Launch(Report):
     """The report of one simulated launch, with everything that it did and what that would cost."""
 
+    findings: tuple[SourceFinding, ...] = ()
+    not_checked: tuple[NotChecked, ...] = ()
     kernel: str = ""
+    name: str = ""
+    """The launch as it would be written: `reduce[4, 64]`."""
+    grid: Grid = field(default_factory=lambda: Grid((1,), (1,)), compare=False)
     trace: Trace = field(default_factory=lambda: Trace(0), compare=False)
     cost: Cost = field(default_factory=Cost, compare=False)
-    labels: Any = field(default=None, compare=False)
-    """What the kernel's keys stand for, if whoever launched it knows. Only pictures use them."""
     lines: Lines = field(default_factory=Lines, compare=False)
-    replay: Replay = field(default_factory=Replay, compare=False)
+    recording: Recording = field(default_factory=Recording, compare=False)
+
+    def without_trace(self) -> "Launch":
+        """Return the report without the two parts that take much memory: its trace and its recording."""
+        return replace(self, trace=Trace(0, total=self.trace.total), recording=Recording.unavailable(TOO_OLD))
 
 
 @dataclass(frozen=True, repr=False)
 class HostReport(Launch):
-    """What the stand-in has to say between two launches. `refusals` are what it could not simulate."""
+    """What the simulated runtime found in host code, between two launches."""
 
-    refusals: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of `simulate`, checked."""
-
-    ignore: tuple[str, ...]
-    seed: int | None
-    step_limit: int
-    trace_limit: int
-    step_limit_as_typed: str = "step_limit="
-
-    @classmethod
-    def of(
-        cls, ignore: str | Iterable[str], seed: int | None, step_limit: int, trace_limit: int
-    ) -> "Settings":
-        """Return the settings, or raise InputError for one that is wrong."""
-        names = ignore.replace(",", " ").split() if isinstance(ignore, str) else list(ignore)
-        known = (*KINDS, *HOST_KINDS)
-        for kind in names if names != ["all"] else ():
-            if kind not in known:
-                raise unknown_name("kind of finding", kind, known)
-        kinds = tuple(
-            kind for kind in (known if names == ["all"] else sorted(names)) if kind not in NEVER_WAIVED
-        )
-        seed = None if seed is None else whole_number("seed", seed, low=0)
-        limits = (
-            whole_number("step_limit", step_limit, low=0),
-            whole_number("trace_limit", trace_limit, low=0),
-        )
-        return cls(kinds, seed, *limits)
+    title: str = "The host, on the simulator"
 
 
-def settings_of(options: Namespace, prefix: str = "") -> Settings:
-    """Return a command line's options, checked. Under pytest their names have a prefix."""
-    ignore, seed, limit = (vars(options)[f"{prefix}{name}".replace("-", "_")] for name in OPTIONS)
-    return replace(Settings.of(ignore, seed, limit, TRACE_LIMIT), step_limit_as_typed=f"--{prefix}step-limit")
+def append_report(launches: list[Launch], report: Launch) -> None:
+    """Add a report to a list of launches, of which only the latest few keep their traces and recordings.
+
+    A report on the host joins the launch before it, or else the next launch. Until there is one, it stands alone.
+    """
+    if launches and isinstance(report, HostReport):
+        report = _merged(launches.pop(), report)
+    elif launches and isinstance(launches[-1], HostReport):
+        report = _merged(report, launches.pop())
+    launches.append(report)
+    if len(launches) > KEPT_TRACES:
+        launches[-KEPT_TRACES - 1] = launches[-KEPT_TRACES - 1].without_trace()
+
+
+def _merged(launch: Launch, host: Launch) -> Launch:
+    known = {finding.identity for finding in launch.findings}
+    new = [finding for finding in host.findings if finding.identity not in known]
+    not_checked = tuple(dict.fromkeys((*launch.not_checked, *host.not_checked)))
+    return replace(launch, findings=(*launch.findings, *new), not_checked=not_checked)
+
+
+class Summary:
+    """Many launches as one report. A finding that occurs again on the same lines is kept once."""
+
+    def __init__(self) -> None:
+        self.launches = 0
+        self.failed: list[Launch] = []
+        """The first few launches that had a new finding in their kernel."""
+        self._findings: dict[Any, SourceFinding] = {}
+        self._not_checked: dict[Any, NotChecked] = {}
+
+    def add(self, launch: Launch) -> list[SourceFinding]:
+        """Count a launch or a report on the host, and return those of its findings that are new."""
+        if not isinstance(launch, HostReport):
+            self.launches += 1
+        for note in launch.not_checked:
+            if launch.kernel and note.reason not in ("ignored", "suppressed"):
+                note = NotChecked(
+                    f"in {launch.kernel}, {note}", note.reason, launch.kernel + note.subject, note.location
+                )
+            self._not_checked.setdefault(note.identity, note)
+        new = []
+        for finding in launch.findings:
+            if finding.identity not in self._findings:
+                new.append(replace(finding, launch_name=launch.name))
+                self._findings[finding.identity] = new[-1]
+        if len(self.failed) < KEPT_FAILURES and any(finding.kind not in HOST_KINDS for finding in new):
+            self.failed.append(launch)
+        return new
+
+    @property
+    def findings(self) -> tuple[SourceFinding, ...]:
+        return tuple(self._findings.values())
+
+    @property
+    def not_checked(self) -> tuple[NotChecked, ...]:
+        """The notes, with those about what could not be simulated last."""
+        return tuple(sorted(self._not_checked.values(), key=lambda note: note.reason == "not-simulated"))
+
+    @property
+    def not_simulated(self) -> list[NotChecked]:
+        return [note for note in self.not_checked if note.reason == "not-simulated"]
+
+    def report(self) -> Report:
+        """Return everything that has been found."""
+        ignored = {note.subject for note in self.not_checked if note.reason == "ignored"}
+        checked = [kind for kind in (*KERNEL_KINDS, *HOST_KINDS) if self.launches and kind not in ignored]
+        title = f"{counted(self.launches, 'launch', 'launches')} on the simulator"
+        return Report(title, self.findings, tuple(checked), self.not_checked)
+
+    def closing_lines(self, more_findings: int = 0) -> str:
+        """Return the counts, followed by what was not checked."""
+        lines = [f"{self.report().title}, {counted(len(self._findings) + more_findings, 'finding')}"]
+        for note in self.not_checked:
+            lines.append(f"  not {'simulated' if note.reason == 'not-simulated' else 'checked'}: {note}")
+        return "\n".join(lines)

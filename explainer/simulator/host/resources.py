@@ -1,4 +1,4 @@
-"""What a card has room for, and what it refuses to launch."""
+"""What a GPU has room for, and what it refuses to launch."""
 
 from math import prod
 from numbers import Integral
@@ -14,11 +14,11 @@ MAX_BLOCK_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
 MAX_BYTES = {"shared": 48 * 1024, "local": 512 * 1024, "constant": 64 * 1024}
-# A multiprocessor of the largest cards.
+# A multiprocessor of the largest GPUs.
 RESIDENT_BLOCKS, RESIDENT_WARPS, RESIDENT_SHARED_BYTES = 32, 64, 228 * 1024
 
 
-class Shape(NamedTuple):
+class Configuration(NamedTuple):
     """What stands between a launch's square brackets."""
 
     blocks: Any
@@ -33,14 +33,14 @@ class Shape(NamedTuple):
 def cooperative_blocks(program: Program | None, threads: int, dynamic_bytes: int) -> int:
     """Return the most blocks that can run at once, as `grid.sync()` needs them to."""
     shared = _bytes(program, "shared", dynamic_bytes) if program else dynamic_bytes
-    each = min(
+    per_multiprocessor = min(
         RESIDENT_BLOCKS, RESIDENT_WARPS // -(-threads // WARP_SIZE), RESIDENT_SHARED_BYTES // max(shared, 1)
     )
-    return each * (RESIDENT_THREADS // (RESIDENT_WARPS * WARP_SIZE))
+    return per_multiprocessor * (RESIDENT_THREADS // (RESIDENT_WARPS * WARP_SIZE))
 
 
-def fault(program: Program, shape: Shape, launch_bounds: Any) -> str | None:
-    """Return why a card would refuse a launch, if it would. Raise InputError if only the simulator must."""
+def why_invalid(program: Program, shape: Configuration, launch_bounds: Any) -> str | None:
+    """Return why a GPU would refuse a launch, if it would. Raise InputError if only the simulator must."""
     grid = shape.grid()
     blocks, threads = prod(grid.blocks), grid.block_size
     if min(*grid.blocks, *grid.threads) < 1:

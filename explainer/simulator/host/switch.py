@@ -26,7 +26,7 @@ _SWITCHING, _UNDO = threading.Lock(), ExitStack()
 
 
 @contextmanager
-def standing_in(session: Session) -> Iterator[None]:
+def simulated_runtime(session: Session) -> Iterator[None]:
     """Send its thread's launches to a session. Names stay replaced for as long as any session is open."""
     with _SWITCHING:
         if not OPEN:

@@ -40,7 +40,7 @@ def mark(storage: Any, region: Region | None = None) -> Any:
     """Return a storage, now on the device. It needs no region until a kernel uses it."""
     if sessions.OPEN and (session := sessions.current()) not in _TOLD:
         _TOLD.add(session)
-        sessions.tell(notes=[RAN_ON_THE_CPU])
+        sessions.report_not_checked(RAN_ON_THE_CPU, "other-library", "torch")
     storage.region = region
     return storage
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from explainer.base.tracebacks import LIBRARY_FOLDERS
-from explainer.simulator.host.callers import Caller, frames, is_users
+from explainer.base.locations import INSTALLED_FOLDERS, Location
+from explainer.simulator.host.callers import frames, is_users
 from explainer.simulator.host.regions import Region, region_of
 
 WAITS = re.compile(r"\bsynchronize\(|\.query\(|async_done\(|copy_to_host\((?!.*stream)")
@@ -30,12 +30,12 @@ ASSIGNED = re.compile(r"\]\s*=\s*([\w.]+)(?:\[[^]]*:[^]]*\])?\s*$")  # `ordinary
 MAX_LISTED = 64
 
 
-def unseen_use(region: Region, place: Caller) -> str:
+def unseen_use(region: Region, place: Location) -> str:
     """Return a note on the first line after a place that may use a region unseen, or else nothing."""
     if place in region.places_read:
         return ""
     region.places_read.add(place)
-    doubt = f"the host's use of {region.kind} memory while {place} may be using it"
+    doubt = f"the host's use of {region.kind} memory while {place.with_code()} may be using it"
     if not linecache.getline(place.file, place.line):
         return f"{doubt}, where that is through an ordinary array, since the source is not at hand"
     for frame in filter(is_users, frames()):
@@ -51,7 +51,7 @@ def unseen_use(region: Region, place: Caller) -> str:
             if WAITS.search(text):
                 return ""
             if not QUEUES.search(text) and _escapes(text, {**frame.f_globals, **frame.f_locals}, region):
-                return f"{doubt}: {Caller(frame.f_code.co_filename, frame.f_code.co_name, line)} cannot be watched"
+                return f"{doubt}: {Location(frame.f_code.co_filename, frame.f_code.co_name, line).with_code()} cannot be watched"
     return ""
 
 
@@ -77,7 +77,7 @@ def _escapes(text: str, names: dict[str, Any], region: Region, depth: int = 2) -
     called = [
         each
         for each in values
-        if inspect.isfunction(each) and depth and not each.__code__.co_filename.startswith(LIBRARY_FOLDERS)
+        if inspect.isfunction(each) and depth and not each.__code__.co_filename.startswith(INSTALLED_FOLDERS)
     ]
     bodies = [HARMLESS.sub("", _source(each.__code__)) for each in called]
     is_compiled = any(type(each).__name__ == "CPUDispatcher" for each in values)
