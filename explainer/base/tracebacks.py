@@ -1,10 +1,10 @@
 """Show an error with only the user's own line, so that a notebook does not fill the screen with ours."""
 
-import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from explainer.base.locations import Location
@@ -16,7 +16,7 @@ def users_line(error: BaseException) -> Location | None:
         location = Location(frame.f_code.co_filename, frame.f_code.co_name, line)
         # Code that a library generates or compiles has a made-up file name, but its globals give it away.
         module = Location(frame.f_globals.get("__file__") or "", "", 0)
-        has_file = bool(location.source) or os.path.isabs(location.file)
+        has_file = bool(location.source) or Path(location.file).is_absolute()
         is_typed_in = frame.f_globals.get("__name__") == "__main__"
         if not location.is_installed and not module.is_installed and (has_file or is_typed_in):
             return location

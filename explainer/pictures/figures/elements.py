@@ -135,7 +135,7 @@ class Elements:
         """Draw the finding's threads above its element, each with a line to it."""
         own_block = self._record.grid.indices_of(self._record.numbers[0])[0]
         texts = [
-            f"{f'thread {label.thread}' if label.block == own_block else label.who} {VERBS[label.kind]}, line {label.line}"
+            f"{label.who} {VERBS[label.kind]}, line {label.line}"
             for label in labels
         ]
         widths = [lettering.width(text, 11) + 14 for text in texts]

@@ -5,7 +5,7 @@ from explainer.simulator.engine.events import Indices, Plugin, Wait
 from explainer.simulator.frontend.ir import WARP_SIZE, Site
 
 KIND = "divergent-barrier"
-AFTER_RETURN = "A GPU usually releases a barrier when the missing threads have returned, but CUDA does not promise that it will."
+AFTER_RETURN = "A GPU usually releases a barrier when the other threads return, but CUDA does not promise to."
 IN_WHILE_CONDITION = (
     "This version of Python compiles a while condition twice, and `continue` jumps to the second copy. So this line is "
     "two different barriers. Write `while True:`, and put the test and a `break` inside the loop."

@@ -1,7 +1,7 @@
 """Run a kernel with a list of plugins, and keep what is needed to run it again.
 
 A launch is deterministic, so nothing has to be logged while it runs. To look inside it later, its recording runs it
-again on a copy of its arrays as they were. Variables in findings, the debugger and other thread orders all work that way.
+again on a copy of its arrays as they were. That is how findings get their variables, and how the debugger works.
 """
 
 import threading

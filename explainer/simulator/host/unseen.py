@@ -51,7 +51,8 @@ def unseen_use(region: Region, place: Location) -> str:
             if WAITS.search(text):
                 return ""
             if not QUEUES.search(text) and _escapes(text, {**frame.f_globals, **frame.f_locals}, region):
-                return f"{doubt}: {Location(frame.f_code.co_filename, frame.f_code.co_name, line).with_code()} cannot be watched"
+                unseen = Location(frame.f_code.co_filename, frame.f_code.co_name, line)
+                return f"{doubt}: {unseen.with_code()} cannot be watched"
     return ""
 
 
