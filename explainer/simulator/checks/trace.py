@@ -44,6 +44,18 @@ class Event(NamedTuple):
         )
 
     @property
+    def file(self) -> str:
+        return self.location.file
+
+    @property
+    def function(self) -> str:
+        return self.location.function
+
+    @property
+    def source(self) -> str:
+        return self.location.source.strip()
+
+    @property
     def line(self) -> int:
         return self.location.line
 
