@@ -17,8 +17,9 @@ from timing import race
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends import device, machines
-from explainer.backends.choice import KERNELS, Options
+from explainer.backends.choice import KERNELS, RunOptions
 from explainer.data.relation import Relations
+from explainer.join import ANSWER_UNIT
 
 FIRST_CALL = """
 import time, explainer as ex
@@ -31,10 +32,10 @@ print(time.perf_counter() - start)
 
 def resident(kernels: str, relations: Relations) -> partial[int]:
     """Return the whole join, planning included, with its relations already on the device."""
-    machine = machines.open_machine("cuda", Options(kernels=kernels))
+    machine = machines.open_machine("cuda", RunOptions(kernels=kernels))
     columns = machine.upload_columns(relations)
     machine.upload_columns = lambda _: columns
-    return partial(lambda: gpu.start_join(machine, relations, machines.ANSWER_UNIT).count())
+    return partial(lambda: gpu.start_join(machine, relations, ANSWER_UNIT).count())
 
 
 def main() -> None:

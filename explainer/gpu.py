@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from explainer.backends.choice import Choice, Options, choose_for_kernels
+from explainer.backends.choice import Choice, RunOptions, check_plan, choose_backend
 from explainer.backends.machine import Machine
-from explainer.backends.machines import plan_machine
+from explainer.backends.machines import open_machine
 from explainer.backends.run import PlanRun
 from explainer.backends.waves import Waves
 from explainer.data.relation import Relations
@@ -72,10 +72,10 @@ def start_join(machine: Machine, relations: Relations, unit: int) -> Waves:
     return Waves(machine, plan, unit, partial(count_blocks, machine, plan), partial(write_blocks, machine))
 
 
-def run_on(choice: Choice, plan: WorkPlan, options: Options) -> PlanRun:
+def run_on(choice: Choice, plan: WorkPlan, options: RunOptions) -> PlanRun:
     """Return the run of all five steps. The kernels take only the relations and the unit from `plan`."""
-    join = start_join(plan_machine(choice, plan, options), (plan.xy, plan.yz, plan.xz), plan.block_work_unit)
-    return join.record(plan, choice)
+    machine = open_machine(choice.backend, options, plan)
+    return start_join(machine, (plan.xy, plan.yz, plan.xz), plan.block_work_unit).record(plan, choice)
 
 
 def run_kernels(
@@ -97,5 +97,6 @@ def run_kernels(
     >>> run_kernels(ex.build_plan(edges, edges, edges)).triangles.tolist()
     [[0, 1, 2]]
     """
-    options = Options(backend, kernels, threads_per_block, memory_budget, seed)
-    return run_on(choose_for_kernels(plan, options), plan, options)
+    check_plan(plan)
+    options = RunOptions(kernels, threads_per_block, memory_budget, seed)
+    return run_on(choose_backend(backend, needs_kernels=True), plan, options)

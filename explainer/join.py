@@ -1,4 +1,7 @@
-"""The answers. numba takes a second to import, so the modules that need it are imported where they are used."""
+"""The functions that count and list triangles, on whichever backend is chosen.
+
+numba takes a second to import, so the modules that need it are imported where they are used.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -6,20 +9,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.backends.choice import Choice, Options, choose_for_answer, choose_for_plan, with_fallback
+from explainer.backends.choice import (
+    Choice,
+    GpuOutOfMemory,
+    RunOptions,
+    check_plan,
+    choose_backend,
+    simulated_steps,
+    with_fallback,
+)
 from explainer.backends.run import PlanRun
 from explainer.backends.small_join import SmallJoin
-from explainer.base.report import DeviceFull, InputError, whole_number
+from explainer.base.report import InputError, whole_number
 from explainer.data.columns import Keys
 from explainer.data.graph import MAX_SPARE_NODES, Graph
 from explainer.data.numbering import number_relations
 from explainer.data.relation import Relations
 from explainer.data.small import is_small
-from explainer.plan import WorkPlan
+from explainer.plan import WorkPlan, build_plan
 
 if TYPE_CHECKING:
     from explainer.backends.cpu import HubJoin, MarkJoin
     from explainer.backends.waves import Waves
+
+# How the functions that only count or list triangles launch the tuned kernels.
+ANSWER_UNIT = 1024
+SIMULATED_ANSWER_THREADS = 32
 
 
 def run_plan(
@@ -33,9 +48,9 @@ def run_plan(
 ) -> PlanRun:
     """Return the run of a plan: its triangles, and what each block did.
 
-    "auto" takes the GPU; with none, the simulator for a plan of a few seconds, and past that the CPU.
-    It also takes the CPU if the GPU runs out of memory.
-    `kernels` is "plain", "tuned", or your own by stage, as in `{"count_hits": mine}`. Those never go to the CPU,
+    "auto" takes the GPU. Without one it takes the simulator, or the CPU if simulating would take more than a few
+    seconds. It also takes the CPU if the GPU runs out of memory.
+    `kernels` is "plain", "tuned", or your own by stage, as in `{"count_hits": mine}`. Your own never run on the CPU,
     and one that is wrong raises CheckFailed with a report that names it.
     `memory_budget` and `seed` are as in `gpu.run_kernels`.
 
@@ -45,7 +60,9 @@ def run_plan(
     >>> run.block_counts.tolist(), run.triangles.tolist()
     ([3, 1], [[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]])
     """
-    options = Options(backend, kernels, threads_per_block, memory_budget, seed)
+    check_plan(plan)
+    options = RunOptions(kernels, threads_per_block, memory_budget, seed)
+    steps = simulated_steps(plan, int(threads_per_block))
 
     def run(choice: Choice) -> PlanRun:
         if choice.backend == "cpu":
@@ -54,7 +71,7 @@ def run_plan(
             from explainer.gpu import run_on
         return run_on(choice, plan, options)
 
-    return with_fallback(choose_for_plan(plan, options), run)
+    return with_fallback(choose_backend(backend, steps=steps, needs_kernels=bool(options.user_kernels)), run)
 
 
 def triangle_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> NDArray[Any]:
@@ -64,8 +81,8 @@ def triangle_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> NDArra
     [['ann', 'tea', 'cafe']]
     """
     relations, labels = number_relations(xy, yz, xz)
-    choice = choose_for_answer(backend, len(relations[0]))
-    return with_fallback(choice, lambda where: _prepare(relations, where).rows(labels))
+    choice = choose_backend(backend, len(relations[0]))
+    return with_fallback(choice, lambda chosen: _prepare(relations, chosen).rows(labels))
 
 
 def count_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> int:
@@ -75,8 +92,8 @@ def count_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> int:
     2
     """
     relations, _ = number_relations(xy, yz, xz)
-    choice = choose_for_answer(backend, len(relations[0]))
-    return with_fallback(choice, lambda where: _prepare(relations, where).count())
+    choice = choose_backend(backend, len(relations[0]))
+    return with_fallback(choice, lambda chosen: _prepare(relations, chosen).count())
 
 
 def iter_join(
@@ -89,7 +106,7 @@ def iter_join(
     """
     batch_rows = whole_number("batch_rows", batch_rows, low=1)
     relations, labels = number_relations(xy, yz, xz)
-    batches = _in_batches(_pieces(relations, choose_for_answer(backend, len(relations[0]))), batch_rows)
+    batches = _in_batches(_pieces(relations, choose_backend(backend, len(relations[0]))), batch_rows)
     return batches if labels is None else (labels[batch] for batch in batches)
 
 
@@ -100,8 +117,8 @@ def count_triangles(graph: Any, *, backend: str = "auto") -> int:
     2
     """
     graph = Graph(graph)
-    choice = choose_for_answer(backend, graph.edge_count)
-    return with_fallback(choice, lambda where: _prepare_graph(graph, where, in_order=False).count())
+    choice = choose_backend(backend, graph.edge_count)
+    return with_fallback(choice, lambda chosen: _prepare_graph(graph, chosen, in_order=False).count())
 
 
 def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
@@ -113,14 +130,16 @@ def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
     [['a', 'b', 'c']]
     """
     graph = Graph(graph)
-    choice = choose_for_answer(backend, graph.edge_count)
-    return with_fallback(choice, lambda where: _prepare_graph(graph, where, in_order=True).rows(graph.labels))
+    choice = choose_backend(backend, graph.edge_count)
+    return with_fallback(
+        choice, lambda chosen: _prepare_graph(graph, chosen, in_order=True).rows(graph.labels)
+    )
 
 
 def node_triangles(graph: Any) -> Any:
     """Return a DataFrame of each node's degree, triangles and clustering coefficient, by rising degree.
 
-    They are NetworkX's for the simple, unweighted graph, so a self-loop adds nothing to a degree.
+    The values match NetworkX's for the simple, unweighted graph, so a self-loop adds nothing to a degree.
 
     >>> node_triangles([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")]).loc["c"].tolist()
     [3.0, 1.0, 0.3333333333333333]
@@ -134,20 +153,21 @@ def node_triangles(graph: Any) -> Any:
             "Pass only its edges, for a table of the other nodes"
         )
     if graph.is_small and (join := _if_small(graph.relations())):
-        tables = np.asarray(graph.relations()[0]), join.rows()
-        degree, triangles = (np.bincount(keys.ravel(), minlength=graph.node_count) for keys in tables)
+        edges = np.asarray(graph.relations()[0])
+        degree = np.bincount(edges.ravel(), minlength=graph.node_count)
+        triangles = np.bincount(join.rows().ravel(), minlength=graph.node_count)
     else:
         from explainer.backends.cpu import count_by_node
 
         degree, triangles = count_by_node(graph.oriented.starts, graph.oriented.neighbours)
     clustering = 2 * triangles / np.maximum(degree * (degree - 1), 1)
     index = pd.Index(graph.labels, name="node", tupleize_cols=False)
-    return pd.DataFrame(
-        {"degree": degree, "triangles": triangles, "clustering": clustering}, index, copy=False
-    )
+    columns = {"degree": degree, "triangles": triangles, "clustering": clustering}
+    return pd.DataFrame(columns, index, copy=False)
 
 
 def _if_small(relations: Relations) -> SmallJoin | None:
+    """Return the join in NumPy, if both the relations and their work are small."""
     join = SmallJoin(*relations) if is_small(sum(map(len, relations))) else None
     return join if join and is_small(join.total_work) else None
 
@@ -159,9 +179,8 @@ def _prepare_graph(graph: Graph, choice: Choice, in_order: bool) -> "SmallJoin |
         return join
     from explainer.backends.cpu import HubJoin
 
-    return HubJoin(
-        graph.oriented.starts, graph.relations()[0].col1 if in_order else graph.oriented.neighbours
-    )
+    neighbours = graph.relations()[0].col1 if in_order else graph.oriented.neighbours
+    return HubJoin(graph.oriented.starts, neighbours)
 
 
 def _prepare(relations: Relations, choice: Choice) -> "SmallJoin | MarkJoin | Waves":
@@ -172,23 +191,28 @@ def _prepare(relations: Relations, choice: Choice) -> "SmallJoin | MarkJoin | Wa
 
         return MarkJoin(*relations)
     from explainer import gpu
-    from explainer.backends.machines import answer_machine
+    from explainer.backends.machines import open_machine
 
-    machine, unit = answer_machine(choice, relations)
-    return gpu.start_join(machine, relations, unit)
+    if choice.backend == "cuda":
+        machine = open_machine("cuda", RunOptions("tuned"))
+    else:  # Only the simulator needs a plan from the host, to refuse a join that is too large for it.
+        machine = open_machine(
+            "simulator", RunOptions("tuned", SIMULATED_ANSWER_THREADS), build_plan(*relations)
+        )
+    return gpu.start_join(machine, relations, ANSWER_UNIT)
 
 
 def _pieces(relations: Relations, choice: Choice) -> Iterator[Keys]:
-    """Yield the sorted triangles. Every backend has one order, so the CPU can go on where a full device stopped."""
-    given = 0
+    """Yield the sorted triangles. All backends use one order, so the CPU can resume after the GPU fails."""
+    yielded = 0
     try:
         for piece in _prepare(relations, choice).pieces():
-            given += len(piece)
+            yielded += len(piece)
             yield piece
-    except DeviceFull as error:
-        for piece in _prepare(relations, choice.instead(error)).pieces():
-            yield piece[given:]
-            given = max(0, given - len(piece))
+    except GpuOutOfMemory as error:
+        for piece in _prepare(relations, choice.fall_back(error)).pieces():
+            yield piece[yielded:]
+            yielded = max(0, yielded - len(piece))
 
 
 def _in_batches(pieces: Iterable[Keys], batch_rows: int) -> Iterator[Keys]:

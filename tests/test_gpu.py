@@ -1,4 +1,4 @@
-"""The kernels, case for case, on the simulator and on a device."""
+"""The same tests of the kernels, run on the simulator and on a GPU."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from cases import EDGE_CASES, REFERENCE, check_reference, check_run, run_python
 
 import explainer as ex
 from explainer import datasets, gpu
-from explainer.backends.choice import KERNELS, Options
+from explainer.backends.choice import KERNELS, RunOptions
 from explainer.backends.machines import open_machine
 
 BACKENDS = ["simulator", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -24,7 +24,7 @@ def test_every_array_equals_the_reference(name, kernels, backend):
 @everywhere
 @all_kernels
 @pytest.mark.parametrize("name", EDGE_CASES)
-def test_edge_cases(name, kernels, backend):
+def test_edge_cases_match_the_oracle(name, kernels, backend):
     check_run(*EDGE_CASES[name], 7, backend=backend, kernels=kernels, threads_per_block=4)
 
 
@@ -48,18 +48,16 @@ def test_waves_give_the_same_run(budget, kernels, backend):
 @everywhere
 @pytest.mark.parametrize("threads", [1, 2, 3, 8])
 def test_the_scan_is_right_at_any_length(threads, backend):
-    machine = open_machine(backend, Options(threads_per_block=threads))
+    machine = open_machine(backend, RunOptions(threads_per_block=threads))
     for length in (0, 1, 2, 3, 7, 8, 9, 63, 64, 65, 130):
-        values, prefix = (
-            np.random.default_rng(length).integers(0, 2**40, length),
-            machine.empty(length + 1, np.int64),
-        )
+        values = np.random.default_rng(length).integers(0, 2**40, length)
+        prefix = machine.empty(length + 1, np.int64)
         gpu.exclusive_scan(machine, machine.upload(values), prefix)
         assert machine.download(prefix).tolist() == [0, *np.cumsum(values)]
 
 
 @everywhere
-def test_the_answer_functions_run_there(backend):
+def test_the_answer_functions_run_on_each_backend(backend):
     graph = datasets.karate_club()
     relations = graph.relations()
     assert ex.count_triangles(graph, backend=backend) == ex.count_join(*relations, backend=backend) == 45
@@ -74,9 +72,8 @@ def test_the_answer_functions_run_there(backend):
 def test_a_large_graph_matches_the_cpu(kernels):
     plan = ex.build_plan(*datasets.kronecker(14).relations())
     run, cpu = ex.run_plan(plan, "cuda", kernels, memory_budget=1 << 24), ex.run_plan(plan, "cpu")
-    assert np.array_equal(run.triangles, cpu.triangles) and np.array_equal(
-        run.block_offsets, cpu.block_offsets
-    )
+    assert np.array_equal(run.triangles, cpu.triangles)
+    assert np.array_equal(run.block_offsets, cpu.block_offsets)
 
 
 @pytest.mark.gpu
@@ -90,7 +87,7 @@ def test_no_work_means_no_count_or_write_launch():
     assert [launch.kernel for launch in run.launches] == ["plan_rows", "scan_tiles"]
 
 
-def test_a_plan_beyond_the_simulator_is_refused_at_once():
+def test_a_plan_too_large_to_simulate_is_refused_at_once():
     with pytest.raises(ex.InputError, match=r"too large to simulate.*backend='cpu'"):
         ex.run_plan(ex.build_plan(*datasets.kronecker(16).relations()), "simulator")
 
@@ -105,7 +102,7 @@ device.find_gpu = lambda: device.Availability(True, "numba's simulator")  # No b
 for name in REFERENCE:
     assert check_reference(name, threads_per_block=4).backend == "cuda"
 for case in EDGE_CASES.values():
-    if len(case[0]) < 100:  # That simulator takes a tenth of a second a block.
+    if len(case[0]) < 100:  # That simulator takes a tenth of a second per block.
         check_run(*case, 7, threads_per_block=3, memory_budget=400)
 """
     run_python(code, NUMBA_ENABLE_CUDASIM="1")
@@ -114,6 +111,24 @@ for case in EDGE_CASES.values():
 def test_our_simulator_works_beside_numbas():
     code = "from cases import *; check_reference('clique', backend='simulator', threads_per_block=4)"
     run_python(code, NUMBA_ENABLE_CUDASIM="1")
+
+
+def test_counting_triangles_loads_no_simulator_module_on_the_cpu_or_the_gpu_path():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["pandas", "psutil", "networkx", "matplotlib", "tree_sitter", "ipywidgets"]))
+import explainer as ex
+from explainer.backends import choice
+edges = [(0, 1), (0, 2), (1, 2)]
+print(ex.count_triangles(edges), "numba" in sys.modules)
+choice.GPU_MIN_ROWS = 0
+print(ex.count_triangles(edges))  # It looks for a GPU, and finds none.
+from explainer.backends import device
+device.find_gpu = lambda: device.Availability(True, "numba's simulator")
+print(ex.run_plan(ex.build_plan(edges, edges, edges), threads_per_block=2).backend)
+print([name for name in sys.modules if name.startswith("explainer.simulator")])
+"""
+    assert run_python(code, NUMBA_ENABLE_CUDASIM="1").splitlines() == ["1 False", "1", "cuda", "[]"]
 
 
 def test_the_package_and_its_pytest_plugin_load_nothing():

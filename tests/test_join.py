@@ -45,7 +45,7 @@ def test_the_cpu_equals_the_reference(name):
 
 
 @pytest.mark.parametrize("name", EDGE_CASES)
-def test_the_cpu_on_edge_cases(name):
+def test_the_cpu_matches_the_oracle_on_edge_cases(name):
     check_run(*EDGE_CASES[name], 7, backend="cpu")
 
 
@@ -66,7 +66,7 @@ def spread(relations):
     ],
     ids=["marks", "numbered marks", "little work", "searches", "hubs", "star", "skew"],
 )
-def test_each_threaded_route_satisfies_the_oracle(make):
+def test_each_threaded_method_matches_the_oracle(make):
     relations = make()
     run = ex.run_plan(ex.build_plan(*relations, 1000), "cpu")
     ex.verify_plan(run, *relations).raise_if_failed()
@@ -93,13 +93,19 @@ def test_the_hubs_matrix_gives_the_joins_rows_in_its_order(nodes, monkeypatch):
     assert np.array_equal(ex.list_triangles(graph), rows) and ex.count_triangles(graph) == len(rows)
 
 
-def test_a_process_leaves_numpy_once_it_has_spent_its_allowance(monkeypatch):
+def test_repeated_work_moves_from_numpy_to_the_compiled_loops(monkeypatch):
     monkeypatch.setattr(small, "_spent", 0)
     edges = datasets.kronecker_edges(10)
     paths = [ex.Graph(edges).is_small for _ in range(80)]
-    assert (
-        paths[0] and not paths[-1] and paths == sorted(paths, reverse=True) and ex.Graph(edges[:99]).is_small
-    )
+    assert paths[0] and not paths[-1] and paths == sorted(paths, reverse=True)
+    assert ex.Graph(edges[:99]).is_small
+
+
+def test_whether_work_stays_in_numpy_follows_from_the_arguments():
+    assert small.stays_in_numpy(small.ALLOWED_STEPS, steps_so_far=0, numba_is_loaded=False)
+    assert not small.stays_in_numpy(small.ALLOWED_STEPS, steps_so_far=1, numba_is_loaded=False)
+    assert not small.stays_in_numpy(small.ALLOWED_STEPS, steps_so_far=0, numba_is_loaded=True)
+    assert small.stays_in_numpy(small.FREE_STEPS, steps_so_far=10**12, numba_is_loaded=True)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +137,7 @@ def test_mixed_signed_and_unsigned_columns_keep_large_ids_apart():
     assert rows.tolist() == [[big + 1, 1, big + 1]]
 
 
-def test_one_iterator_may_stand_for_all_three():
+def test_one_iterator_may_be_passed_as_all_three_relations():
     edges = iter([(0, 1), (0, 2), (1, 2)])
     assert ex.count_join(edges, edges, edges) == 1
 
@@ -164,13 +170,13 @@ def test_every_join_function_follows_the_column_names(table):
     assert ex.verify_plan({"triangles": [[1, 2, 3]]}, *tables).ok
 
 
-def test_a_dataframe_headed_for_another_place_is_refused():
+def test_a_dataframe_with_another_relations_column_names_is_refused():
     xy, yz, xz = (pd.DataFrame([(1, 2)], columns=list(name)) for name in ("xy", "yz", "xz"))
     with pytest.raises(ex.InputError, match="yz is headed xz, and is given as yz"):
         ex.count_join(xy, xz, yz)
 
 
 @pytest.mark.parametrize("names", [("y", "x"), ("target", "source")])
-def test_a_dataframe_that_serves_three_times_has_one_direction(names):
+def test_a_dataframe_passed_three_times_has_one_direction(names):
     edges = pd.DataFrame([(2, 1), (3, 2), (3, 1)], columns=names)
     assert ex.triangle_join(edges, edges, edges).tolist() == [[1, 2, 3]]

@@ -15,7 +15,7 @@ def run():
     return ex.run_plan(ex.build_plan(*datasets.lesson_graph().relations(), 8), "cpu")
 
 
-def test_locate_passes_over_rows_without_work():
+def test_locate_skips_rows_without_work():
     work = [3, 0, 0, 9, 1, 0, 2, 1]
     yz = [(y, z) for y, length in enumerate(work) for z in range(length)]
     plan = ex.build_plan([(0, y) for y in range(8)], yz, [(0, z) for z in range(9)])
@@ -40,7 +40,7 @@ def test_the_numpy_join_equals_the_reference(name):
 
 
 @pytest.mark.parametrize("name", EDGE_CASES)
-def test_the_numpy_join_is_right_at_the_edges(name):
+def test_the_numpy_join_is_right_on_edge_cases(name):
     assert as_tuples(join(ex.build_plan(*EDGE_CASES[name], 7))[0]) == set_join(*EDGE_CASES[name])
 
 

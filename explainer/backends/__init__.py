@@ -1,1 +1,1 @@
-"""Where a join runs: the one choice among a device, the simulator and the CPU, and each of them."""
+"""The places where a join can run (the GPU, the simulator and the CPU), and the choice among them."""

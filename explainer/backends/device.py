@@ -1,4 +1,4 @@
-"""Whatever numba.cuda drives as a machine, and whether that is a GPU that works."""
+"""Run the join's kernels on a GPU through numba.cuda, and find out whether there is a GPU that works."""
 
 import os
 import warnings
@@ -11,48 +11,52 @@ import numpy as np
 from numba import cuda
 from numpy.typing import DTypeLike, NDArray
 
+from explainer.backends.choice import GpuOutOfMemory, RunOptions
 from explainer.backends.machine import Machine
-from explainer.base.report import DeviceFull
 from explainer.kernels import MAX_THREADS, Array, Kernel
-from explainer.simulator import device_array
 
 REGISTERS_PER_BLOCK = 65_536
-USERS_OPTIONS = ("fastmath", "debug", "opt", "lineinfo", "launch_bounds", "max_registers")
-# The rest is left for the driver, which rounds each allocation up and has kernels still to load.
+JIT_OPTIONS = ("fastmath", "debug", "opt", "lineinfo", "launch_bounds", "max_registers")
+# The rest is left for the driver, which rounds each allocation up and still has to load the kernels.
 SHARE_OF_FREE_MEMORY = 0.8
-OUT_OF_MEMORY = 2  # The driver's code for it.
+CUDA_ERROR_OUT_OF_MEMORY = 2
 OLDEST_FOR_CUDA_13 = (7, 5)
 HOW_TO_GET_CUDA = (
-    "With an NVIDIA GPU and its driver, run pip install '.[cuda12]' in the project's folder. '.[cuda13]' serves "
-    "only where nvidia-smi shows CUDA 13 and the card has compute capability 7.5 or more, unlike Pascal and Volta"
+    "With an NVIDIA GPU and its driver, run pip install '.[cuda12]' in the project's folder. '.[cuda13]' works "
+    "only if nvidia-smi shows CUDA 13 and the GPU has compute capability 7.5 or more, unlike Pascal and Volta"
 )
 
 
-class Device(Machine):
+class GpuMachine(Machine):
     """A GPU, or numba's own simulator under NUMBA_ENABLE_CUDASIM=1."""
 
     def upload(self, values: NDArray[Any]) -> Array:
-        with _reporting_a_full_device(f"{values.nbytes:,} bytes"):
+        with _reporting_out_of_memory(f"{values.nbytes:,} bytes"):
             return cuda.to_device(values)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        if self.checks_stages:  # What an earlier run left there could pass for an answer.
+        if (
+            self.options.user_kernels
+        ):  # Poison it: what an earlier run left there could pass for their output.
+            from explainer.simulator import device_array
+
             return self.upload(device_array(shape, dtype).values)
-        with _reporting_a_full_device(f"{int(np.prod(shape)) * np.dtype(dtype).itemsize:,} bytes"):
+        with _reporting_out_of_memory(f"{int(np.prod(shape)) * np.dtype(dtype).itemsize:,} bytes"):
             return cuda.device_array(shape, np.dtype(dtype))
 
     def download(self, array: Array, start: int = 0) -> NDArray[Any]:
         return np.asarray((array[start:] if start else array).copy_to_host())
 
     def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
-        with warnings.catch_warnings(), _reporting_a_full_device("a launch"):
-            # A lesson's grids are small on purpose.
-            warnings.filterwarnings("ignore", message=".*Grid size")
-            _for_any_thread_count(kernel)[blocks, threads](*arguments)
+        with warnings.catch_warnings(), _reporting_out_of_memory("a launch"):
+            warnings.filterwarnings(
+                "ignore", message=".*Grid size"
+            )  # The lessons use small grids on purpose.
+            _with_register_limit(kernel)[blocks, threads](*arguments)
 
-    def room(self) -> int:
+    def available_bytes(self) -> int:
         free = cuda.current_context().get_memory_info().free
-        return int(min(self.memory_budget, SHARE_OF_FREE_MEMORY * free))
+        return int(min(self.options.memory_budget, SHARE_OF_FREE_MEMORY * free))
 
 
 class Availability(NamedTuple):
@@ -63,21 +67,21 @@ class Availability(NamedTuple):
 
 
 def uses_numba_simulator() -> bool:
-    """Return whether numba.cuda is numba's own simulator. It settles that once, when it is imported."""
+    """Return whether numba.cuda is numba's own simulator. numba decides that once, on import."""
     return hasattr(cuda, "simulator_init") and not hasattr(cuda, "IS_STAND_IN")
 
 
 def find_gpu() -> Availability:
-    """Return whether there is a GPU that works. Only a real launch shows that: a driver alone does not."""
+    """Return whether there is a GPU that works. A driver alone does not prove it, so a kernel is launched."""
     if hasattr(cuda, "IS_STAND_IN"):
-        return Availability(False, "the simulator is standing in for numba.cuda, which hides any GPU")
+        return Availability(False, "the simulated runtime has replaced numba.cuda, which hides any GPU")
     if uses_numba_simulator():
         return Availability(False, "NUMBA_ENABLE_CUDASIM=1 hides any GPU")
     if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":
         return Availability(False, "NUMBA_ENABLE_CUDASIM=1 was set too late to start numba's simulator")
     try:
         return _try_gpu()
-    except DeviceFull as error:  # Not remembered, since memory may come free.
+    except GpuOutOfMemory as error:  # This is not cached, since memory may be freed later.
         return Availability(False, str(error))
 
 
@@ -87,20 +91,20 @@ def _try_gpu() -> Availability:
         if not cuda.is_available():
             return Availability(False, _why_unavailable())
         if not hasattr(np, "row_stack"):
-            # numba-cuda 0.30 looks this alias up when it first compiles, and NumPy 2.5 removed it.
+            # numba-cuda 0.30 looks up this alias when it first compiles, and NumPy 2.5 removed it.
             vars(np)["row_stack"] = np.vstack
-        device = Device()
+        device = GpuMachine(RunOptions())
         flag = device.upload(np.zeros(1, np.int64))
-        device.run(_raise_flag, 1, 1, flag)
+        device.run(_set_flag, 1, 1, flag)
         if device.last(flag) != 1:
             return Availability(False, "a test launch on the GPU gave a wrong result")
         name = cuda.get_current_device().name
         return Availability(True, name.decode() if isinstance(name, bytes) else str(name))
-    except DeviceFull:
+    except GpuOutOfMemory:
         raise
-    except Exception as error:  # The driver, the compiler and the linker each fail in their own way.
+    except Exception as error:  # The driver, the compiler and the linker each have their own exceptions.
         failure = f"a test launch on the GPU failed with {type(error).__name__}: {_one_line(error)}"
-        return Availability(False, failure + _advice_for_an_old_card())
+        return Availability(False, failure + _advice_for_an_old_gpu())
 
 
 def _why_unavailable() -> str:
@@ -108,20 +112,20 @@ def _why_unavailable() -> str:
         return "CUDA_VISIBLE_DEVICES hides any GPU"
     cause = cuda.cuda_error()
     if cause is None:
-        return "the CUDA driver works, but its compiler library, NVVM, is missing" + _advice_for_an_old_card()
-    if "cannot be found" in cause or "NO_DEVICE" in cause:
+        return "the CUDA driver works, but its compiler library, NVVM, is missing" + _advice_for_an_old_gpu()
+    if "cannot be found" in cause or "NO_DEVICE" in cause:  # numba gives only the text of this error.
         return "no CUDA GPU found"
     return f"the CUDA driver did not start: {_one_line(cause)}"
 
 
-def _advice_for_an_old_card() -> str:
+def _advice_for_an_old_gpu() -> str:
     try:
         major, minor = cuda.get_current_device().compute_capability
-    except Exception:  # Then the cause that is being reported is all that can be said.
+    except Exception:  # The driver cannot even describe the GPU, so there is no advice to add.
         return ""
     if (major, minor) >= OLDEST_FOR_CUDA_13:
         return ""
-    return f". This card has compute capability {major}.{minor}, so it needs the cuda12 extra and not cuda13"
+    return f". This GPU has compute capability {major}.{minor}, so it needs the cuda12 extra and not cuda13"
 
 
 def _one_line(cause: object) -> str:
@@ -129,28 +133,26 @@ def _one_line(cause: object) -> str:
 
 
 @contextmanager
-def _reporting_a_full_device(what: str) -> Iterator[None]:
+def _reporting_out_of_memory(what: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # numba and cuda.core each have a class of their own for it.
-        if getattr(error, "code", None) != OUT_OF_MEMORY and "OUT_OF_MEMORY" not in str(error):
+    except Exception as error:  # numba and cuda.core each have their own exception for it.
+        if getattr(error, "code", None) != CUDA_ERROR_OUT_OF_MEMORY and "OUT_OF_MEMORY" not in str(error):
             raise
-        raise DeviceFull(
-            f"the GPU ran out of memory, with no room for {what}. Free some, or use backend='cpu'"
-        ) from None
+        raise GpuOutOfMemory(f"the GPU ran out of memory, with no room for {what}") from None
 
 
 @cuda.jit
-def _raise_flag(flag: Array) -> None:
+def _set_flag(flag: Array) -> None:
     flag[0] = 1
 
 
 @cache
-def _for_any_thread_count(kernel: Any) -> Any:
-    """Return the kernel held to so few registers that a block of 1024 threads can still launch."""
+def _with_register_limit(kernel: Any) -> Any:
+    """Return the kernel, compiled with few enough registers that a block of 1024 threads can launch."""
     if uses_numba_simulator():
         return kernel
     given = getattr(kernel, "targetoptions", {})
-    options = {name: given[name] for name in USERS_OPTIONS if given.get(name) is not None}
+    options = {name: given[name] for name in JIT_OPTIONS if given.get(name) is not None}
     options.setdefault("max_registers", REGISTERS_PER_BLOCK // MAX_THREADS)
     return cuda.jit(**options)(getattr(kernel, "py_func", kernel))

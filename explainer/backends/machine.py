@@ -1,33 +1,29 @@
-"""What gpu.py needs of a place where kernels run: memory, and a way to launch."""
+"""The interface between gpu.py and the place where kernels run: device memory, and a way to launch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike, NDArray
 
+from explainer.backends.choice import RunOptions
 from explainer.data.relation import Relations
 from explainer.kernels import Array, Kernel
-from explainer.simulator import Launch
 
-Stage: TypeAlias = Callable[..., None]
-"""What runs in place of a plain kernel. It takes the machine, the blocks, the threads and the arguments."""
+if TYPE_CHECKING:
+    from explainer.simulator import Launch
 
 
-@dataclass
 class Machine(ABC):
     """A GPU or the simulator, set up for one join."""
 
-    threads: int = 256
-    memory_budget: int = 1 << 30
-    stages: Mapping[Kernel, Stage] = field(default_factory=dict)
-    counts_without_scratch: bool = False
-    """Whether its count_hits takes empty scratch to mean that only the counts are wanted."""
-    checks_stages: bool = False
-    """Whether the stages are a user's, which may loop for ever or leave an array unwritten."""
-    stages_run: set[str] = field(default_factory=set)
-    launches: list[Launch] = field(default_factory=list)
+    def __init__(self, options: RunOptions) -> None:
+        self.options = options
+        self.threads = int(options.threads_per_block)
+        # Functions that run in place of plain kernels. Each takes the machine, the launch's size and its arguments.
+        self.replacements: dict[Kernel, Callable[..., None]] = {}
+        self.unused_stages = list(options.user_kernels)  # Those of the user's kernels that have not run yet.
+        self.launches: list[Launch] = []
 
     @abstractmethod
     def upload(self, values: NDArray[Any]) -> Array:
@@ -45,23 +41,25 @@ class Machine(ABC):
     def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
         """Run exactly this kernel."""
 
-    def room(self) -> int:
-        """Return the bytes that a wave may take."""
-        return self.memory_budget
+    def available_bytes(self) -> int:
+        """Return how much memory a wave of blocks may use."""
+        return int(self.options.memory_budget)
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
-        """Run a plain kernel, or the stage that replaces it."""
-        if kernel in self.stages:
-            self.stages[kernel](self, blocks, threads, *arguments)
+        """Run a plain kernel, or its replacement."""
+        if kernel in self.replacements:
+            self.replacements[kernel](self, blocks, threads, *arguments)
         else:
             self.run(kernel, blocks, threads, *arguments)
 
     def last(self, array: Array) -> int:
-        """Return an array's last number, or 0 if it has none."""
+        """Return an array's last number, or 0 if it is empty."""
         return int(self.download(array, len(array) - 1)[0]) if len(array) else 0
 
     def upload_columns(self, relations: Relations) -> list[Array]:
-        """Return the six columns. A graph's three relations are one object, so it is sent once."""
+        """Upload the six columns. A graph's three relations are one object, which is uploaded only once."""
         distinct = {id(relation): relation for relation in relations}
-        sent = {key: (self.upload(each.col0), self.upload(each.col1)) for key, each in distinct.items()}
-        return [column for relation in relations for column in sent[id(relation)]]
+        uploaded = {
+            key: (self.upload(table.col0), self.upload(table.col1)) for key, table in distinct.items()
+        }
+        return [column for relation in relations for column in uploaded[id(relation)]]

@@ -1,46 +1,59 @@
-"""Set up the machine that a choice and its options describe."""
+"""Set up the machine for a run: the GPU or the simulator, with the plain, the tuned or the user's kernels.
 
-from explainer.backends import own_stages, tuned_stages
-from explainer.backends.choice import Choice, Options, refuse_a_long_simulation
-from explainer.backends.device import Device
+A run on the GPU does not need the simulator, so the modules that import it are imported where they are used.
+"""
+
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from explainer.backends.choice import RunOptions
+from explainer.backends.device import GpuMachine
 from explainer.backends.machine import Machine
-from explainer.backends.simulated import Simulator
-from explainer.base.simulator_options import STEP_LIMIT
-from explainer.data.relation import Relations
-from explainer.plan import WorkPlan, build_plan
-
-ANSWER_UNIT = 1024
-SIMULATED_ANSWER_THREADS = 32
-# Enough for any sensible kernel's searches and scans.
-TURNS_PER_ITEM = 200
+from explainer.kernels import Array, plain, tuned
+from explainer.kernels.plain import Items, Plan, Scratch
+from explainer.plan import WorkPlan
 
 
-def open_machine(backend: str, options: Options) -> Machine:
-    """Return a machine with the options' threads, budget and kernels."""
-    machine = Simulator(seed=options.seed) if backend == "simulator" else Device()
-    machine.threads, machine.memory_budget = int(options.threads_per_block), int(options.memory_budget)
+def open_machine(backend: str, options: RunOptions, plan: WorkPlan | None = None) -> Machine:
+    """Return a machine that runs the kernels that the options name. The simulator first checks `plan`'s size."""
+    if backend == "simulator":
+        from explainer.backends.simulated import SimulatedMachine
+
+        machine: Machine = SimulatedMachine(options, plan)
+    else:
+        machine = GpuMachine(options)
     if options.kernels == "tuned":
-        machine.stages, machine.counts_without_scratch = tuned_stages.STAGES, True
+        machine.replacements = {plain.plan_rows: _tuned_plan_rows, plain.count_hits: _tuned_count_hits}
+    for stage, kernel in options.user_kernels.items():
+        from explainer.backends.own_stages import run_checked
+
+        machine.replacements[getattr(plain, stage)] = partial(run_checked, stage, kernel)
     return machine
 
 
-def plan_machine(choice: Choice, plan: WorkPlan, options: Options) -> Machine:
-    """Return the machine to run a plan on, unless it is a simulator and the plan is beyond it."""
-    if choice.backend != "cuda":
-        refuse_a_long_simulation(plan, options.threads_per_block, choice.backend)
-    machine = open_machine(choice.backend, options)
-    if options.own_kernels:
-        right = build_plan(plan.xy, plan.yz, plan.xz, plan.block_work_unit)
-        machine.stages, machine.checks_stages = own_stages.stages(options.own_kernels, right), True
-        if isinstance(machine, Simulator):
-            machine.step_limit = STEP_LIMIT + TURNS_PER_ITEM * min(plan.block_work_unit, right.total_work)
-    return machine
+def _tuned_plan_rows(machine: Machine, blocks: int, threads: int, plan: Plan, work: Array) -> None:
+    """Build the directories of yz and xz, and then look up each row's ranges."""
+    in_yz = _build_directory(machine, plan.yz_y)
+    in_xz = in_yz if plan.xz_x is plan.yz_y else _build_directory(machine, plan.xz_x)
+    machine.run(tuned.plan_rows, blocks, threads, plan, work, in_yz, in_xz)
 
 
-def answer_machine(choice: Choice, relations: Relations) -> tuple[Machine, int]:
-    """Return the machine and the unit for an answer function. For a GPU, the host builds no plan."""
-    if choice.backend == "cuda":
-        return open_machine("cuda", Options(kernels="tuned")), ANSWER_UNIT
-    plan = build_plan(*relations)
-    options = Options(kernels="tuned", threads_per_block=SIMULATED_ANSWER_THREADS)
-    return plan_machine(choice, plan, options), plan.block_work_unit
+def _tuned_count_hits(
+    machine: Machine, blocks: int, threads: int, plan: Plan, items: Items, scratch: Scratch, counts: Array
+) -> None:
+    """Find each block's first and last row, and then probe its items."""
+    rows = machine.empty((blocks, 2), np.int64)
+    machine.run(tuned.find_rows, ceil(blocks / threads), threads, plan.prefix, items, rows)
+    machine.run(tuned.count_hits, blocks, threads, plan, items, scratch, counts, rows)
+
+
+def _build_directory(machine: Machine, column: Array) -> tuned.DeviceDirectory:
+    """Return the directory of a sorted column, with no more buckets than the column has rows."""
+    largest = machine.last(column)
+    shift = (largest // (len(column) + 1)).bit_length()
+    directory = tuned.DeviceDirectory(shift, machine.empty((largest >> shift) + 3, np.int64))
+    blocks = ceil(len(directory.starts) / machine.threads)
+    machine.run(tuned.index_keys, blocks, machine.threads, column, directory)
+    return directory

@@ -1,18 +1,20 @@
-"""The record of running a plan, which every backend returns."""
+"""The result of running a plan, which is the same on every backend: the triangles, and what each block did."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from explainer.base.report import one_of
 from explainer.base.tables import ShownAsTable, Table, counted, preview
 from explainer.data import plan_struct
 from explainer.data.columns import Keys
 from explainer.plan import Flags, Numbers, WorkPlan, block_items, probe
-from explainer.simulator import Launch
+
+if TYPE_CHECKING:
+    from explainer.simulator import Launch
 
 
 class Block(NamedTuple):
-    """What one block did, with one entry an item."""
+    """What one block did. Each array has one entry per item."""
 
     items: Numbers
     rows: Numbers
@@ -31,7 +33,7 @@ class PlanRun(ShownAsTable):
     backend: str
     reason: str
     threads_per_block: int = 256
-    launches: tuple[Launch, ...] = ()
+    launches: tuple["Launch", ...] = ()
     """On the simulator, each launch's report, with its `trace` and `cost`."""
 
     def block(self, b: int) -> Block:

@@ -1,26 +1,42 @@
-"""The simulator as a machine."""
+"""Run the join's kernels on the simulator. Every launch's report is kept, and any finding raises CheckFailed."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from explainer import simulator
+from explainer.backends.choice import RunOptions, simulated_steps
+from explainer.backends.join_launch import JoinLaunch
 from explainer.backends.machine import Machine
+from explainer.base.report import InputError
+from explainer.base.simulator_options import STEP_LIMIT
 from explainer.kernels import Array, Kernel
+from explainer.plan import WorkPlan
+
+# A plan of more steps than this would take over a few minutes, and too much memory.
+MAX_SIMULATED_STEPS = 2_000_000_000
+# A plan with this few accesses needs little memory, so it is simulated even if very few threads share the work.
+ALWAYS_SIMULATED_ACCESSES = 30_000_000
+# The loop iterations that a user's kernel gets for each item: enough for any sensible searches and scans.
+ITERATIONS_PER_ITEM = 200
 
 
-@dataclass
-class Simulator(Machine):
-    """It keeps each launch's report, and raises on a finding."""
+class SimulatedMachine(Machine):
+    """The simulator. A plan that would take too long to simulate raises InputError."""
 
-    seed: int | None = None
-    traced: Counter[Kernel] = field(default_factory=Counter)
-    """The events kept of each kernel. Its launches share one limit, so a long run's memory is bounded too."""
-    step_limit: int = 2**40
-    """The work of the whole plan is bounded, so a block of our own kernels needs no limit."""
+    def __init__(self, options: RunOptions, plan: WorkPlan | None = None) -> None:
+        super().__init__(options)
+        self._labels = plan.labels if plan else None
+        # All launches of a kernel share one trace limit, so that a long run's memory is bounded.
+        self._events_traced: Counter[Kernel] = Counter()
+        self._step_limit = 2**40  # Our own kernels always end, so they need no limit.
+        if plan:
+            _refuse_a_long_simulation(plan, self.threads)
+        if plan and options.user_kernels:
+            self._step_limit = STEP_LIMIT + ITERATIONS_PER_ITEM * min(plan.block_work_unit, plan.total_work)
 
     def upload(self, values: NDArray[Any]) -> Array:
         return values
@@ -29,7 +45,8 @@ class Simulator(Machine):
         return simulator.device_array(shape, dtype)
 
     def download(self, array: Array, start: int = 0) -> NDArray[Any]:
-        return np.array((array.values if isinstance(array, simulator.Buffer) else array)[start:])
+        values = array.values if isinstance(array, simulator.Buffer) else array
+        return np.array(values[start:])
 
     def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
         launch = simulator.simulate(
@@ -37,10 +54,20 @@ class Simulator(Machine):
             blocks,
             threads,
             *arguments,
-            seed=self.seed,
-            trace_limit=simulator.TRACE_LIMIT - self.traced[kernel],
-            step_limit=self.step_limit,
+            seed=self.options.seed,
+            trace_limit=simulator.TRACE_LIMIT - self._events_traced[kernel],
+            step_limit=self._step_limit,
         )
-        self.traced[kernel] += len(launch.trace)
-        self.launches.append(launch)
+        self._events_traced[kernel] += len(launch.trace)
+        report = {field.name: getattr(launch, field.name) for field in fields(launch)}
+        self.launches.append(JoinLaunch(**report | {"labels": self._labels}))
         launch.raise_if_failed()
+
+
+def _refuse_a_long_simulation(plan: WorkPlan, threads: int) -> None:
+    accesses = simulated_steps(plan, threads, threads_per_step=0)
+    if accesses > ALWAYS_SIMULATED_ACCESSES and simulated_steps(plan, threads) > MAX_SIMULATED_STEPS:
+        raise InputError(
+            f"this plan is too large to simulate: {plan.row_count:,} rows and {plan.total_work:,} items in "
+            f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input"
+        )

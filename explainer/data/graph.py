@@ -1,4 +1,4 @@
-"""An undirected graph, numbered and oriented for the triangle join."""
+"""Number a graph's nodes by degree and direct each edge upwards, so that the join finds each triangle once."""
 
 import sys
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from explainer.data.columns import Column, Keys, checked, object_column, pair_co
 from explainer.data.numbering import check_they_can_meet, common_dtype, number_together
 from explainer.data.relation import Relation, Relations, read_only
 
-# Integer ids below this many an edge index tables directly. Sparser ones are numbered first.
+# Integer ids index tables directly if there are at most this many per edge. Sparser ids are numbered first.
 DENSE_IDS_PER_EDGE = 2
 ALWAYS_DENSE = 1 << 12
 # A matrix's shape or a file's header can declare any number of nodes in a few bytes, and each one takes memory.
@@ -25,7 +25,7 @@ class Graph:
     """An undirected graph, from pairs of any ids, a DataFrame, a NetworkX graph or a square sparse matrix.
 
     Self-loops and repeated edges are dropped and counted. Nodes are numbered by rising degree, ties by id,
-    and `labels[key]` is the id that a key stands for.
+    and `labels[key]` is a key's original id.
 
     >>> graph = Graph([("a", "b"), ("b", "c"), ("c", "a"), ("a", "c"), ("c", "d"), ("d", "d")])
     >>> graph
@@ -40,9 +40,9 @@ class Graph:
     is_small = False
     """Whether it was oriented in NumPy, which leaves its ranges sorted."""
     has_all_nodes = True
-    """False where so many nodes were declared that those with no edge had to be left out."""
+    """False if so many nodes were declared that those with no edge had to be left out."""
     notes: tuple[str, ...] = ()
-    """How `read_graph` understood the file: the format, the columns taken and the lines passed over."""
+    """How `read_graph` understood the file: the format, the columns taken and the lines skipped."""
 
     def __init__(self, edges: Any, source: Any = None, target: Any = None) -> None:
         if isinstance(edges, Graph):
@@ -73,9 +73,7 @@ class Graph:
         return len(self.oriented.neighbours)
 
     def relations(self) -> Relations:
-        """Return xy, yz and xz: each is every edge, from its lower key to its higher.
-
-        So each triangle comes once, as x < y < z.
+        """Return xy, yz and xz. Each holds every edge from its lower key to its higher, so triangles have x < y < z.
 
         >>> xy, yz, xz = Graph([(7, 8), (8, 9), (9, 7)]).relations()
         >>> list(xy)
@@ -108,12 +106,12 @@ class Graph:
 
 
 class Numbered(NamedTuple):
-    """Edges as positions in sorted labels."""
+    """A graph's edges, as pairs of positions in its sorted labels."""
 
     pairs: Keys
     labels: Column
     all_are_nodes: bool
-    """False where `labels` is a table of possible ids, of which only those in an edge are nodes."""
+    """False if `labels` is a table of possible ids, of which only those in an edge are nodes."""
     has_all_nodes: bool = True
 
 
@@ -137,7 +135,7 @@ def networkx_ends(graph: Any) -> tuple[Column, Column]:
 
 
 def _number_edges(edges: Any, source: Any, target: Any) -> Numbered:
-    # Whoever holds one of these has imported its library already.
+    # A caller who passes one of these libraries' objects has already imported it.
     networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
     if networkx and isinstance(edges, networkx.Graph):
         return number_with_nodes(*networkx_ends(edges), list(edges))
@@ -156,18 +154,13 @@ def _number_edges(edges: Any, source: Any, target: Any) -> Numbered:
     if all(column.dtype.kind in "iu" for column in columns):
         dtype = common_dtype(columns)
         is_array = isinstance(edges, np.ndarray) and edges.dtype == dtype
-        wholes = [np.asarray(edges)] if is_array else columns
-        id_count = max(int(whole.max(initial=0)) for whole in wholes) + 1
-        if _is_dense(id_count, len(columns[0])) and all(_has_no_negative(whole) for whole in wholes):
-            pairs = wholes[0] if is_array else np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
+        arrays = [np.asarray(edges)] if is_array else columns  # One contiguous array is faster to scan.
+        id_count = max(int(ids.max(initial=0)) for ids in arrays) + 1
+        dense_limit = min(max(DENSE_IDS_PER_EDGE * len(columns[0]), ALWAYS_DENSE), 2**32 - 1)
+        if id_count <= dense_limit and all(
+            ids.dtype.kind == "u" or ids.min(initial=0) >= 0 for ids in arrays
+        ):
+            pairs = arrays[0] if is_array else np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
             return Numbered(pairs.astype(np.uint32, copy=False), np.arange(id_count).astype(dtype), False)
     keys, labels = number_together(columns)
     return Numbered(np.column_stack(keys), labels, True)
-
-
-def _is_dense(id_count: int, edge_count: int) -> bool:
-    return id_count <= min(max(DENSE_IDS_PER_EDGE * edge_count, ALWAYS_DENSE), 2**32 - 1)
-
-
-def _has_no_negative(ids: Column) -> bool:
-    return ids.dtype.kind == "u" or bool(ids.min(initial=0) >= 0)

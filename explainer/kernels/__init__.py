@@ -1,4 +1,4 @@
-"""The join as ordinary numba.cuda kernels: `plain` to be read, `tuned` to be fast."""
+"""The join as ordinary numba.cuda kernels: `plain` is written to be read, and `tuned` to be fast."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias

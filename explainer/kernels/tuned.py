@@ -1,12 +1,12 @@
-"""The same plan and the same output as `plain`, with fewer trips to global memory.
+"""The same plan and the same output as `plain`, with fewer accesses to global memory.
 
-- A directory of keys gives a row its range in two loads, in place of two binary searches.
+- A directory of keys gives a row its range in two loads, instead of two binary searches.
 - A block's rows are found once, and staged in shared memory, so that an item's only global loads are its
   candidate and its search.
-- Hits are packed by warp ballots, with two barriers a round whatever the block's size.
-- A count alone touches no scratch and has no barrier in its rounds.
+- Hits are packed by warp ballots, with two barriers per round whatever the block's size.
+- When only the count is wanted, no scratch is written and the rounds have no barrier.
 
-The scan and the write are `plain`'s. Positions in a relation fit u32, so they are staged as that.
+The scan and write kernels come from `plain`. Positions in a relation fit in a u32, so they are staged as u32.
 """
 
 from typing import NamedTuple
@@ -21,28 +21,28 @@ WARPS = MAX_THREADS // WARP
 # With 8 kB of staged rows, shared memory is not what limits the blocks on a multiprocessor.
 STAGED_ROWS = 256
 STAGED_STARTS = STAGED_ROWS + 1
-# What is staged for each row. It is the first index, so a warp's stores fall in different banks.
+# The fields that are staged for each row. The field is the first index, so a warp's stores fall in different banks.
 X, Y, FROM_YZ, SHORTER_START, LONGER_START, LONGER_LENGTH = range(6)
 STAGED_SHAPE = (6, STAGED_ROWS)
 
 
-class Directory(NamedTuple):
-    """Key k is in bucket `k >> shift`. The last bucket is empty, and stands for every key past the others."""
+class DeviceDirectory(NamedTuple):
+    """Where each bucket starts in a column. Key k is in bucket `k >> shift`, or if too large in the empty last one."""
 
     shift: int
     starts: Array
 
 
 @cuda.jit
-def index_keys(column: Array, directory: Directory) -> None:
-    """One thread a bucket: where its keys start in a sorted column."""
+def index_keys(column: Array, directory: DeviceDirectory) -> None:
+    """One thread per bucket: find where its keys start in a sorted column."""
     bucket = cuda.grid(1)
     if bucket < len(directory.starts):
         directory.starts[bucket] = lower_bound(column, 0, len(column), int64(bucket) << directory.shift)
 
 
 @cuda.jit(device=True)
-def key_range(column: Array, directory: Directory, key: int) -> tuple[int, int]:
+def key_range(column: Array, directory: DeviceDirectory, key: int) -> tuple[int, int]:
     """Return where a key's rows start and end."""
     bucket = min(key >> directory.shift, len(directory.starts) - 2)
     start, end = directory.starts[bucket], directory.starts[bucket + 1]
@@ -53,8 +53,8 @@ def key_range(column: Array, directory: Directory, key: int) -> tuple[int, int]:
 
 
 @cuda.jit
-def plan_rows(plan: Plan, work: Array, in_yz: Directory, in_xz: Directory) -> None:
-    """One thread a row: look up its two ranges, and take the shorter length as its work."""
+def plan_rows(plan: Plan, work: Array, in_yz: DeviceDirectory, in_xz: DeviceDirectory) -> None:
+    """One thread per row: look up its two ranges, and take the shorter length as its work."""
     row = cuda.grid(1)
     if row < len(work):
         yz_start, yz_end = key_range(plan.yz_y, in_yz, int64(plan.xy_y[row]))
@@ -72,7 +72,7 @@ def row_of(prefix: Array, start: int, end: int, item: int) -> int:
 
 @cuda.jit
 def find_rows(prefix: Array, items: Items, block_rows: Array) -> None:
-    """One thread a block: the rows of its first item and its last."""
+    """One thread per block of count_hits: find the rows of its first and last items."""
     block = cuda.grid(1)
     if block < len(block_rows):
         start = items.first + block * items.unit
@@ -98,7 +98,7 @@ def last_at_most(values: Array, first: int, length: int, key: int) -> int:
 
 @cuda.jit(device=True)
 def warp_total(lanes: int, value: int) -> int:
-    """Return the sum of `value` over the warp, a bit at a time, which works for a partial warp too."""
+    """Return the sum of `value` over the warp, one bit at a time, which also works for a partial warp."""
     total, bit = 0, 0
     while cuda.any_sync(lanes, value >> bit != 0):
         total += int64(cuda.popc(int64(cuda.ballot_sync(lanes, value >> bit & 1 == 1)) & lanes)) << bit
@@ -139,7 +139,7 @@ def count_hits(plan: Plan, items: Items, scratch: Scratch, block_counts: Array, 
     first_row, end_row = bounds[0], bounds[1] + 1
     tile_start = items.first + block * items.unit
     block_end = min(tile_start + items.unit, items.end)
-    count = 0  # The block's while hits are kept, and otherwise this thread's.
+    count = 0  # The block's hits if they are kept, and otherwise only this thread's.
 
     while tile_start < block_end:
         rows = min(STAGED_ROWS, end_row - first_row)
@@ -168,10 +168,8 @@ def count_hits(plan: Plan, items: Items, scratch: Scratch, block_counts: Array, 
                 slot = last_at_most(starts, 0, rows, item)
                 shorter, longer = (plan.yz_z, plan.xz_z) if staged[FROM_YZ, slot] else (plan.xz_z, plan.yz_z)
                 z = shorter[uint32(staged[SHORTER_START, slot] + uint32(item - starts[slot]))]
-                hit = (
-                    longer[last_at_most(longer, staged[LONGER_START, slot], staged[LONGER_LENGTH, slot], z)]
-                    == z
-                )
+                found = last_at_most(longer, staged[LONGER_START, slot], staged[LONGER_LENGTH, slot], z)
+                hit = longer[found] == z
             if keeps_hits:
                 ballot = int64(cuda.ballot_sync(lanes, hit)) & lanes
                 hits_before, hits = scan_warps(warp_sums, int64(cuda.popc(ballot)))
@@ -183,10 +181,10 @@ def count_hits(plan: Plan, items: Items, scratch: Scratch, block_counts: Array, 
                 count += 1
 
         first_row += rows
-        if tile_end == tile_start:  # A run of rows without work may be any length, so jump it.
+        if tile_end == tile_start:  # A run of rows without work may be very long, so skip it with a search.
             first_row = row_of(plan.prefix, first_row, end_row, tile_start)
         tile_start = tile_end
-        cuda.syncthreads()  # Everyone is done with these rows before the next are staged.
+        cuda.syncthreads()  # All threads are done with these rows before the next are staged.
 
     if not keeps_hits:
         _, count = scan_warps(warp_sums, warp_total(lanes, count))

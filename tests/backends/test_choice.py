@@ -1,6 +1,7 @@
-"""Options, the choice of backend, and a device that fails, on a fake machine."""
+"""Options, the choice of backend, and what happens when a GPU fails. The GPU is a fake one."""
 
 import json
+import re
 import weakref
 from types import SimpleNamespace
 
@@ -23,13 +24,13 @@ class DriverError(Exception):
     code = 2
 
 
-class OnCard(np.ndarray):
+class FakeDeviceArray(np.ndarray):
     def copy_to_host(self):
         return np.array(self)
 
 
 class FakeCuda:
-    """numba.cuda with a card of `free` bytes, whose kernels run on our simulator."""
+    """numba.cuda with a GPU that has `free` bytes, and whose kernels run on our simulator."""
 
     def __init__(self):
         self.free, self.error, self.capability, self.launched, self.fail_at = 10**9, None, (9, 0), [], None
@@ -52,20 +53,21 @@ class FakeCuda:
     def to_device(self, values):
         if values.nbytes > self.free:
             raise DriverError("Call to cuMemAlloc failed")
-        array = values.copy().view(OnCard)
+        array = values.copy().view(FakeDeviceArray)
         self.free -= values.nbytes
         weakref.finalize(array, lambda size: setattr(self, "free", self.free + size), values.nbytes)
         return array
 
     def compile(self, kernel):
-        card = self
+        fake = self
 
         class Compiled:
             def __getitem__(self, shape):
-                card.launched.append(kernel.py_func.__name__)
-                if card.capability < (7, 5):
+                name = kernel.py_func.__name__
+                fake.launched.append(name)
+                if fake.capability < (7, 5):
                     raise RuntimeError("unsupported architecture")
-                if (card.launched[-1], card.launched.count(card.launched[-1])) == card.fail_at:
+                if (name, fake.launched.count(name)) == fake.fail_at:
                     raise DriverError("Call to cuLaunchKernel failed")
                 return lambda *arguments: ex.simulate(kernel, *shape, *arguments).raise_if_failed()
 
@@ -73,66 +75,86 @@ class FakeCuda:
 
 
 @pytest.fixture
-def card(monkeypatch):
+def fake_gpu(monkeypatch):
     fake = FakeCuda()
     monkeypatch.setattr(device, "cuda", fake)
-    monkeypatch.setattr(device, "_for_any_thread_count", fake.compile)
+    monkeypatch.setattr(device, "_with_register_limit", fake.compile)
     monkeypatch.setattr(device, "_try_gpu", device._try_gpu.__wrapped__)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return fake
 
 
-def test_auto_takes_a_gpu_for_any_plan_and_for_a_large_answer(card, monkeypatch):
+def test_auto_takes_a_gpu_for_any_plan_and_for_a_large_answer(fake_gpu, monkeypatch):
     run = ex.run_plan(PLAN, threads_per_block=4)
     assert (run.backend, len(run.triangles)) == ("cuda", 45) and "Fake 100" in run.reason
     for least, launches in ((KARATE.edge_count + 1, 0), (KARATE.edge_count, 1)):
         monkeypatch.setattr(choice, "GPU_MIN_ROWS", least)
-        card.launched.clear()
-        assert ex.count_triangles(KARATE) == 45 and card.launched.count("count_hits") == launches
+        fake_gpu.launched.clear()
+        assert ex.count_triangles(KARATE) == 45 and fake_gpu.launched.count("count_hits") == launches
 
 
-def test_waves_are_sized_by_what_is_free(card):
-    card.free = 5000
+@pytest.mark.parametrize(
+    ("inputs", "with_gpu", "without_gpu"),
+    [
+        ({"row_count": choice.GPU_MIN_ROWS - 1}, ("cpu", False), "cpu"),
+        ({"row_count": choice.GPU_MIN_ROWS}, ("cuda", True), "cpu"),
+        ({"steps": choice.QUICK_SIMULATION_STEPS}, ("cuda", True), "simulator"),
+        ({"steps": choice.QUICK_SIMULATION_STEPS + 1}, ("cuda", True), "cpu"),
+        ({"steps": choice.QUICK_SIMULATION_STEPS + 1, "needs_kernels": True}, ("cuda", False), "simulator"),
+        ({"needs_kernels": True}, ("cuda", False), "simulator"),
+    ],
+)
+def test_auto_depends_on_the_arguments_and_on_whether_there_is_a_gpu(fake_gpu, inputs, with_gpu, without_gpu):
+    chosen = choice.choose_backend("auto", **inputs)
+    assert (chosen.backend, chosen.may_fall_back) == with_gpu
+    fake_gpu.error = "CUDA_ERROR_NO_DEVICE"
+    assert choice.choose_backend("auto", **inputs).backend == without_gpu
+
+
+def test_the_reason_for_falling_back_does_not_depend_on_its_punctuation():
+    error = choice.GpuOutOfMemory("no room. None at all")
+    assert choice.Choice("cuda", "", may_fall_back=True).fall_back(error).reason == "no room. None at all"
+
+
+def test_waves_fit_in_the_free_memory(fake_gpu):
+    fake_gpu.free = 5000
     run = ex.run_plan(PLAN, "cuda", threads_per_block=4)
-    assert ex.verify_plan(run, *KARATE.relations()).ok and card.launched.count("write_triangles") > 1
+    assert ex.verify_plan(run, *KARATE.relations()).ok and fake_gpu.launched.count("write_triangles") > 1
 
 
-def test_a_full_gpu_is_left_under_auto_and_is_our_own_error_otherwise(card, monkeypatch):
-    card.free = 1000
+def test_out_of_memory_falls_back_to_the_cpu_only_under_auto(fake_gpu, monkeypatch):
+    fake_gpu.free = 1000
     run = ex.run_plan(PLAN)
-    assert (run.backend, len(run.triangles)) == ("cpu", 45) and "ran out of memory" in run.reason
+    assert (run.backend, len(run.triangles)) == ("cpu", 45)
+    assert re.fullmatch(r"the GPU ran out of memory, with no room for \d+ bytes", run.reason)
     monkeypatch.setattr(choice, "GPU_MIN_ROWS", 0)
-    assert (
-        ex.count_triangles(KARATE)
-        == ex.count_join(*KARATE.relations())
-        == len(ex.list_triangles(KARATE))
-        == 45
-    )
+    assert ex.count_triangles(KARATE) == ex.count_join(*KARATE.relations()) == 45
+    assert len(ex.list_triangles(KARATE)) == 45
     for ask in (lambda: ex.run_plan(PLAN, "cuda"), lambda: gpu.run_kernels(PLAN)):
         with pytest.raises(ex.BackendError, match=r"ran out of memory.*backend='cpu'"):
             ask()
 
 
-def test_a_stream_goes_on_where_a_full_gpu_stopped(card, monkeypatch):
+def test_iter_join_resumes_on_the_cpu_when_the_gpu_runs_out_of_memory(fake_gpu, monkeypatch):
     relations = datasets.kronecker(7).relations()
     expected = ex.triangle_join(*relations)
     monkeypatch.setattr(choice, "GPU_MIN_ROWS", 0)
-    card.free, card.fail_at = 100_000, ("write_triangles", 2)
+    fake_gpu.free, fake_gpu.fail_at = 100_000, ("write_triangles", 2)
     assert np.array_equal(np.concatenate(list(ex.iter_join(*relations, batch_rows=100))), expected)
-    assert card.launched.count("write_triangles") == 2
+    assert fake_gpu.launched.count("write_triangles") == 2
 
 
-def test_the_command_says_that_it_left_a_full_gpu(card, monkeypatch, tmp_path, capsys):
+def test_the_command_reports_falling_back_to_the_cpu(fake_gpu, monkeypatch, tmp_path, capsys):
     np.savetxt(tmp_path / "edges.txt", np.asarray(KARATE.relations()[0]), "%d")
     monkeypatch.setattr(choice, "GPU_MIN_ROWS", 0)
-    card.free = 1000
+    fake_gpu.free = 1000
     assert main(["triangles", str(tmp_path / "edges.txt"), "--json"]) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["backend"] == "cpu" and "backend: cpu (the GPU ran out of memory" in err
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"),
+    ("state", "cause"),
     [
         (
             {"error": "Call to cuInit results in CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)"},
@@ -143,13 +165,13 @@ def test_the_command_says_that_it_left_a_full_gpu(card, monkeypatch, tmp_path, c
         ({"is_available": lambda: False}, "NVVM, is missing"),
         (
             {"capability": (7, 0)},
-            "unsupported architecture. This card has compute capability 7.0, so it needs the cuda12",
+            "unsupported architecture. This GPU has compute capability 7.0, so it needs the cuda12",
         ),
         ({"free": 0}, "ran out of memory"),
     ],
 )
-def test_why_there_is_no_gpu_reaches_the_reason_and_the_doctor(card, fault, cause, capsys):
-    vars(card).update(fault)
+def test_a_run_and_the_doctor_say_why_there_is_no_gpu(fake_gpu, state, cause, capsys):
+    vars(fake_gpu).update(state)
     run = ex.run_plan(PLAN, threads_per_block=4)
     assert run.backend == "simulator" and cause in run.reason
     assert main(["doctor"]) == 0 and cause in capsys.readouterr().out
@@ -157,23 +179,23 @@ def test_why_there_is_no_gpu_reaches_the_reason_and_the_doctor(card, fault, caus
         ex.count_triangles(KARATE, backend="cuda")
 
 
-def test_finding_a_gpu_restores_the_alias_that_numba_cuda_needs(card, monkeypatch):
+def test_finding_a_gpu_restores_the_alias_that_numba_cuda_needs(fake_gpu, monkeypatch):
     monkeypatch.setattr(np, "row_stack", None, raising=False)
     monkeypatch.delattr(np, "row_stack")
     assert device.find_gpu().available and vars(np)["row_stack"] is np.vstack
 
 
-def test_without_a_gpu_auto_simulates_only_what_is_quick(card):
-    card.error = "CUDA_ERROR_NO_DEVICE"
+def test_without_a_gpu_auto_simulates_only_what_is_quick(fake_gpu):
+    fake_gpu.error = "CUDA_ERROR_NO_DEVICE"
     large = ex.run_plan(ex.build_plan(*datasets.kronecker(14).relations()))
     assert large.backend == "cpu" and "too large to simulate" in large.reason
 
 
 @pytest.mark.parametrize("backend", ["cpu", "simulator", "cuda"])
 @pytest.mark.parametrize("field", ["xy_yz_start", "xy_xz_end", "xy_work_prefix"])
-def test_every_backend_makes_its_own_plan_of_the_relations(card, backend, field):
-    spoilt = ex.WorkPlan(**vars(PLAN) | {field: np.zeros_like(getattr(PLAN, field))})
-    assert ex.verify_plan(ex.run_plan(spoilt, backend, threads_per_block=4), *KARATE.relations()).ok
+def test_every_backend_makes_its_own_plan_of_the_relations(fake_gpu, backend, field):
+    corrupt = ex.WorkPlan(**vars(PLAN) | {field: np.zeros_like(getattr(PLAN, field))})
+    assert ex.verify_plan(ex.run_plan(corrupt, backend, threads_per_block=4), *KARATE.relations()).ok
 
 
 @pytest.mark.parametrize("backend", choice.BACKENDS)
@@ -220,17 +242,17 @@ for kernels in ("plain", "tuned"):
     assert run_python(code, NUMBA_ENABLE_CUDASIM="1").split() == ["simulator"] * 4
 
 
-def test_a_users_kernel_is_not_left_for_the_cpu_when_the_gpu_fills(card):
-    card.fail_at = "plan_rows", 1
+def test_a_users_kernel_does_not_fall_back_to_the_cpu(fake_gpu):
+    fake_gpu.fail_at = "plan_rows", 1
     with pytest.raises(ex.BackendError, match="out of memory"):
         ex.run_plan(PLAN, kernels={"plan_rows": plain.plan_rows})
 
 
-def test_a_users_outputs_hold_rubbish_on_a_device_until_they_are_written(card):
+def test_a_users_outputs_hold_a_poison_value_on_a_gpu_until_written(fake_gpu):
     with pytest.raises(ex.CheckFailed, match="never written"):
         ex.run_plan(PLAN, "cuda", {"plan_rows": cuda.jit(lambda plan, work: None)})
 
 
 def test_a_users_options_survive_the_limit_on_registers():
-    options = device._for_any_thread_count(cuda.jit(fastmath=True)(lambda: None)).targetoptions
+    options = device._with_register_limit(cuda.jit(fastmath=True)(lambda: None)).targetoptions
     assert options["fastmath"] and options["max_registers"] == 64

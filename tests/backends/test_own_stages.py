@@ -1,4 +1,4 @@
-"""A user's kernels run in the place of plain ones, and a wrong one is named before it can do harm."""
+"""A user's kernels run in place of the plain ones, and a wrong one is reported before the next stage runs."""
 
 import inspect
 
@@ -7,7 +7,7 @@ import pytest
 
 import explainer as ex
 from explainer import datasets, viz
-from explainer.backends.choice import STAGES
+from explainer.backends.stages import STAGES
 from explainer.kernels import plain
 
 PLAN = ex.build_plan(*datasets.lesson_graph().relations(), block_work_unit=8)
@@ -21,7 +21,7 @@ def edited(stage, old="", new=""):
 
 
 @pytest.mark.parametrize("budget", [1, 1 << 30])
-def test_right_kernels_give_the_plain_run_which_can_be_drawn(budget):
+def test_correct_kernels_give_the_plain_run_which_can_be_drawn(budget):
     run = ex.run_plan(PLAN, "simulator", {stage: edited(stage) for stage in STAGES}, 4, memory_budget=budget)
     ex.verify_plan(run, PLAN.xy, PLAN.yz, PLAN.xz).raise_if_failed()
     reference = ex.run_plan(PLAN, "simulator", "plain", 4, memory_budget=budget)
@@ -30,7 +30,7 @@ def test_right_kernels_give_the_plain_run_which_can_be_drawn(budget):
 
 
 @pytest.mark.parametrize(
-    ("stage", "old", "new", "said"),
+    ("stage", "old", "new", "message"),
     [
         ("plan_rows", "min(", "1000 + min(", r"work\[0\]: expected 2, found 1002"),
         ("plan_rows", "row < len(work)", "row < len(work) - 1", "never written"),
@@ -44,20 +44,18 @@ def test_right_kernels_give_the_plain_run_which_can_be_drawn(budget):
         ("write_triangles", "= scratch.z[slot]", "= scratch.z[slot]; scratch.z[slot] = 99", "changed-input"),
     ],
 )
-def test_a_wrong_stage_is_named(stage, old, new, said):
-    with pytest.raises(ex.CheckFailed, match=f"(?s)^Your {stage},.*{said}") as raised:
+def test_a_wrong_stage_is_named(stage, old, new, message):
+    with pytest.raises(ex.CheckFailed, match=f"(?s)^Your {stage},.*{message}") as raised:
         ex.run_plan(PLAN, "simulator", {stage: edited(stage, old, new)}, 4)
     assert not raised.value.report.ok
 
 
 def test_a_stage_that_was_not_needed_is_named():
-    assert (
-        "did not need your add_tile_offsets"
-        in ex.run_plan(PLAN, kernels={"add_tile_offsets": lambda a, b: None}).reason
-    )
+    kernels = {"add_tile_offsets": lambda prefix, offsets: None, "plan_rows": plain.plan_rows}
+    assert ex.run_plan(PLAN, kernels=kernels).reason.endswith("did not need your add_tile_offsets")
 
 
-def test_your_kernels_are_never_passed_over_for_the_cpu():
+def test_a_users_kernels_never_run_on_the_cpu():
     large = ex.build_plan(*datasets.kronecker(16).relations())
     with pytest.raises(ex.InputError, match="too large to simulate"):
         ex.run_plan(large, kernels={"plan_rows": plain.plan_rows})

@@ -2,9 +2,10 @@ from collections import Counter
 
 import explainer as ex
 from explainer import simulator
+from explainer.backends.join_launch import JoinLaunch
 
 
-def test_an_early_kernel_leaves_later_ones_their_trace(monkeypatch):
+def test_each_kernel_has_its_own_trace_limit(monkeypatch):
     monkeypatch.setattr(simulator, "TRACE_LIMIT", 50)
     plan = ex.build_plan(*ex.datasets.karate_club().relations(), 16)
     kept = Counter()
@@ -13,6 +14,12 @@ def test_an_early_kernel_leaves_later_ones_their_trace(monkeypatch):
     assert kept == dict.fromkeys(
         ["plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles"], 50
     )
+
+
+def test_each_launch_carries_the_plans_labels():
+    graph = ex.datasets.lesson_graph()
+    for launch in ex.run_plan(ex.build_plan(*graph.relations()), "simulator").launches:
+        assert isinstance(launch, JoinLaunch) and launch.labels is graph.labels
 
 
 def test_the_seed_reaches_the_launches():

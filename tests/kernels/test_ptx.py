@@ -1,4 +1,4 @@
-"""Every kernel compiles for an H100, with no GPU at hand."""
+"""Every kernel compiles for an H100, without needing a GPU."""
 
 import inspect
 import re
@@ -16,8 +16,8 @@ from numba import cuda
 
 import explainer as ex
 from explainer import datasets, gpu
-from explainer.backends import tuned_stages
-from explainer.backends.simulated import Simulator
+from explainer.backends.choice import RunOptions
+from explainer.backends.machines import open_machine
 from explainer.kernels import plain, tuned
 from explainer.simulator import Buffer
 
@@ -41,18 +41,18 @@ def signatures():
     def as_array(value):
         if isinstance(value, tuple):
             return value._make(map(as_array, value))
-        return (
-            value.values if isinstance(value, Buffer) else value.copy() if hasattr(value, "copy") else value
-        )
+        if isinstance(value, Buffer):
+            return value.values
+        return value.copy() if hasattr(value, "copy") else value
 
-    class Watching(Simulator):
-        def run(self, kernel, blocks, threads, *arguments):
-            seen.setdefault(kernel, set()).add(tuple(numba.typeof(as_array(each)) for each in arguments))
-            super().run(kernel, blocks, threads, *arguments)
-
-    for stages in ({}, tuned_stages.STAGES):
-        join = gpu.start_join(Watching(threads=4, stages=stages), datasets.lesson_graph().relations(), 8)
-        assert join.count() == len(join.rows()) == ex.count_triangles(datasets.lesson_graph())
+    for kernels in ("plain", "tuned"):
+        machine = open_machine("simulator", RunOptions(kernels, threads_per_block=4))
+        with patch.object(machine, "run", wraps=machine.run) as run:
+            join = gpu.start_join(machine, datasets.lesson_graph().relations(), 8)
+            assert join.count() == len(join.rows()) == ex.count_triangles(datasets.lesson_graph())
+        for call in run.call_args_list:
+            kernel, _, _, *arguments = call.args
+            seen.setdefault(kernel, set()).add(tuple(numba.typeof(as_array(value)) for value in arguments))
     return seen
 
 

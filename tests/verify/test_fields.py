@@ -44,7 +44,7 @@ def test_one_wrong_entry_is_named_with_both_values(name, fields):
         ex.verify_plan(fields, *RELATIONS).raise_if_failed()
 
 
-def test_an_inclusive_prefix_is_called_that(fields):
+def test_an_inclusive_prefix_is_recognised(fields):
     inclusive = fields["xy_work_prefix"][1:]
     for found in (inclusive, np.append(inclusive, inclusive[-1])):
         assert only_finding({"xy_work_prefix": found}).kind == "inclusive-prefix"
@@ -54,7 +54,7 @@ def test_an_inclusive_prefix_is_called_that(fields):
     assert only_finding({"xy_work_prefix": fields["xy_work_prefix"][:-1]}).kind == "wrong-length"
 
 
-def test_order_within_a_block_and_unused_slots_are_free(fields):
+def test_order_within_a_block_and_unused_slots_are_not_checked(fields):
     for block, (offset, count) in enumerate(
         zip(fields["block_offsets"], fields["block_counts"], strict=True)
     ):
@@ -103,7 +103,7 @@ def test_unusable_fields_are_input_errors(given, message):
         ex.verify_plan(given, *RELATIONS)
 
 
-def test_a_short_list_is_judged_without_keeping_the_whole_join(fields):
+def test_a_short_list_is_checked_without_keeping_the_whole_join(fields):
     rows = fields["triangles"]
     finding = only_finding({"triangles": rows[-2:]})
     assert (finding.kind, finding.expected) == ("missing-triangle", tuple(rows[0]))
@@ -115,12 +115,11 @@ def test_a_short_list_is_judged_without_keeping_the_whole_join(fields):
     assert "not a triangle" in only_finding({"triangles": rows[-1:] + np.int64(2**32)}).message
 
 
-def test_memory_follows_what_is_given_and_not_the_size_of_the_join():
+def test_memory_depends_on_what_is_given_and_not_on_the_size_of_the_join():
     edges = np.column_stack(np.triu_indices(400, 1))
     plan = ex.build_plan(edges, edges, edges)
-    counts = np.diff(
-        np.arange(plan.block_count) * 1024, append=plan.total_work
-    )  # In a clique, every item hits.
+    # In a clique, every item is a hit.
+    counts = np.diff(np.arange(plan.block_count) * 1024, append=plan.total_work)
     ex.verify_plan({"triangles": []}, *RELATIONS)
     tracemalloc.start()
     report = ex.verify_plan({"block_counts": counts, "triangles": [], "scratch_x": []}, edges, edges, edges)

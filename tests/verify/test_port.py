@@ -18,7 +18,7 @@ def port(bug, xy, yz, xz, unit):
     def span(relation, key):
         firsts = [first for first, _ in relation]
         if bug == "signed":
-            firsts, key = [(each + 2**31) % 2**32 - 2**31 for each in firsts], (key + 2**31) % 2**32 - 2**31
+            firsts, key = [(first + 2**31) % 2**32 - 2**31 for first in firsts], (key + 2**31) % 2**32 - 2**31
         start, end = (
             bisect_left(firsts, key),
             bisect_left(firsts, (key + 1) % 2**32 if bug == "wrap" else key + 1),
@@ -42,7 +42,7 @@ def port(bug, xy, yz, xz, unit):
     counts = list(map(len, blocks))
     offsets = list(accumulate(counts, initial=0))
     names = "xy_yz_start", "xy_yz_end", "xy_xz_start", "xy_xz_end"
-    return {name: [each[i] for each in spans] for i, name in enumerate(names)} | {
+    return {name: [ends[i] for ends in spans] for i, name in enumerate(names)} | {
         "xy_work_prefix": prefix[1:] + prefix[-1:] if bug == "inclusive" else prefix,
         "block_counts": counts,
         "block_offsets": [b * unit for b in range(count)] if bug == "offsets" else offsets[:-1],
@@ -76,7 +76,7 @@ def test_a_planted_bug_is_found_and_named(bug):
     assert len(case.xy + case.yz + case.xz) <= 6 or bug == "one round"
 
 
-def test_a_right_port_passes_and_says_what_it_left_out():
+def test_a_correct_port_passes_and_says_what_it_left_out():
     report = ex.verify_port(partial(port, None))
     assert report.ok and "triangles" in report.checked and "scratch_x" in report.not_checked
     assert ex.verify_port(lambda *given: ex.run_plan(ex.build_plan(*given), "cpu").to_struct()).ok
