@@ -1,4 +1,4 @@
-"""The join on CPU threads, compiled with numba: the same answers as the kernels, by faster means."""
+"""The join on CPU threads, compiled with numba. It gives the kernels' results, by methods that suit a CPU."""
 
 from explainer.backends.cpu.blocks import run_on
 from explainer.backends.cpu.hubs import HubJoin

@@ -1,32 +1,32 @@
-"""A plan's run on the CPU, which finds where each block's output starts in the finished output.
+"""Run a plan on the CPU. The CPU has no blocks, so their offsets are worked out from the finished output.
 
 Items are in (x, y, candidate) order, like the triangles. So a block's offset is the number of triangles that
-sort before its first item, and the CPU is free to cut its own work elsewhere.
+sort before its first item, however the CPU divided the work among its threads.
 """
 
 import numpy as np
 
-from explainer.backends.choice import Choice, Options
+from explainer.backends.choice import Choice, RunOptions
 from explainer.backends.cpu.marks import MarkJoin
-from explainer.backends.cpu.ranges import own_plan
+from explainer.backends.cpu.ranges import build_plan_quickly
 from explainer.backends.run import PlanRun
 from explainer.base.compiling import compiled
 from explainer.base.memory import allocate
 from explainer.data.columns import Keys
 from explainer.plan import Numbers, WorkPlan
 
-# Bounds the temporary arrays where the unit is tiny.
+# This limits the size of the temporary arrays when the unit is tiny.
 BLOCKS_AT_ONCE = 1 << 20
 
 
-def run_on(choice: Choice, plan: WorkPlan, options: Options) -> PlanRun:
+def run_on(choice: Choice, plan: WorkPlan, options: RunOptions) -> PlanRun:
     """Return the run of a plan. Like the kernels, it takes only the relations and the unit from it."""
     relations = plan.xy, plan.yz, plan.xz
-    own = own_plan(*relations, plan.block_work_unit)
+    built = build_plan_quickly(*relations, plan.block_work_unit)
     triangles = MarkJoin(*relations).rows()
-    offsets = block_offsets(own, triangles)
+    offsets = block_offsets(built, triangles)
     counts = np.diff(offsets, append=len(triangles))
-    return PlanRun(own, triangles, counts, offsets, "cpu", choice.reason, int(options.threads_per_block))
+    return PlanRun(built, triangles, counts, offsets, "cpu", choice.reason, int(options.threads_per_block))
 
 
 def block_offsets(plan: WorkPlan, triangles: Keys) -> Numbers:
@@ -43,14 +43,11 @@ def block_offsets(plan: WorkPlan, triangles: Keys) -> Numbers:
 @compiled
 def _count_before(triangles: Keys, x: Keys, y: Keys, z: Keys, counts: Numbers) -> None:
     for block in range(len(x)):
+        first_item = x[block], y[block], z[block]
         start, end = 0, len(triangles)
         while start < end:
             middle = (start + end) // 2
-            if (triangles[middle, 0], triangles[middle, 1], triangles[middle, 2]) < (
-                x[block],
-                y[block],
-                z[block],
-            ):
+            if (triangles[middle, 0], triangles[middle, 1], triangles[middle, 2]) < first_item:
                 start = middle + 1
             else:
                 end = middle

@@ -1,4 +1,4 @@
-"""Two operations that numba has no name for. LLVM gives each the best instructions that the processor has."""
+"""Two intrinsics that numba lacks. LLVM compiles them to the best instructions that the processor has."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 @intrinsic
 def common_bits(_typing: Any, one: Any, one_start: Any, other: Any, other_start: Any) -> Any:
-    """Count the bits that are set in both of two cache lines' worth of 64-bit words."""
+    """Count the bits that are set in both arrays, in one cache line of 64-bit words from each start."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         starts = _address(context, builder, one, *values[:2]), _address(context, builder, other, *values[2:])

@@ -1,8 +1,8 @@
-"""A row's ranges by table look-up, in place of binary searches of a whole column.
+"""Find each row's ranges in a lookup table, instead of by binary searches of a whole column.
 
 A *directory* says where each bucket of keys starts in a sorted column. Dense keys get a bucket each, so a
-range costs two loads: less than storing it would. Sparse keys share buckets by their top bits and finish with
-a short search, so memory follows the number of rows and not the largest key.
+range costs two loads, which is cheaper than storing it. Sparse keys share buckets by their top bits and finish with
+a short search, so memory use depends on the number of rows and not on the largest key.
 """
 
 from typing import NamedTuple
@@ -18,34 +18,36 @@ from explainer.plan import Numbers, WorkPlan
 BUCKETS_PER_ROW = 2
 
 
-class Directory(NamedTuple):
-    """Key k is in bucket `k >> shift`. The last bucket is empty, and stands for every key past the others."""
+class KeyDirectory(NamedTuple):
+    """Where each bucket starts in a column. Key k is in bucket `k >> shift`, or if too large in the empty last one."""
 
     column: Keys
     shift: int
     starts: Keys
 
 
-def plan_work(xy: Relation, yz: Relation, xz: Relation) -> tuple[Directory, Directory, Numbers]:
+def plan_work(xy: Relation, yz: Relation, xz: Relation) -> tuple[KeyDirectory, KeyDirectory, Numbers]:
     """Return the directories of yz and xz, and the prefix sum of the rows' work."""
     threads = thread_count(len(xy))
-    in_yz, in_xz = [_directory(yz)] * 2 if yz is xz else run_jobs(_directory, (yz, xz), threads)
+    directories = run_jobs(_directory, [yz] if yz is xz else [yz, xz], threads)
+    in_yz, in_xz = directories[0], directories[-1]
     prefix = np.empty(len(xy) + 1, np.int64)
     prefix[0] = 0
-    shares = list(
-        zip(*(np.array_split(part, threads) for part in (xy.col0, xy.col1, prefix[1:])), strict=True)
+    # As on the GPU: each thread scans one tile of the rows, and then the earlier tiles' totals are added.
+    x, y, sums = (np.array_split(array, threads) for array in (xy.col0, xy.col1, prefix[1:]))
+    totals = run_jobs(
+        lambda tile: _scan_work(x[tile], y[tile], in_yz, in_xz, sums[tile]), range(threads), threads
     )
-    totals = run_jobs(lambda share: _sum_work(*share, *in_yz, *in_xz), shares, threads)
-    for (_, _, sums), before in zip(shares[1:], np.cumsum(totals), strict=False):
-        sums += before
+    for tile in range(1, threads):
+        sums[tile] += sum(totals[:tile])
     return in_yz, in_xz, prefix
 
 
-def own_plan(xy: Relation, yz: Relation, xz: Relation, unit: int) -> WorkPlan:
-    """Return what `build_plan` does."""
+def build_plan_quickly(xy: Relation, yz: Relation, xz: Relation, unit: int) -> WorkPlan:
+    """Return the same plan as `build_plan`."""
     in_yz, in_xz, prefix = plan_work(xy, yz, xz)
-    yz_start, yz_end = _key_ranges(xy.col1, *in_yz)
-    xz_start, xz_end = _key_ranges(xy.col0, *in_xz)
+    yz_start, yz_end = _key_ranges(xy.col1, in_yz)
+    xz_start, xz_end = _key_ranges(xy.col0, in_xz)
     return WorkPlan(xy, yz, xz, prefix, yz_start, yz_end, xz_start, xz_end, unit)
 
 
@@ -62,8 +64,9 @@ def lower_bound(values: Keys, start: np.uint64, end: np.uint64, key: np.int64) -
 
 
 @inlined
-def key_range(column: Keys, shift: int, starts: Keys, key: np.uint32) -> tuple[np.uint64, np.uint64]:
+def key_range(directory: KeyDirectory, key: np.uint32) -> tuple[np.uint64, np.uint64]:
     """Return where a key's rows start and end."""
+    column, shift, starts = directory
     bucket = np.uint64(min(int(np.int64(key) >> shift), len(starts) - 2))
     start, end = np.uint64(starts[bucket]), np.uint64(starts[bucket + np.uint64(1)])
     if shift:
@@ -72,10 +75,10 @@ def key_range(column: Keys, shift: int, starts: Keys, key: np.uint32) -> tuple[n
     return start, end
 
 
-def _directory(relation: Relation) -> Directory:
+def _directory(relation: Relation) -> KeyDirectory:
     largest = int(relation.col0[-1]) if len(relation) else 0
     shift = (largest // (BUCKETS_PER_ROW * len(relation) + 1)).bit_length()
-    directory = Directory(relation.col0, shift, np.zeros((largest >> shift) + 3, np.uint32))
+    directory = KeyDirectory(relation.col0, shift, np.zeros((largest >> shift) + 3, np.uint32))
     _fill_directory(*directory)
     return directory
 
@@ -89,22 +92,19 @@ def _fill_directory(column: Keys, shift: int, starts: Keys) -> None:
 
 
 @compiled
-def _key_ranges(keys: Keys, column: Keys, shift: int, starts: Keys) -> Numbers:
+def _key_ranges(keys: Keys, directory: KeyDirectory) -> Numbers:
     ranges = np.empty((2, len(keys)), np.int64)
     for row in range(len(keys)):
-        ranges[0, row], ranges[1, row] = key_range(column, shift, starts, keys[row])
+        ranges[0, row], ranges[1, row] = key_range(directory, keys[row])
     return ranges
 
 
 @compiled
-def _sum_work(
-    xy_x: Keys, xy_y: Keys, sums: Numbers,
-    yz_y: Keys, yz_shift: int, yz_starts: Keys, xz_x: Keys, xz_shift: int, xz_starts: Keys,
-) -> np.int64:  # fmt: skip
+def _scan_work(xy_x: Keys, xy_y: Keys, in_yz: KeyDirectory, in_xz: KeyDirectory, sums: Numbers) -> np.int64:
     total = np.int64(0)
     for row in range(len(xy_x)):
-        yz_first, yz_last = key_range(yz_y, yz_shift, yz_starts, xy_y[row])
-        xz_first, xz_last = key_range(xz_x, xz_shift, xz_starts, xy_x[row])
+        yz_first, yz_last = key_range(in_yz, xy_y[row])
+        xz_first, xz_last = key_range(in_xz, xy_x[row])
         total += min(np.int64(yz_last - yz_first), np.int64(xz_last - xz_first))
         sums[row] = total
     return total
