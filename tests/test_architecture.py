@@ -1,11 +1,12 @@
 """Imports point down, never go in a circle, and never reach for a private name. Hidden ones count too."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 
 from cases import ROOT
 
-from explainer.simulator.checks.collector import KINDS
+from explainer.simulator.findings import KERNEL_KINDS
 
 LAYERS = """cli pytest_plugin exercises viz pictures verify join gpu backends kernels plan datasets files data
 simulator layouts base"""
@@ -73,7 +74,8 @@ def test_no_module_reaches_into_anothers_private_names():
 
 
 def test_each_part_of_the_simulator_is_unaware_of_those_after_it():
-    order = ["buffers", "frontend", "engine", "checks", "host"]
+    order = """buffers frontend engine labels excerpts rendering findings settings checks host
+    debugger json_report scripts notebook pytest_judge""".split()  # noqa: SIM905
     inside = {module: order.index(module.split(".")[2]) for module in TREES if ".simulator." in module}
     for module, place in inside.items():
         assert all(inside.get(imported, 0) <= place for imported, _ in imports(TREES[module])), module
@@ -91,7 +93,29 @@ def test_one_file_has_numbas_private_names():
 
 
 def test_the_engine_knows_no_kind_of_finding():
-    for module in (each for each in TREES if ".engine" in each):
+    for module in (name for name in TREES if ".engine" in name):
         assert not {
             getattr(node, "value", None) for node in ast.walk(TREES[module]) if isinstance(node, ast.Constant)
-        } & {*KINDS}
+        } & {*KERNEL_KINDS}
+
+
+def test_code_outside_a_tool_imports_only_its_top_level_modules():
+    insides = {"simulator": {"frontend", "engine", "checks", "host"}, "layouts": {"c", "rust"}}
+    for module, tree in TREES.items():
+        for imported, _ in imports(tree):
+            tool, folder = [*imported.split("."), "", ""][1:3]
+            if folder in insides.get(tool, ()):
+                assert module.startswith(f"explainer.{tool}"), f"{module} imports {imported}"
+
+
+def test_no_class_name_is_defined_twice_unless_it_mirrors_numbas_or_pytorchs():
+    def is_mirror(module, name):
+        return ".simulator.host." in module and name in ("Stream", "Event", "Device", "Context")
+
+    counts = Counter(
+        node.name
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ClassDef) and not is_mirror(module, node.name)
+    )
+    assert [name for name, count in counts.items() if count > 1] == []
