@@ -134,10 +134,7 @@ class Elements:
     def _draw_labels(self, sheet: Sheet, cell: Box, labels: list[Label]) -> None:
         """Draw the finding's threads above its element, each with a line to it."""
         own_block = self._record.grid.indices_of(self._record.numbers[0])[0]
-        texts = [
-            f"{label.who} {VERBS[label.kind]}, line {label.line}"
-            for label in labels
-        ]
+        texts = [f"{label.who} {VERBS[label.kind]}, line {label.line}" for label in labels]
         widths = [lettering.width(text, 11) + 14 for text in texts]
         x = max(2, min(cell.at(0.5, 0)[0] - sum(widths) / 2 - 6, sheet.width - sum(widths) - 14))
         for place, (label, text, width) in enumerate(zip(labels, texts, widths, strict=True)):

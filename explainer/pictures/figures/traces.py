@@ -19,8 +19,8 @@ from explainer.pictures.figures.bars import OVERVIEW_HEIGHT, draw_overview, spel
 from explainer.simulator import Event, Launch
 from explainer.simulator.checks.cost import SECTOR_BYTES
 from explainer.simulator.engine.events import Index
-from explainer.simulator.labels import VERBS
 from explainer.simulator.frontend.ir import WARP_SIZE
+from explainer.simulator.labels import VERBS
 
 MAX_LINES, MAX_ARRAYS, MAX_DRAWN_CELLS = 22, 14, 128
 # The steps on one page of a live picture, and of a still one.

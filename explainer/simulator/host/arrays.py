@@ -15,7 +15,13 @@ from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer, poison
 from explainer.simulator.frontend.internals import dummyarray, prepare_shape_strides_dtype
 from explainer.simulator.host import copies
-from explainer.simulator.host.errors import OUT_OF_MEMORY, CudaAPIError, Lacking, Partial, note_numpy_integers
+from explainer.simulator.host.errors import (
+    OUT_OF_MEMORY,
+    CudaAPIError,
+    NotSimulated,
+    PartlySimulated,
+    note_numpy_integers,
+)
 from explainer.simulator.host.regions import Region, region_of
 
 ADAPTERS: list[Callable[[Any], Buffer | None]] = []
@@ -25,7 +31,7 @@ NOT_CONTIGUOUS = (
 )
 
 
-class DeviceNDArray(Partial):
+class DeviceNDArray(PartlySimulated):
     """With `gpu_data` it is a view that starts where that does, and otherwise new and uninitialised."""
 
     __cuda_ndarray__ = True
@@ -226,7 +232,7 @@ def check_contiguous(values: NDArray[Any]) -> None:
 def device_array(
     shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> DeviceNDArray:
-    """Return a new array that holds rubbish until it is written."""
+    """Return a new array that holds poison until it is written."""
     shape, strides, dtype = layout(shape, strides, dtype, order)
     return DeviceNDArray(shape, strides, dtype, stream)
 
@@ -253,7 +259,7 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceNDArray | 
     if (array := on_device(obj)) is not None:
         return array
     if hasattr(obj, "__cuda_array_interface__"):
-        raise Lacking(
+        raise NotSimulated(
             f"a real GPU's arrays, such as this {type(obj).__module__.partition('.')[0]} {type(obj).__name__}"
         )
     host = np.asarray(obj)
@@ -276,7 +282,7 @@ def transpose(a: DeviceNDArray, b: DeviceNDArray | None = None) -> DeviceNDArray
 
 
 def new_bytes(size: int) -> NDArray[np.uint8]:
-    """Return memory, or raise as a full card does."""
+    """Return memory, or raise as a full GPU does."""
     try:
         return allocate((size,), np.uint8, "a simulated device array", "Use a smaller problem.")
     except InputError as error:

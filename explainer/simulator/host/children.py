@@ -1,4 +1,4 @@
-"""Child processes. A forked one has the stand-in already, and sends its reports home. Any other is named."""
+"""Child processes. A forked one has the simulated runtime already, and sends its reports home. Any other is named."""
 
 import multiprocessing.process
 import os

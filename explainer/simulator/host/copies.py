@@ -58,4 +58,4 @@ def _move(work: Work, source: Buffer | NDArray[Any], target: Buffer | NDArray[An
     if isinstance(target, Buffer):
         target.written_bytes()[...] = flags if read.dtype == written.dtype else flags.all(-1, keepdims=True)
         if target.region and (target.region.unit or target.region.kind != "device") and not flags.all():
-            target.region.fill_with_rubbish(target.values)
+            target.region.poison_unwritten(target.values)

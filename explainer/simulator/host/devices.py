@@ -12,7 +12,7 @@ from explainer.simulator.frontend.internals import device_attribute_names
 from explainer.simulator.host import streams
 from explainer.simulator.host.attributes import ATTRIBUTES, CUDA_VERSION
 from explainer.simulator.host.callers import caller
-from explainer.simulator.host.errors import Partial
+from explainer.simulator.host.errors import PartlySimulated
 from explainer.simulator.host.regions import Life, Region
 
 
@@ -29,7 +29,7 @@ class _Name(str):
         return str(self)
 
 
-class Device(Partial):
+class Device(PartlySimulated):
     """numba wraps a device in something that has it as `_device`, and this is both."""
 
     id, name, uuid = 0, _Name("explainer simulator (simulated, not a GPU)"), "GPU-simulated"
@@ -77,7 +77,7 @@ class MemoryInfo(NamedTuple):
 GPUS = _Devices([Device()])
 
 
-class Context(Partial):
+class Context(PartlySimulated):
     """Memory is given back as soon as an array is dropped, so no deallocation is ever pending."""
 
     device = GPUS[0]

@@ -1,4 +1,4 @@
-"""What the stand-in raises. Where a card would raise, it is one of numba's errors too."""
+"""What the simulated runtime raises. Where a GPU would raise, it is one of numba's errors too."""
 
 import dis
 from collections.abc import Callable
@@ -19,8 +19,8 @@ TypingError = type(
 CudaAPIError = type("CudaAPIError", (ExplainerError, driver.CudaAPIError), {})
 
 
-class Lacking(InputError, NotImplementedError):
-    """A feature that the stand-in does not have. The session hears of it, since the program may catch this."""
+class NotSimulated(InputError, NotImplementedError):
+    """A feature that the simulated runtime does not have. The session hears of it, since the program may catch this."""
 
     def __init__(self, feature: str, is_needed: bool = True) -> None:
         super().__init__(f"the simulator does not support {feature}. The program may be fine on a GPU")
@@ -35,25 +35,25 @@ class Lacking(InputError, NotImplementedError):
         return type(self), (self.feature, False)
 
 
-class LackingAttribute(Lacking, AttributeError):
+class NotSimulatedAttribute(NotSimulated, AttributeError):
     """The same for an attribute, so that `hasattr` says no."""
 
 
-class Partial:
+class PartlySimulated:
     """Something that has only some of the attributes of what it stands for."""
 
     def __getattr__(self, name: str) -> Any:
         # `hasattr` and `getattr` only ask. A program that spells the attribute out needs it.
         asker = next(dropwhile(lambda frame: frame.f_code.co_name == "__getattr__", frames()))
         step = dis.opname[asker.f_code.co_code[asker.f_lasti]]
-        raise LackingAttribute(f"{type(self).__name__}.{name}", step in ("LOAD_ATTR", "LOAD_METHOD"))
+        raise NotSimulatedAttribute(f"{type(self).__name__}.{name}", step in ("LOAD_ATTR", "LOAD_METHOD"))
 
 
-def lacking(feature: str) -> Callable[..., NoReturn]:
+def not_simulated(feature: str) -> Callable[..., NoReturn]:
     """Return a function that says that it is missing."""
 
     def missing(*_: Any, **__: Any) -> NoReturn:
-        raise Lacking(feature)
+        raise NotSimulated(feature)
 
     return missing
 

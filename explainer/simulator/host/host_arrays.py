@@ -144,7 +144,7 @@ def _new(kind: str, shape: Any, dtype: DTypeLike, strides: Any, order: str, stre
     values = np.ndarray(shape, element, arrays.new_bytes(extent(shape, strides, element)), 0, strides)
     region = host_region(values, is_written=False)
     region.kind, region.life = kind, Region.context
-    region.fill_with_rubbish(values)
+    region.poison_unwritten(values)
     array = values.view(HostArray if kind == "pinned" else MappedNDArray)
     vars(array)["stream"] = stream
     return array
@@ -167,7 +167,7 @@ def managed_array(
     shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0,
     attach_global: bool = True,
 ) -> Any:  # fmt: skip
-    """Return the same, of memory that a card would move to whoever uses it."""
+    """Return the same, of memory that a GPU would move to whoever uses it."""
     return _new("managed", shape, dtype, strides, order, stream)
 
 

@@ -1,4 +1,4 @@
-"""What the stand-in does when a program imports PyTorch, CuPy or numba-cuda's successor. It imports none itself."""
+"""React when a program imports PyTorch, CuPy or the successor of numba-cuda. This file imports none of them."""
 
 import sys
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""Kernels stay numba's own objects, so they still work on a card afterwards. Only their methods are replaced."""
+"""Kernels stay numba's own objects, so they still work on a GPU afterwards. Only their methods are replaced."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,7 +14,7 @@ from explainer.simulator.frontend.internals import missing_launch_config_msg, no
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.names.table import context
 from explainer.simulator.host import sessions
-from explainer.simulator.host.errors import Lacking, lacking, note_numpy_integers
+from explainer.simulator.host.errors import NotSimulated, not_simulated, note_numpy_integers
 from explainer.simulator.host.launch import launch, program_of, reporting_compile_errors
 from explainer.simulator.host.placing import Placed
 from explainer.simulator.host.resources import Configuration, cooperative_blocks
@@ -48,7 +48,7 @@ class Overload(NamedTuple):
 def jit(func_or_sig: Any = None, device: bool = False, *more: Any, **options: Any) -> Any:
     """Return what cuda.jit does, with any signatures checked by the simulator and not compiled."""
     if options.get("link") or options.get("extensions"):
-        raise Lacking("cuda.jit with link= or extensions=")
+        raise NotSimulated("cuda.jit with link= or extensions=")
     is_list = isinstance(func_or_sig, list)
     signatures = func_or_sig if is_list else [func_or_sig] if internals.is_signature(func_or_sig) else []
 
@@ -191,6 +191,9 @@ METHODS: dict[str, Any] = {
         _overloads,
         lambda kernel, compiled: vars(kernel).update(overloads=compiled),
     ),
-    **{name: lacking(f"a kernel's {name}, as nothing is compiled") for name in ABOUT_COMPILED_CODE.split()},
+    **{
+        name: not_simulated(f"a kernel's {name}, as nothing is compiled")
+        for name in ABOUT_COMPILED_CODE.split()
+    },
 }
 NAMES: dict[str, Any] = {"jit": jit}

@@ -21,8 +21,8 @@ from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host import resources, sessions
 from explainer.simulator.host.callers import caller
 from explainer.simulator.host.checking import check_launch
-from explainer.simulator.host.covering import tell_coverage
-from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, Lacking, TypingError
+from explainer.simulator.host.coverage_data import report_to_coverage
+from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, NotSimulated, TypingError
 from explainer.simulator.host.order import Work
 from explainer.simulator.host.placing import Placed
 from explainer.simulator.host.recording import KernelCall
@@ -99,7 +99,7 @@ def _launch(session: Session, kernel: Any, shape: Configuration, given: Sequence
         lines=result.meter.lines(),
         recording=result.recording,
     )
-    tell_coverage(result.meter.paths, lambda: (program, tuple(map(bool, result.meter.threads))))
+    report_to_coverage(result.meter.paths, lambda: (program, tuple(map(bool, result.meter.threads))))
     if not result.has_finished:  # The program must not go on with unfinished output.
         return session.report_launch(report, CheckFailed(repr(report), report))
     session.report_launch(report, result.run.raised if options.get("debug") else None)
@@ -142,7 +142,7 @@ def _reporting_what_is_not_simulated(session: Session) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if session.is_runtime and not isinstance(error, Lacking | WrongArgument):
+        if session.is_runtime and not isinstance(error, NotSimulated | WrongArgument):
             sessions.report_not_checked(str(error), "not-simulated", str(error))
         raise
 

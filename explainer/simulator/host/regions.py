@@ -1,7 +1,7 @@
 """An allocation's life: whether it is still there, which of its bytes were written, and what work may be using it.
 
 The host can write some memory unseen, as through `np.asarray`. There, bytes that were never written are filled with
-*rubbish* that no program would write, and count as written once they differ from it.
+*poison* that no program would write, and count as written once they differ from it.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from explainer.simulator.buffers import Buffer
 
 # Read as floats of either size, it is NaN. Elements that are smaller than a `WORD` are judged eight bytes at a time.
-RUBBISH, WORD = np.frombuffer(bytes.fromhex("a79ac37f d3b5f97f"), np.uint8), 4
+POISON, WORD = np.frombuffer(bytes.fromhex("a79ac37f d3b5f97f"), np.uint8), 4
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Region:
     life: Life = field(default_factory=lambda: Region.context)
     pending: list[Any] = field(default_factory=list)
     unit: int = 0
-    """How many bytes of rubbish are judged together, or 0 if it holds none."""
+    """How many bytes of poison are judged together, or 0 if it holds none."""
     places_read: set[Any] = field(default_factory=set)
     """The lines after which `unseen.py` has read the program for it."""
     context: ClassVar[Life] = Life()
@@ -48,28 +48,28 @@ class Region:
         """Return the Buffer of a view of it."""
         return Buffer(values, bytes_at(self.start, len(self.written), values), self.written, self)
 
-    def fill_with_rubbish(self, values: NDArray[Any]) -> None:
-        """Put rubbish in the bytes under a view that were never written."""
-        self.unit = self.unit or (values.itemsize if values.itemsize >= WORD else len(RUBBISH))
-        data, written, rubbish = self._under(values)
-        np.copyto(data, rubbish, where=written == 0)
+    def poison_unwritten(self, values: NDArray[Any]) -> None:
+        """Put poison in the bytes under a view that were never written."""
+        self.unit = self.unit or (values.itemsize if values.itemsize >= WORD else len(POISON))
+        data, written, poison = self._under(values)
+        np.copyto(data, poison, where=written == 0)
 
     def notice_writes(self, values: NDArray[Any]) -> None:
-        """Mark as written each element under a view that has lost some of its rubbish."""
+        """Mark as written each element under a view that has lost some of its poison."""
         if not self.unit:
             return
-        data, written, rubbish = self._under(values)
+        data, written, poison = self._under(values)
         if not written.all():
             whole = len(data) // self.unit * self.unit
-            is_changed = (data != rubbish) & (written == 0)
+            is_changed = (data != poison) & (written == 0)
             written[:whole].reshape(-1, self.unit)[is_changed[:whole].reshape(-1, self.unit).any(axis=1)] = 1
             written[whole:] |= len(data) - whole < WORD or is_changed[whole:].any()
 
     def _under(self, values: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
         low, high = (bound - self.start for bound in byte_bounds(values)) if values.size else (0, 0)
         low, high = low - low % self.unit, min(high + -high % self.unit, len(self.written))
-        rubbish = np.tile(RUBBISH, (high - low) // len(RUBBISH) + 2)[low % len(RUBBISH) :][: high - low]
-        return bytes_at(self.start + low, high - low, values), self.written[low:high], rubbish
+        poison = np.tile(POISON, (high - low) // len(POISON) + 2)[low % len(POISON) :][: high - low]
+        return bytes_at(self.start + low, high - low, values), self.written[low:high], poison
 
 
 _OF_HOST: dict[int, Region] = {}
@@ -83,7 +83,7 @@ def bytes_at(address: int, size: int, owner: Any) -> NDArray[np.uint8]:
 
 
 def region_of(array: Any) -> Region | None:
-    """Return the region behind a host array, if the stand-in has had reason to make one."""
+    """Return the region behind a host array, if the simulated runtime has had reason to make one."""
     root = _root(array)
     region = _OF_HOST.get(id(root))
     # An array can be resized in place.

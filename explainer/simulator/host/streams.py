@@ -1,4 +1,4 @@
-"""Streams and events. Work runs at once, but each stream has a clock, which says what a card would have waited for.
+"""Streams and events. Work runs at once, but each stream has a clock, which says what a GPU would have waited for.
 
 All work gets a *tick* from one counter. The default stream is the legacy one: its work waits for all earlier work and
 holds up all later, so one number, the `barrier`, stands for all that it orders.
@@ -15,7 +15,7 @@ from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from explainer.simulator.host.errors import Partial
+from explainer.simulator.host.errors import PartlySimulated
 
 LEGACY_HANDLES, PER_THREAD_HANDLE = (0, 1), 2  # The driver's.
 
@@ -40,7 +40,7 @@ class Moment(NamedTuple):
             stream.done = max(stream.done, tick)
 
 
-class Stream(Partial):
+class Stream(PartlySimulated):
     """`after` has the work of other streams that it has waited for, and `done` what the host has seen it finish."""
 
     def __init__(self, handle: int | None = None) -> None:
@@ -99,7 +99,7 @@ class Stream(Partial):
         return future
 
 
-class Event(Partial):
+class Event(PartlySimulated):
     """It has no time. Until it is recorded, waiting for it waits for nothing."""
 
     def __init__(self, timing: bool = True) -> None:

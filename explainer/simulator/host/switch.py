@@ -1,4 +1,4 @@
-"""Put the stand-in in numba.cuda's place, and take it out again."""
+"""Put the simulated runtime in numba.cuda's place, and take it out again."""
 
 import sys
 import threading
@@ -13,13 +13,13 @@ from unittest.mock import patch
 from numba import cuda
 
 from explainer.simulator.host import arrays, children, devices, host_arrays, kernels, streams
-from explainer.simulator.host.errors import lacking
+from explainer.simulator.host.errors import not_simulated
 from explainer.simulator.host.imports import Imports
 from explainer.simulator.host.sessions import OPEN, Session
 
 MISSING = "declare_device from_cuda_array_interface open_ipc_array set_memory_manager"
 NAMES = devices.NAMES | streams.NAMES | arrays.NAMES | host_arrays.NAMES | kernels.NAMES
-NAMES |= {"IS_STAND_IN": True} | {name: lacking(f"cuda.{name}") for name in MISSING.split()}
+NAMES |= {"IS_STAND_IN": True} | {name: not_simulated(f"cuda.{name}") for name in MISSING.split()}
 
 
 _SWITCHING, _UNDO = threading.Lock(), ExitStack()
@@ -63,7 +63,7 @@ def _noting_the_starter(start: Callable[[threading.Thread], None]) -> Callable[[
 
 
 def _replace_names(undo: ExitStack) -> None:
-    """Names are replaced wherever they were imported to, so numba's own host code uses the stand-in too."""
+    """Names are replaced wherever they were imported to, so numba's own host code uses the simulated runtime too."""
     with suppress(ImportError):  # numba's simulator lacks what it needs.
         import_module("numba.cuda.kernels.transpose")
     pairs = []

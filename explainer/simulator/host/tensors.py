@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from explainer.simulator.buffers import Buffer
 from explainer.simulator.host import arrays, devices, sessions, streams
-from explainer.simulator.host.errors import Lacking
+from explainer.simulator.host.errors import NotSimulated
 from explainer.simulator.host.regions import Region, bytes_at
 
 CUDA = torch.device("cuda", 0)
@@ -28,7 +28,7 @@ WAIT = ("item", "tolist", "__bool__", "__float__", "__int__", "__repr__", "__for
 # These may be given tensors from both sides. So may any function, if those on the CPU are scalars or indices.
 MAY_MIX = re.compile(r"copy_|__set|backward|grad|_has_|is_|new_|\w+_as_?$")
 
-_TOLD: WeakSet[sessions.Session] = WeakSet()
+_REPORTED: WeakSet[sessions.Session] = WeakSet()
 
 
 def is_on_device(value: Any) -> bool:
@@ -38,8 +38,8 @@ def is_on_device(value: Any) -> bool:
 
 def mark(storage: Any, region: Region | None = None) -> Any:
     """Return a storage, now on the device. It needs no region until a kernel uses it."""
-    if sessions.OPEN and (session := sessions.current()) not in _TOLD:
-        _TOLD.add(session)
+    if sessions.OPEN and (session := sessions.current()) not in _REPORTED:
+        _REPORTED.add(session)
         sessions.report_not_checked(RAN_ON_THE_CPU, "other-library", "torch")
     storage.region = region
     return storage
@@ -53,7 +53,7 @@ def buffer_of(tensor: Any) -> Buffer | None:
         if tensor.requires_grad:
             raise RuntimeError("a kernel cannot take a tensor that requires grad. Give it tensor.detach()")
         if (name := str(tensor.dtype).removeprefix("torch.")) not in np.sctypeDict:
-            raise Lacking(f"a tensor of {name} in a kernel")
+            raise NotSimulated(f"a tensor of {name} in a kernel")
         return _buffer(tensor, np.dtype(name))
 
 
@@ -170,7 +170,7 @@ class Answering(TorchFunctionMode):  # type: ignore[misc]
         if name in EMPTY and is_on_device(result) and "out" not in options:
             _storage(result).region = None
             buffer = _buffer(result, np.dtype(f"V{result.element_size()}"), is_written=False)
-            buffer.region.fill_with_rubbish(buffer.values)
+            buffer.region.poison_unwritten(buffer.values)
         return result
 
 
@@ -222,14 +222,14 @@ def _check(name: str, given: list[Any], options: dict[str, Any]) -> None:
         raise TypeError("a cuda:0 tensor cannot become a NumPy array. Use Tensor.cpu() first")
     if name in WAIT:
         streams.DEFAULT.synchronize()
-    strays = [each for each in given if each.ndim and each.is_floating_point() and not is_on_device(each)]
-    if not MAY_MIX.match(name) and any(_storage(each) is not None for each in strays):
+    on_cpu = [each for each in given if each.ndim and each.is_floating_point() and not is_on_device(each)]
+    if not MAY_MIX.match(name) and any(_storage(each) is not None for each in on_cpu):
         raise RuntimeError(f"{name} expected all tensors to be on the same device, but found cuda:0 and cpu")
 
 
 def _shared(buffer: Buffer) -> Any:
     """Return a tensor over a device array, which torch can then write unseen."""
-    buffer.region.fill_with_rubbish(buffer.values)
+    buffer.region.poison_unwritten(buffer.values)
     tensor = torch.from_numpy(buffer.values)
     mark(_storage(tensor), buffer.region)
     return tensor

@@ -12,7 +12,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from explainer.simulator.host import arrays, devices, streams, tensors
-from explainer.simulator.host.errors import lacking
+from explainer.simulator.host.errors import not_simulated
 
 DEVICE = devices.GPUS[0]
 TYPES = {
@@ -95,7 +95,7 @@ NAMES: dict[str, Any] = {
     "synchronize": lambda device=None: streams.DEFAULT.synchronize(),
     "is_current_stream_capturing": lambda: False,
     "Event": Event,
-    "_lazy_init": lacking("this part of torch.cuda"),  # All that needs a real card comes here first.
+    "_lazy_init": not_simulated("this part of torch.cuda"),  # All that needs a real GPU comes here first.
     "Stream": Stream,
     # Each is an object of its own, since dynamo tells them apart by identity.
     **{

@@ -20,7 +20,7 @@ def bump(a):
     a[cuda.grid(1)] += 1
 
 
-def test_simulate_takes_the_stand_ins_arrays_and_is_not_one_of_its_launches():
+def test_simulate_takes_the_runtimes_arrays_and_is_not_one_of_its_launches():
     with simulator.enabled() as launches:
         values = cuda.to_device(np.arange(4))
         assert ex.simulate(bump, 1, 4, values).ok and not launches

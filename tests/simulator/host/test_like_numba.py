@@ -1,4 +1,4 @@
-"""The stand-in allows and refuses what numba's own host does. The real class needs no driver until it copies."""
+"""The simulated runtime allows and refuses what numba does. The real class needs no driver until it copies."""
 
 import ctypes
 import itertools

@@ -1,4 +1,4 @@
-"""Work that may overlap on a card is found, and work that cannot is left alone."""
+"""Work that may overlap on a GPU is found, and work that cannot is left alone."""
 
 import gc
 import random
@@ -101,13 +101,13 @@ def test_streams_may_share_an_array_if_they_share_no_byte(launches):
     assert not launches[-1].ok
 
 
-def test_a_race_can_be_waived_or_ignored(launches):
+def test_a_race_can_be_suppressed_or_ignored(launches):
     array = cuda.to_device(np.zeros(8))
     for _ in range(2):
         fill_every[1, 4, cuda.stream()](array, 0, 1)  # explainer: ignore[stream-race]
     with simulator.enabled(ignore="stream-race") as ignoring:
         fill_every[1, 4, cuda.stream()](array, 0, 1)
-    assert all(launches + ignoring) and "waived" in notes(launches) and "ignored" in notes(ignoring)
+    assert all(launches + ignoring) and "suppressed" in notes(launches) and "ignored" in notes(ignoring)
 
 
 TOUCHES = [

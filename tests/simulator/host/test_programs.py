@@ -1,4 +1,4 @@
-"""Ordinary host code behaves as it would with a card."""
+"""Ordinary host code behaves as it would with a GPU."""
 
 import gc
 import math
@@ -116,7 +116,7 @@ def test_views_share_memory_and_copies_do_not(launches):
         (lambda array: cuda.select_device(1), IndexError),
     ],
 )
-def test_what_a_card_refuses_raises(launches, misuse, error):
+def test_what_a_gpu_refuses_raises(launches, misuse, error):
     with pytest.raises(error):
         misuse(cuda.to_device(np.zeros(4)))
 

@@ -61,7 +61,7 @@ def test_what_was_never_written_survives_the_way_there_and_back(launches, dtype)
 @pytest.mark.parametrize(
     "write", [lambda a, value: a.fill(value), lambda a, value: np.asarray(a).fill(value)]
 )
-def test_no_byte_that_the_host_writes_is_taken_for_rubbish(launches, dtype, write):
+def test_no_byte_that_the_host_writes_is_taken_for_poison(launches, dtype, write):
     for byte in (0, 0x5A, 0x7F, 0xA7, 0xFF):
         array = cuda.managed_array(19, dtype)
         write(array, np.full(8, byte, np.uint8).view(dtype)[0])

@@ -1,4 +1,4 @@
-"""A CPU build of PyTorch offers "cuda" tensors while the stand-in is on. `make test-torch` runs these."""
+"""A CPU build of PyTorch offers "cuda" tensors while the simulated runtime is on. `make test-torch` runs these."""
 
 import copy
 import io
@@ -128,7 +128,7 @@ def test_a_tensor_says_where_it_is_and_is_saved_so(launches):
         (lambda x: torch.cuda.get_rng_state(), ex.InputError, "torch.cuda"),
     ],
 )
-def test_what_a_card_refuses_or_the_simulator_lacks_raises(launches, misuse, error, cause):
+def test_what_a_gpu_refuses_or_the_simulator_lacks_raises(launches, misuse, error, cause):
     with pytest.raises(error, match=cause):
         misuse(torch.ones(2, device="cuda"))
 

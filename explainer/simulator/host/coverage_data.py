@@ -9,15 +9,15 @@ from weakref import WeakKeyDictionary
 
 from explainer.simulator.checks.paths import Paths
 
-_TOLD: WeakKeyDictionary[Any, set[Hashable]] = WeakKeyDictionary()
+_REPORTED: WeakKeyDictionary[Any, set[Hashable]] = WeakKeyDictionary()
 
 
-def tell_coverage(paths: Callable[[], Paths], identity: Callable[[], Hashable]) -> None:
+def report_to_coverage(paths: Callable[[], Paths], identity: Callable[[], Hashable]) -> None:
     """Add a launch's paths, unless those of one with the same `identity` have been."""
     measuring = "coverage" in sys.modules and sys.modules["coverage"].Coverage.current()
-    if not measuring or identity() in _TOLD.setdefault(measuring, set()):
+    if not measuring or identity() in _REPORTED.setdefault(measuring, set()):
         return
-    _TOLD[measuring].add(identity())
+    _REPORTED[measuring].add(identity())
     with warnings.catch_warnings(action="ignore"):  # It complains of what has not been imported yet.
         data = measuring.get_data()
     # A file that the user left out was not measured when it was imported.
