@@ -14,6 +14,7 @@ from explainer.simulator.host.recording import TOO_OLD, Recording
 
 KEPT_TRACES = 16
 KEPT_FAILURES = 3
+DISCARDED = Recording.unavailable(TOO_OLD)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +34,7 @@ class Launch(Report):
 
     def without_trace(self) -> "Launch":
         """Return the report without the two parts that take much memory: its trace and its recording."""
-        return replace(self, trace=Trace(0, total=self.trace.total), recording=Recording.unavailable(TOO_OLD))
+        return replace(self, trace=Trace(0, total=self.trace.total), recording=DISCARDED)
 
 
 @dataclass(frozen=True, repr=False)

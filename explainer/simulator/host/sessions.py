@@ -13,9 +13,12 @@ from weakref import WeakKeyDictionary
 
 from explainer.base.locations import Location
 from explainer.base.report import ExplainerError, InputError
+from explainer.base.tracebacks import is_our_error
 from explainer.simulator.findings import NotChecked, SourceFinding
 from explainer.simulator.host.report import HostReport, Launch
 from explainer.simulator.settings import Settings
+
+__tracebackhide__ = is_our_error
 
 
 @dataclass(frozen=True, eq=False)
