@@ -9,6 +9,7 @@ import textwrap
 import pytest
 from cases import run_python
 
+from explainer.base.tracebacks import brief_if_stopped
 from explainer.cli import main
 
 KERNEL = """
@@ -42,8 +43,9 @@ def folder(tmp_path):
 def test_run_prints_a_finding_once_and_exits_1(folder, cudasim):
     done = python(folder, "explainer", "run", "script.py", "pass", "--seed", NUMBA_ENABLE_CUDASIM=cudasim)
     assert (done.returncode, done.stdout) == (1, "__main__ ['pass', '--seed']\n")
-    finding, summary = done.stderr.splitlines()
-    assert "kernel.py:8: race" in finding and "total[0] += 1" in finding
+    heading, *details, summary = done.stderr.splitlines()
+    assert "kernel.py:8: race" in heading and "  8 | total[0] += 1" in details
+    assert done.stderr.count(": race") == 1
     assert summary == "explainer: 3 launches on the simulator, 1 finding"
 
 
@@ -188,3 +190,60 @@ def test_lacking():
     assert "6 failed, 1 passed" in said and "--simulate-step-limit" in said and "step_limit=" not in said
     done = python(folder, "pytest", "--simulate-cuda", "-k", "lacking")
     assert done.returncode == 2 and "not simulated: a kernel's inspect_asm" in done.stdout
+
+
+FAILING_KERNELS = """
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def spin(values):
+    i = 1
+    while i != 0:
+        i += 2
+
+@cuda.jit
+def halve(values):
+    values[0] = values[1 / 2]
+"""
+
+
+@pytest.mark.parametrize(("kernel", "words"), [("spin", "no sign of ending"), ("halve", "is a float")])
+def test_run_prints_an_error_once_and_without_our_traceback(folder, capsys, kernel, words):
+    (folder / "failing.py").write_text(f"{FAILING_KERNELS}{kernel}[1, 1](np.zeros(2))")
+    assert main(["run", "--step-limit", "100", str(folder / "failing.py")]) == 1
+    said = capsys.readouterr().err
+    assert said.count(words) == 1 and "Traceback" not in said and "stopped at line 14" in said
+
+
+def test_a_notebook_shows_an_error_once_and_names_the_option_as_a_magic():
+    run_python(f"""
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+
+def cell(code):
+    with capture_output() as shown:
+        shell.run_cell(code)
+    return shown.stdout + "".join(output.data["text/plain"] for output in shown.outputs)
+
+shell = InteractiveShell.instance()
+cell("%load_ext explainer\\n%explainer --step-limit 100")
+cell({FAILING_KERNELS!r})
+said = cell("spin[1, 1](np.zeros(2))")
+assert said.count("no sign of ending") == 1 and "%explainer --step-limit 1000" in said, said
+said = cell("halve[1, 1](np.zeros(2))")
+assert said.count("is a float") == 1 and "cell:13: kernel-error" in said and "simulator/" not in said, said
+""")
+
+
+@pytest.mark.parametrize("generated", ["<string>", "<steps>", "numpy/random/_generator.pyx"])
+def test_the_stop_button_names_the_users_line_and_never_generated_code(generated):
+    @brief_if_stopped()
+    def slow():
+        exec(compile("raise KeyboardInterrupt", generated, "exec"), {})
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        slow()
+    assert stop.value._render_traceback_()[-1].startswith(
+        f"at line {slow.__wrapped__.__code__.co_firstlineno + 2} of slow"
+    )
