@@ -4,20 +4,24 @@ The result is a list of rows. `rendering.py` turns those into text or HTML.
 """
 
 import ast
+import linecache
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from explainer.base.locations import Location
-from explainer.simulator.labels import Frame, Label, as_tuple, format_value, holds_an_array
+from explainer.simulator.labels import Frame, Label, as_tuple
 
-MOST_VARIABLES = 6
+TAB_SIZE = 4
 # Of a deeper stack, only this many calls are shown at each end.
 CALLS_AT_EACH_END = 2
-# Up to this many lines between two labelled lines are shown, and more are left out.
-LONGEST_GAP = 3
+# The most lines that are shown between two labelled lines, or on each side of one in a long statement.
+CONTEXT_LINES = 3
 # A label that would run past this column goes on a row of its own, under its carets.
 LAST_COLUMN = 100
 # An index is worked out only if it is plain arithmetic on variables, which is quick and has no side effects.
@@ -52,46 +56,36 @@ def excerpt(labels: Sequence[Label]) -> list[Row]:
     rows = []
     for function, remarks_by_line in functions.items():
         if len(functions) > 1:
-            is_elsewhere = function.file != labels[0].user_frames[-1].file
             name = "the main program" if function.function == "<module>" else function.function
-            rows.append(
-                Row("function", f"in {name} ({function.file_name}):" if is_elsewhere else f"in {name}:")
-            )
+            if function.file != labels[0].user_frames[-1].file:
+                name += f" ({function.file_name})"
+            rows.append(Row("function", f"in {name}:"))
         rows += _rows_of_function(function, remarks_by_line)
     return rows
 
 
 def _remarks(label: Label, style: str) -> Iterator[tuple[Frame, Remark]]:
     """Yield a remark for each call in a label's stack. Calls inside numba or explainer join the user's line."""
-    *callers, last = label.user_frames
-    for depth, frame in enumerate(callers):
-        called = label.user_frames[depth + 1].function
-        left_out = len(label.user_frames) - 2 * CALLS_AT_EACH_END
-        if depth == CALLS_AT_EACH_END - 1 and left_out > 1:
-            called += f", and {left_out} more calls follow"
-        if depth < CALLS_AT_EACH_END or depth >= CALLS_AT_EACH_END + left_out or left_out <= 1:
-            yield frame, Remark(style, f"{label.who} calls {called}{_variables(frame)}".strip())
-    text = f"{label.who} {label.action}".strip()
+    frames = label.user_frames
+    left_out = range(CALLS_AT_EACH_END, len(frames) - CALLS_AT_EACH_END)
+    for depth, frame in enumerate(frames[:-1]):
+        text = f"{label.who} calls {frames[depth + 1].function}{frame.values_in_words()}"
+        if len(left_out) > 1 and depth in left_out:
+            continue
+        if len(left_out) > 1 and depth + 1 in left_out:
+            text += f", and {len(left_out)} more calls follow"
+        yield frame, Remark(style, text.strip())
+    last, text = frames[-1], f"{label.who} {label.action}".strip()
     if last is label.stack[-1]:
-        yield last, Remark(style, text + _variables(last), _columns(label))
+        yield last, Remark(style, text + last.values_in_words(), _columns(label))
     else:
         hidden = label.stack[label.stack.index(last) + 1]
-        yield last, Remark(style, f"{text} inside {hidden.function}{_variables(last)}".strip())
-
-
-def _variables(frame: Frame) -> str:
-    numbers = [
-        (name, value) for name, value in dict(frame.used_variables()).items() if not holds_an_array(value)
-    ]
-    pairs = [f"{name} = {format_value(value)}" for name, value in numbers[:MOST_VARIABLES]]
-    return f" ({', '.join(pairs)})" if pairs else ""
+        yield last, Remark(style, f"{text} inside {hidden.function}{last.values_in_words()}".strip())
 
 
 def _rows_of_function(function: Location, remarks_by_line: dict[int, list[Remark]]) -> Iterator[Row]:
-    code = {
-        line: function._replace(line=line).source
-        for line in _lines_to_show(function, sorted(remarks_by_line))
-    }
+    lines = _lines_to_show(function, list(remarks_by_line))
+    code = {line: function._replace(line=line).source.expandtabs(TAB_SIZE) for line in lines}
     indent = min((_indent(text) for text in code.values() if text), default=0)
     previous = None
     for line, text in code.items():
@@ -119,14 +113,17 @@ def _rows_of_remark(remark: Remark, margin: str, removed_indent: int) -> Iterato
 
 
 def _lines_to_show(function: Location, labelled: list[int]) -> list[int]:
-    """Add short gaps to the labelled lines, and the `if`, `for` or `while` that stands directly above one."""
-    lines: set[int] = set(labelled)
+    """Return the labelled lines, the rest of their statements, an `if` or a loop just above one, and short gaps."""
+    lines = set(labelled)
     for line in labelled:
-        if re.match(r"\s*(if|elif|else|for|while)\b.*:$", function._replace(line=line - 1).code):
-            lines.add(line - 1)
-    for line in list(lines):
-        following = min((other for other in lines if other > line), default=line)
-        if following - line <= LONGEST_GAP + 1 and function._replace(line=line).source:
+        nodes = _syntax_at(function._replace(line=line))
+        first = max(line - CONTEXT_LINES, min((node.lineno for node in nodes), default=line))
+        last = min(line + CONTEXT_LINES, max((node.end_lineno for node in nodes), default=line))
+        if re.match(r"\s*(if|elif|else|for|while)\b.*[:(]$", function._replace(line=first - 1).code):
+            first -= 1
+        lines.update(range(first, last + 1))
+    for line, following in pairwise(sorted(lines)):
+        if following - line <= CONTEXT_LINES + 1 and function._replace(line=line).source:
             lines.update(range(line, following))
     return sorted(lines)
 
@@ -138,35 +135,53 @@ def _indent(text: str) -> int:
 def _columns(label: Label) -> range | None:
     """Return the columns of the element that a label is about, if only one on its line can be meant."""
     source = label.location.source
-    if not label.array or not source.isascii() or "\t" in source:
+    # An atomic is given the array and the index separately. Other alphabets have letters of unknown width.
+    if not label.array or label.kind == "atomic" or not source.isascii():
         return None
     name, index = label.alias or (label.array, label.index)
-    elements = [
-        element for element in _elements_in(source.strip(), label.kind) if ast.unparse(element.value) == name
-    ]
-    if len(elements) > 1:
-        variables = label.stack[-1].variables
-        elements = [element for element in elements if _index_of(element, variables) == as_tuple(index)]
-    if len(elements) != 1:
+    indices = {element: _index_of(element, label.stack[-1].variables) for element in _elements(label, name)}
+    matching = [element for element in indices if indices[element] == as_tuple(index)]
+    candidates = matching or [element for element in indices if indices[element] is None]
+    if len(candidates) != 1:
         return None
-    start = _indent(source)
-    return range(start + elements[0].col_offset, start + (elements[0].end_col_offset or 0))
+    before, including = source[: candidates[0].col_offset], source[: candidates[0].end_col_offset]
+    return range(len(before.expandtabs(TAB_SIZE)), len(including.expandtabs(TAB_SIZE)))
 
 
-def _elements_in(line: str, kind: str) -> list[ast.Subscript]:
-    """Return the indexing expressions of one line that read, or that write. A part of a longer statement has none."""
-    statement = re.sub(r"^elif\b", "if  ", line)
-    for text in (statement, f"{statement}\n pass"):
-        with suppress(SyntaxError):
-            nodes = list(ast.walk(ast.parse(text)))
-            updated = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
-            context = ast.Store if kind == "write" else ast.Load
-            elements = [node for node in nodes if isinstance(node, ast.Subscript)]
-            return [element for element in elements if isinstance(element.ctx, context) or element in updated]
-    return []
+def _elements(label: Label, array: str) -> Iterator[ast.Subscript]:
+    """Yield the expressions within a label's line that index an array, and that read or write as the label does."""
+    nodes = _syntax_at(label.location)
+    updated = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
+    context = ast.Store if label.kind == "write" else ast.Load
+    for node in nodes:
+        is_element = isinstance(node, ast.Subscript) and ast.unparse(node.value) == array
+        if (
+            is_element
+            and node.lineno == node.end_lineno
+            and (isinstance(node.ctx, context) or node in updated)
+        ):
+            yield node
+
+
+def _syntax_at(location: Location) -> list[Any]:
+    """Return the expressions, assignments and `return` statements that lie at least partly on a line."""
+    return _syntax_by_line("".join(linecache.getlines(location.file))).get(location.line, [])
+
+
+@lru_cache(maxsize=16)
+def _syntax_by_line(source: str) -> dict[int, list[Any]]:
+    nodes = defaultdict(list)
+    # The file may have changed since it ran. Python gave its warnings about the source at that time.
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.expr | ast.Assign | ast.AugAssign | ast.Return):
+                for line in range(node.lineno, (node.end_lineno or 0) + 1):
+                    nodes[line].append(node)
+    return nodes
 
 
 def _index_of(element: ast.Subscript, variables: dict[str, object]) -> tuple[object, ...] | None:
+    """Return the value of an element's index, or None if it cannot be worked out."""
     if all(isinstance(node, ARITHMETIC + OPERATORS) for node in ast.walk(element.slice)):
         with suppress(NameError, ArithmeticError, TypeError, ValueError):
             code = compile(ast.Expression(element.slice), "<index>", "eval")

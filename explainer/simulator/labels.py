@@ -13,6 +13,7 @@ VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
 PAST_VERBS = {"read": "read", "write": "wrote", "atomic": "atomically updated"}
 DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)*")
 ASSIGNED_NAMES = re.compile(r"^\s*[\w, ]+=(?!=)")
+MOST_VARIABLES = 6
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,6 +64,12 @@ class Frame:
                     break
                 name, value = f"{name}.{member}", getattr(value, member)
             yield name, value
+
+    def values_in_words(self) -> str:
+        """Return the numbers that the line uses, to follow a sentence: " (t = 0, stride = 32)", or else nothing."""
+        used = dict(self.used_variables()).items()
+        pairs = [f"{name} = {format_value(value)}" for name, value in used if not holds_an_array(value)]
+        return f" ({', '.join(pairs[:MOST_VARIABLES])})" if pairs else ""
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,7 @@ def format_value(value: Any) -> str:
 def holds_an_array(value: object) -> bool:
     """Return whether a variable's value is an array, or a tuple that contains one."""
     if isinstance(value, SimpleNamespace):
-        return any(map(holds_an_array, vars(value).values()))
+        value = tuple(vars(value).values())
     if isinstance(value, tuple):
         return any(map(holds_an_array, value))
     return isinstance(value, ArrayValue)
