@@ -55,9 +55,8 @@ class SourceFinding(Finding):
     """Which launch it belongs to, when it is shown among those of a whole program."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "message", rendering.as_text(self.summary, excerpt(self.labels), self._notes())
-        )
+        message = rendering.as_text(self.summary, excerpt(self.labels), self._notes())
+        object.__setattr__(self, "message", message)
 
     def __str__(self) -> str:
         return self._prefix() + self.message
@@ -115,10 +114,8 @@ class SourceFinding(Finding):
     @property
     def identity(self) -> tuple[Any, ...]:
         """What stays the same when the same mistake occurs in another launch."""
-        stacks = frozenset(
-            tuple((frame.file, frame.line) for frame in label.user_frames) for label in self.labels
-        )
-        return self.kind, self.array, stacks
+        stacks = [tuple((frame.file, frame.line) for frame in label.user_frames) for label in self.labels]
+        return self.kind, self.array, frozenset(stacks)
 
 
 class NotChecked(str):

@@ -12,17 +12,9 @@ from explainer.simulator.host.report import Summary
 from explainer.simulator.labels import Label
 
 LABEL_KEYS = ("kind", "file", "line", "block", "thread", "array", "index")
-FRAME_KEYS = ("file", "function", "line", "variables")
-LINE_KEYS = (
-    "file",
-    "function",
-    "line",
-    "runs",
-    "sectors",
-    "fewest_sectors",
-    "bank_conflicts",
-    "lane_utilisation",
-)
+LOCATION_KEYS = ("file", "function", "line")
+FRAME_KEYS = (*LOCATION_KEYS, "variables")
+LINE_KEYS = (*LOCATION_KEYS, "runs", "sectors", "fewest_sectors", "bank_conflicts", "lane_utilisation")
 
 
 def as_json(summary: Summary, kernels: Iterable[Lines], status: int) -> str:
@@ -49,9 +41,8 @@ def _finding(finding: SourceFinding) -> dict[str, Any]:
 
 
 def _label(label: Label) -> dict[str, Any]:
-    return _attributes(label, LABEL_KEYS) | {
-        "stack": [_attributes(frame, FRAME_KEYS) for frame in label.stack]
-    }
+    stack = [_attributes(frame, FRAME_KEYS) for frame in label.stack]
+    return _attributes(label, LABEL_KEYS) | {"stack": stack}
 
 
 def _attributes(source: object, names: tuple[str, ...]) -> dict[str, Any]:

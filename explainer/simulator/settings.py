@@ -42,9 +42,8 @@ class Settings:
     @classmethod
     def from_options(cls, options: Namespace, prefix: str = "", command: str = "") -> Self:
         """Return the settings of a command line. pytest's options have a `prefix`, and IPython's follow a `command`."""
-        values = [
-            vars(options)[f"{prefix}{name}".replace("-", "_")] for name in ("ignore", "seed", "step-limit")
-        ]
+        prefixed = [f"{prefix}{name}".replace("-", "_") for name in ("ignore", "seed", "step-limit")]
+        values = [getattr(options, name) for name in prefixed]
         return replace(cls.of(*values), step_limit_option=f"{command} --{prefix}step-limit {{}}".strip())
 
 

@@ -27,12 +27,9 @@ class Bounds(Plugin):
         if not bad_index.is_outside:
             return Description(f"{event.element} has a negative index", [event], [NEGATIVE])
         if index is None:
-            summary = (
-                f"index {event.index} is outside a view of {memory.name} whose shape is {bad_index.shape}"
-            )
-        else:
-            summary = f"{event.element} is outside the array, whose shape is {memory.shape}"
-        return Description(summary, [event])
+            view = f"a view of {memory.name} whose shape is {bad_index.shape}"
+            return Description(f"index {event.index} is outside {view}", [event])
+        return Description(f"{event.element} is outside the array, whose shape is {memory.shape}", [event])
 
 
 def _index_in_whole_array(bad_index: BadIndex) -> tuple[int, ...] | None:

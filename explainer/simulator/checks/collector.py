@@ -18,6 +18,8 @@ from explainer.simulator.findings import ALWAYS_REPORTED, SCOPES, NotChecked, So
 from explainer.simulator.frontend.ir import Site
 from explainer.simulator.labels import PAST_VERBS, VERBS, Frame, Label, format_element, frames_at
 
+COLLISION = "Several threads store to one element on the same line, so no barrier can separate them."
+
 
 class Description(NamedTuple):
     """A check's words for a mistake, and an event for each thread that took part in it."""
@@ -137,9 +139,8 @@ class Collector(Plugin):
                 Participant(event, site, frames_at(site.location))
                 for event, site in zip(description.events, sites, strict=True)
             ]
-            entry = Entry(
-                kind, description, participants, next(self._serials), self._suppresses(kind, sites), scope
-            )
+            is_suppressed = self._suppresses(kind, sites)
+            entry = Entry(kind, description, participants, next(self._serials), is_suppressed, scope)
             if old:
                 entry.count, entry.is_collision = old.count, old.is_collision
             self._entries[key] = entry
@@ -167,7 +168,7 @@ class Collector(Plugin):
     def add_races_of(self, other: "Collector") -> list[Entry]:
         """Add and return the races that only another order of the threads showed, and why that run ended early.
 
-        Its other findings are left out, because they are only the damage that the races did.
+        Its other findings are left out, because they are only consequences of the races.
         """
         new = {
             key: entry
@@ -178,7 +179,7 @@ class Collector(Plugin):
         return [entry for entry in new.values() if not entry.is_suppressed]
 
     def entries(self) -> list[Entry]:
-        """Return the entries in the order of their occurrence, but with narrower races later and harmless ones last."""
+        """Return the entries in the order of occurrence, but with narrower races later and same-value races last."""
         kept = []
         for (kind, place), entry in self._entries.items():
             # If some threads store different values, it does not help that other threads store the same one.
@@ -186,9 +187,8 @@ class Collector(Plugin):
                 race.is_collision |= entry.is_collision
             elif not entry.is_suppressed:
                 kept.append(entry)
-        return sorted(
-            kept, key=lambda entry: (entry.kind == "same-value-race", -_width(entry.scope or "grid"))
-        )
+        kept.sort(key=lambda entry: (entry.kind == "same-value-race", -_width(entry.scope or "grid")))
+        return kept
 
     def findings(self) -> tuple[SourceFinding, ...]:
         """Return the finished findings."""
@@ -196,17 +196,13 @@ class Collector(Plugin):
 
     def _finding(self, entry: Entry) -> SourceFinding:
         summary, _, notes, raised = entry.description
-        if entry.is_collision:
-            notes = (
-                *notes,
-                "Several threads store to one element on the same line, so no barrier can separate them.",
-            )
+        notes = (*notes, COLLISION) if entry.is_collision else tuple(notes)
         labels = tuple(
             participant.label(self.grid, is_earlier=number > 0)
             for number, participant in enumerate(entry.participants)
         )
         return SourceFinding(
-            entry.kind, summary, labels, tuple(notes), entry.count, entry.scope, entry.is_collision, raised
+            entry.kind, summary, labels, notes, entry.count, entry.scope, entry.is_collision, raised
         )
 
     def _suppresses(self, kind: str, sites: list[Site]) -> bool:

@@ -10,19 +10,20 @@ import numpy as np
 
 from explainer.base.locations import Location
 from explainer.simulator.checks.collector import Entry, Participant
-from explainer.simulator.checks.variables import Follower, ThreadState
-from explainer.simulator.engine.events import Access, AccessPoint, BadIndex, Grid, Indices, StopLaunch
+from explainer.simulator.checks.variables import Follower, Scopes, values_at
+from explainer.simulator.engine.events import Access, BadIndex, Grid, Indices, StopLaunch
 from explainer.simulator.engine.memory import Memory, index_at
-from explainer.simulator.labels import ArrayValue, as_tuple, format_element
+from explainer.simulator.labels import ArrayValue, Frame, as_tuple, format_element
 
 # A loop that was stopped is shown at this visit to its line, so that it need not run to the limit again.
 ENOUGH_VISITS = 100
 
 
-class Sighting(NamedTuple):
+class ThreadState(NamedTuple):
     """A followed thread at one moment, and the address that it was accessing then, if any."""
 
-    state: ThreadState
+    location: Location
+    scopes: Scopes
     lines_run: int
     address: int | None
 
@@ -31,24 +32,17 @@ class Stacks(Follower):
     """It must come before the checks in the list of plugins. Their collector calls `fill_in` for each new entry."""
 
     def __init__(self, grid: Grid, entries: list[Entry]) -> None:
-        numbers = {
-            participant: grid.number(participant.event.block, participant.event.thread)
-            for entry in entries
-            for participant in entry.participants
-        }
-        super().__init__(np.unique(list(numbers.values())))
-        self._slot_of = {
-            participant: int(self.numbers.searchsorted(number)) for participant, number in numbers.items()
-        }
+        participants = [participant for entry in entries for participant in entry.participants]
+        numbers = [grid.number(member.event.block, member.event.thread) for member in participants]
+        followed, slots = np.unique(numbers, return_inverse=True)
+        super().__init__(followed)
+        self._slot_of = dict(zip(participants, slots.tolist(), strict=True))
         self._unfilled = {entry.serial: entry for entry in entries}
         self._stopped_loop = next((entry for entry in entries if entry.kind == "step-limit"), None)
         self._visits = 0
         self._latest_line: dict[int, Location] = {}
         self._latest_access: Access | BadIndex | None = None
-        self._earlier: dict[Participant, Sighting] = {}
-
-    def wants_accesses(self, point: AccessPoint) -> bool:
-        return True
+        self._earlier: dict[Participant, ThreadState] = {}
 
     def line(self, location: Location, active: Indices) -> None:
         super().line(location, active)
@@ -71,24 +65,28 @@ class Stacks(Follower):
         for entry in self._unfilled.values():
             earlier = entry.participants[-1]
             if entry.scope and earlier.site is access.point.site:
-                sighting = self._sight(earlier)
-                if sighting.address is None:
+                state = self._state_of(earlier)
+                if state.address is None:
                     continue
-                if access.point.memory.element(sighting.address)[2] == as_tuple(earlier.event.index):
-                    self._earlier[earlier] = sighting
+                if access.point.memory.element(state.address)[2] == as_tuple(earlier.event.index):
+                    self._earlier[earlier] = state
 
     def fill_in(self, serial: int) -> None:
         """Record the variables of an entry that has just occurred again. After the last one, end the run."""
         if serial not in self._unfilled:
             return
         for participant in self._unfilled.pop(serial).participants:
-            sighting = self._earlier.get(participant) or self._sight(participant)
-            participant.stack, participant.lines_run = sighting.state.stack(), sighting.lines_run
-            self._find_alias(participant, sighting.address)
+            location, scopes, lines_run, address = self._earlier.get(participant) or self._state_of(
+                participant
+            )
+            slot = self._slot_of[participant]
+            participant.stack = tuple(Frame(call, values_at(call, scopes, slot)) for call in location.stack())
+            participant.lines_run = lines_run
+            self._find_alias(participant, address)
         if not self._unfilled:
             raise StopLaunch
 
-    def _sight(self, participant: Participant) -> Sighting:
+    def _state_of(self, participant: Participant) -> ThreadState:
         slot, location = self._slot_of[participant], participant.site.location
         # In a recursive function, only the thread's latest line knows all of its callers.
         latest = self._latest_line.get(slot, location)
@@ -98,7 +96,7 @@ class Stacks(Follower):
         if isinstance(access := self._latest_access, Access):
             positions, slots = self.among(access.active)
             address = next(iter(access.addresses[positions[slots == slot]].tolist()), None)
-        return Sighting(ThreadState(slot, location, self.scopes), int(self.lines_run[slot]), address)
+        return ThreadState(location, self.scopes, int(self.lines_run[slot]), address)
 
     def _find_alias(self, participant: Participant, address: int | None) -> None:
         """Find the variable through which the line reaches the array, if that has another name or is a view."""

@@ -1,4 +1,7 @@
-"""The trace of a launch: which thread did what, in what order, and on which line."""
+"""The trace of a launch: which thread did what, in what order, and on which line.
+
+To keep tracing fast, it is stored as arrays for each instruction. An `Event` is made only when one is asked for.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -29,18 +32,16 @@ class Event(NamedTuple):
 
     @classmethod
     def at(cls, grid: Grid, site: Site, thread: int) -> "Event":
-        """Return the event of a thread, given by its number, at a site that touches no array."""
+        """Return the event of a thread, given by its number, at a site that accesses no array."""
         return cls(site.kind, *grid.indices_of(thread), site.location)
 
     @classmethod
     def of(cls, grid: Grid, point: AccessPoint, thread: int, address: int, value: Any) -> "Event":
         """Return the event of a thread's access to an address."""
         name, _, index = point.memory.element(int(address))
-        return cls.at(grid, point.site, thread)._replace(
-            array=name,
-            index=index[0] if len(index) == 1 else index,
-            value=value.item(),
-            space=point.memory.space,
+        site, shown = point.site, index[0] if len(index) == 1 else index
+        return cls(
+            site.kind, *grid.indices_of(thread), site.location, name, shown, value.item(), point.memory.space
         )
 
     @property
@@ -61,7 +62,7 @@ class Event(NamedTuple):
 
     @property
     def element(self) -> str:
-        """The element that was touched, as it would be written: `tile[2, 3]`."""
+        """The element that was accessed, as it would be written: `tile[2, 3]`."""
         return format_element(self.array, self.index) if self.array else ""
 
     @property
@@ -71,7 +72,7 @@ class Event(NamedTuple):
 
 
 class EventGroup(NamedTuple):
-    """The events of all threads at one instruction. `source` is an AccessPoint, or for a barrier a Site."""
+    """The events of all the threads that ran one instruction. `source` is an AccessPoint, or a Site for a barrier."""
 
     source: Any
     threads: Indices
@@ -79,17 +80,16 @@ class EventGroup(NamedTuple):
     values: Numbers
 
     def part(self, chosen: Any, copy: bool = True) -> "EventGroup":
-        """Return some of the events. A view keeps all of them in memory."""
-        source, threads, addresses, values = self
-        if addresses is None:
-            return EventGroup(source, np.array(threads[chosen], copy=copy), None, None)
-        threads, addresses = np.array(threads[chosen], copy=copy), np.array(addresses[chosen], copy=copy)
-        return EventGroup(
-            source, threads, addresses, np.array(values[chosen], copy=copy) if values.ndim else values
-        )
+        """Return some of the events. Without a copy, the arrays of all of them stay in memory."""
+
+        def select(column: Numbers) -> Numbers:
+            # A barrier has no addresses or values, and a value that all the threads share is stored once.
+            return np.array(column[chosen], copy=copy) if np.ndim(column) else column
+
+        return EventGroup(self.source, select(self.threads), select(self.addresses), select(self.values))
 
     def event(self, grid: Grid, position: int) -> Event:
-        """Return one event."""
+        """Return the event of the thread at a position in `threads`."""
         if self.addresses is None:
             return Event.at(grid, self.source, self.threads[position])
         value = self.values[position] if self.values.ndim else self.values
@@ -144,11 +144,9 @@ class Trace(ShownAsTable, Sequence[Event]):
         return min(self.total, self.limit)
 
     def __iter__(self) -> Iterator[Event]:
-        return (
-            group.event(self._grid, position)
-            for group in self._groups
-            for position in range(len(group.threads))
-        )
+        for group in self._groups:
+            for position in range(len(group.threads)):
+                yield group.event(self._grid, position)
 
     @overload
     def __getitem__(self, position: int) -> Event: ...
@@ -162,42 +160,37 @@ class Trace(ShownAsTable, Sequence[Event]):
         return self._groups[group].event(self._grid, position - int(self._starts[group]))
 
     def __eq__(self, other: object) -> bool:
-        # By repr, since a NaN is not equal to itself.
+        # Compare the events' reprs, because a NaN is not equal to itself.
         return isinstance(other, Trace) and list(map(repr, self)) == list(map(repr, other))
 
     def _table(self) -> Table:
         cut = f", cut at the first {self.limit:,}" if self.truncated else ""
-        rows = [
-            (
-                event.block,
-                event.thread,
-                event.line,
-                event.kind,
-                event.element,
-                "" if event.value is None else event.value,
-            )
-            for event in self[:SHOWN_EVENTS]
-        ]
+        rows = []
+        for event in self[:SHOWN_EVENTS]:
+            value = "" if event.value is None else event.value
+            rows.append((event.block, event.thread, event.line, event.kind, event.element, value))
         header = "block", "thread", "line", "event", "element", "value"
         more = ["…"] if len(self) > SHOWN_EVENTS else []
         return Table(f"Trace of {counted(self.total, 'event')}{cut}", header, rows, more)
 
 
 class Tracer(Plugin):
-    """Keeps a launch's events. Blocks run side by side, so room is made by dropping the later ones' events."""
+    """Keeps up to `limit` events. The blocks of a batch run together, so it makes room by dropping the later blocks."""
 
     def __init__(self, grid: Grid, limit: int) -> None:
-        self._grid, self._limit, self._room, self.total = grid, limit, limit, 0
+        self._grid, self._limit = grid, limit
+        self._room = limit  # What the finished batches have left of the limit.
         self._groups: list[EventGroup] = []
+        self.total = 0
 
     def trace(self) -> Trace:
-        """Return what was kept."""
+        """Return the events that were kept."""
         return Trace(self._limit, self._grid, self._groups, self.total)
 
     def start(self, threads: Threads) -> None:
         self._batch, self._kept = threads, 0
-        self._pending: list[EventGroup] = []  # They have positions in the batch in place of threads' numbers.
-        self._end = len(threads.numbers) if self._room else 0
+        self._pending: list[EventGroup] = []  # Their threads are positions in the batch, and not yet numbers.
+        self._end = len(threads.numbers) if self._room else 0  # Only the threads before this one are traced.
 
     def access(self, access: Access) -> None:
         self._add(*access)
@@ -212,10 +205,8 @@ class Tracer(Plugin):
             if ranks is not None and len(group.threads) > 1:
                 group = group.part(ranks[group.threads].argsort())
             elif self._end < len(numbers):
-                group = group.part(slice(None))
-            self._groups.append(
-                EventGroup(group.source, numbers[group.threads], group.addresses, group.values)
-            )
+                group = group.part(slice(None))  # Free the events that `_trim` dropped.
+            self._groups.append(group._replace(threads=numbers[group.threads]))
         self._room -= self._kept
 
     def _add(self, source: Any, active: Indices, addresses: Numbers, values: Numbers) -> None:
@@ -227,7 +218,9 @@ class Tracer(Plugin):
             group = group.part(slice(active.searchsorted(self._end)))
         self._pending.append(group)
         self._kept += len(group.threads)
-        if self._kept > self._room * (1 if len(self._batch.numbers) == self._grid.block_size else 2):
+        # Several blocks may overshoot the limit for a while, so that trimming is rare.
+        has_one_block = len(self._batch.numbers) == self._grid.block_size
+        if self._kept > (self._room if has_one_block else 2 * self._room):
             self._trim()
 
     def _trim(self) -> None:
@@ -235,14 +228,15 @@ class Tracer(Plugin):
         if self._kept <= self._room:
             return
         size = self._grid.block_size
-        bounds = np.arange(0, self._end + size + 1, size)
-        before = sum(group.threads.searchsorted(bounds) for group in self._pending)
-        whole = int(np.searchsorted(before, self._room, "right")) - 1
-        self._end, left, kept = whole * size, self._room - int(np.take(before, whole)), []
+        block_starts = np.arange(0, self._end + size + 1, size)
+        events_before = sum(group.threads.searchsorted(block_starts) for group in self._pending)
+        cut_block = int(np.searchsorted(events_before, self._room, "right")) - 1
+        remaining = self._room - int(np.take(events_before, cut_block))
+        kept = []
         for group in self._pending:
-            first, end = group.threads.searchsorted(bounds[whole : whole + 2]).tolist()
-            taken = min(end - first, left)
-            left -= taken
-            if first + taken:
-                kept.append(group.part(slice(first + taken), copy=False))
-        self._pending, self._kept = kept, self._room
+            start, end = group.threads.searchsorted(block_starts[cut_block : cut_block + 2]).tolist()
+            taken = min(end - start, remaining)
+            remaining -= taken
+            if start + taken:
+                kept.append(group.part(slice(start + taken), copy=False))
+        self._pending, self._kept, self._end = kept, self._room, cut_block * size

@@ -50,20 +50,16 @@ class Traps(Plugin):
     def access(self, access: Access) -> None:
         point = access.point
         if _is_local_atomic(point):
-            problem = "is in local memory, and is updated by an atomic"
-            self._collector.add_at_access(
-                "kernel-error", access, 0, len(access.active), problem, LOCAL_ATOMIC
-            )
+            problem, count = "is in local memory, and is updated by an atomic", len(access.active)
+            self._collector.add_at_access("kernel-error", access, 0, count, problem, LOCAL_ATOMIC)
             return
         offsets, alignment = access.addresses - point.memory.base, _alignment(point)
         misaligned = np.flatnonzero(offsets % alignment)
         if len(misaligned):
             first = misaligned[0]
             byte = offsets[first] % point.memory.pitch if point.memory.pitch else offsets[first]
-            problem = (
-                f"is used as a {point.site.dtype} at byte {byte:,}, "
-                f"but that type must start at a multiple of {alignment} bytes"
-            )
+            rule = f"that type must start at a multiple of {alignment} bytes"
+            problem = f"is used as a {point.site.dtype} at byte {byte:,}, but {rule}"
             self._collector.add_at_access("misaligned", access, first, len(misaligned), problem)
 
 

@@ -5,7 +5,7 @@ A followed thread is known by its *slot*, which is its position among the follow
 
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from explainer.base.locations import Location
 from explainer.simulator.engine.events import Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Memory
 from explainer.simulator.frontend.ir import Form, Numbers, Variable
-from explainer.simulator.labels import ArrayValue, Frame
+from explainer.simulator.labels import ArrayValue
 
 Scopes: TypeAlias = Mapping[tuple[str, Location | None], Mapping[str, Any]]
 """For each function call and variable name, the latest Assignment of every slot.
@@ -48,27 +48,15 @@ class Assignment:
         return SimpleNamespace(**dict(zip(form.fields, parts, strict=True))) if form.fields else parts
 
 
-class ThreadState(NamedTuple):
-    """A followed thread at some line, with the variables as they were then."""
+def assignments_at(location: Location, scopes: Scopes, slot: int) -> dict[str, Assignment]:
+    """Return a thread's latest assignment of each variable, in the call that a location belongs to."""
+    scope = scopes.get((location.function, location.caller), {})
+    return {name: by_slot[slot] for name, by_slot in scope.items() if by_slot[slot]}
 
-    slot: int
-    location: Location
-    scopes: Scopes
 
-    def assignments(self, location: Location) -> dict[str, Assignment]:
-        """Return the thread's latest assignment of each variable, in the call that a location belongs to."""
-        scope = self.scopes.get((location.function, location.caller), {})
-        return {name: by_slot[self.slot] for name, by_slot in scope.items() if by_slot[self.slot]}
-
-    def stack(self) -> tuple[Frame, ...]:
-        """Return the thread's frames, from the kernel inward."""
-        frames = []
-        for location in self.location.stack():
-            values = {
-                name: assignment.value(self.slot) for name, assignment in self.assignments(location).items()
-            }
-            frames.append(Frame(location, values))
-        return tuple(frames)
+def values_at(location: Location, scopes: Scopes, slot: int) -> dict[str, Any]:
+    """Return the values of a thread's variables, in the call that a location belongs to."""
+    return {name: latest.value(slot) for name, latest in assignments_at(location, scopes, slot).items()}
 
 
 class Follower(Plugin):

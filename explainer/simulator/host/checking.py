@@ -25,6 +25,7 @@ from explainer.simulator.host.recording import TOO_LARGE, KernelCall, Recording
 # With a seed, each thread of a racy launch runs by itself if that takes no more than about this many instructions.
 ONE_BY_ONE_COST = 400_000
 FEWEST_THREAD_GROUPS = 4
+OUT_OF_MEMORY = "checking this launch takes more memory than is free. Simulate smaller arrays."
 
 
 class Checks:
@@ -87,9 +88,7 @@ def check_launch(
         raise
     except MemoryError:
         recording.undo()
-        raise InputError(
-            "checking this launch takes more memory than is free. Simulate smaller arrays."
-        ) from None
+        raise InputError(OUT_OF_MEMORY) from None
 
     collector = first.checks.collector
     entries = collector.entries()
@@ -102,16 +101,9 @@ def check_launch(
         recording.keep(last.tracer.total, is_needed)
     except MemoryError:
         recording.discard(TOO_LARGE)
+    findings, trace = collector.findings(), last.tracer.trace()
     not_checked = (*collector.not_checked, *_not_checked(last))
-    return LaunchResult(
-        collector.findings(),
-        not_checked,
-        first.meter,
-        last.tracer.trace(),
-        last.run,
-        last.has_finished,
-        recording,
-    )
+    return LaunchResult(findings, not_checked, first.meter, trace, last.run, last.has_finished, recording)
 
 
 def _add_variables(recording: Recording, call: KernelCall, entries: list[Entry]) -> None:
@@ -124,10 +116,9 @@ def _add_variables(recording: Recording, call: KernelCall, entries: list[Entry])
 def _grouping_that_shows_a_race(lockstep: CheckedRun) -> Grouping | None:
     """Lockstep finds every race, but may still give the right output. If so, return an order that would not."""
     program, grid = lockstep.call.program, lockstep.call.grid
-    if (
-        not (lockstep.has_finished and lockstep.checks.collector.has("race"))
-        or "activemask" in program.features
-    ):
+    has_race = lockstep.has_finished and lockstep.checks.collector.has("race")
+    # What activemask() returns depends on which threads run together, so another order would change right results too.
+    if not has_race or "activemask" in program.features:
         return None
     if lockstep.call.settings.seed is None:
         return None if lockstep.checks.races.has_lost_a_write else _interleaved

@@ -53,14 +53,8 @@ class KernelCall(NamedTuple):
         """Run the kernel on some arrays, which it changes. Return the run, and whether every thread finished."""
         seed, step_limit = self.settings.seed, self.settings.step_limit
         random = None if seed is None else np.random.default_rng(seed)
-        run = Run(
-            self.grid,
-            list(memories),
-            self.scalars,
-            plugins,
-            Limit(step_limit, step_limit < STEP_LIMIT),
-            random,
-        )
+        limit = Limit(step_limit, step_limit < STEP_LIMIT)
+        run = Run(self.grid, list(memories), self.scalars, plugins, limit, random)
         try:
             return run, execute(self.program, run, self.grouping)
         finally:
@@ -72,7 +66,7 @@ class Recording:
     """A launch's call, and its arrays as they were before it ran. It must be made before the launch runs.
 
     At first it refers to the program's own arrays, and saves each page before the kernel changes it. Then either
-    `keep` makes it a copy that stands alone, or `discard` lets go of the arrays.
+    `keep` makes it a copy that stands alone, or `discard` releases the arrays.
     """
 
     def __init__(self, call: KernelCall | None = None, memories: list[Memory] | None = None) -> None:
@@ -119,7 +113,7 @@ class Recording:
             self.discard(NOT_KEPT)
 
     def discard(self, reason: str) -> None:
-        """Let go of the arrays."""
+        """Release the arrays. From now on, `rerun` raises an InputError with this reason."""
         self.why_unavailable, self._memories, self._snapshots = reason, [], []
 
 
@@ -147,7 +141,7 @@ def _copy(memories: list[Memory], snapshots: Sequence[Snapshot], copies_inputs: 
 
 
 class _MemoryBudget:
-    """Holds the recordings of the process to MAX_KEPT_BYTES, by discarding the oldest."""
+    """Keeps the recordings of the process within MAX_KEPT_BYTES, by discarding the oldest."""
 
     def __init__(self) -> None:
         self._recordings: deque[tuple[ref[Recording], int]] = deque()
@@ -168,7 +162,7 @@ class _MemoryBudget:
             self._size += size
             if self._size > MAX_KEPT_BYTES or len(self._recordings) % 64 == 0:
                 # A recording that the program no longer refers to takes no room.
-                self._recordings = deque((alive, size) for alive, size in self._recordings if alive())
+                self._recordings = deque((weak, size) for weak, size in self._recordings if weak())
                 self._size = sum(size for _, size in self._recordings)
             while self._size > MAX_KEPT_BYTES:
                 reference, size = self._recordings.popleft()
