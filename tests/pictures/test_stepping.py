@@ -9,8 +9,8 @@ from planted import line_of, overrun, racy_scan, scan, uncoalesced
 
 import explainer as ex
 from explainer import datasets, simulator, viz
-from explainer.simulator.checks import recording
-from explainer.simulator.host import replay
+from explainer.simulator import debugger
+from explainer.simulator.host import recording
 
 
 def marks(explorer, **controls):
@@ -55,7 +55,7 @@ def test_threads_are_active_or_waiting_or_have_returned():
     assert "Thread 0: returned" in marks(explorer, step=explorer.controls["step"].max)
 
 
-def test_another_blocks_write_is_known():
+def test_a_write_by_another_block_is_shown():
     def kernel(a):
         mine = cuda.local.array(1, int64)
         if cuda.threadIdx.x == 0:
@@ -69,20 +69,17 @@ def test_another_blocks_write_is_known():
 
 def test_a_breakpoint_picks_the_block_and_the_steps_of_a_long_loop(monkeypatch):
     def kernel(a):
-        for turn in range(300):
+        for iteration in range(300):
             a[cuda.grid(1)] += 1
-            if turn == 200 and cuda.blockIdx.x == 1:
+            if iteration == 200 and cuda.blockIdx.x == 1:
                 breakpoint()
 
-    monkeypatch.setattr(recording, "MAX_STEPS", 40)
+    monkeypatch.setattr(debugger, "MAX_STEPS", 40)
     launch = ex.simulate(kernel, 2, 2, np.zeros(4, np.int64))
     explorer = viz.explore_kernel(launch)
     assert launch.ok and explorer.controls["block"].value == 1 and explorer.controls["step"].max == 39
-    assert (
-        "turn = 200" in marks(explorer)
-        and "a[2] is 201." in marks(explorer)
-        and "too many" in explorer.caption
-    )
+    assert "iteration = 200" in marks(explorer) and "a[2] is 201." in marks(explorer)
+    assert "too many" in explorer.caption
 
 
 def test_every_step_of_a_run_can_be_drawn():
@@ -105,7 +102,7 @@ def test_what_cannot_be_replayed_says_why(monkeypatch):
     assert "too old" in why(launches[0]) and why(launches[1]) == "None"
     assert "touches little" in why(ex.simulate(touch, 1, 1, np.zeros(10**5)))
     assert "did not run" in why(ex.simulate(touch, 0, 1, np.zeros(1)))
-    monkeypatch.setattr(replay, "MAX_KEPT_BYTES", 1000)
+    monkeypatch.setattr(recording, "MAX_KEPT_BYTES", 1000)
     first, second, large = (ex.simulate(touch, 1, 2, np.zeros(size)) for size in (100, 100, 200))
     assert "too old" in why(first) and why(second) == "None" and "too large" in why(large)
     assert "a" in large.findings[0].stack[0].variables

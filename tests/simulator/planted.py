@@ -1,4 +1,4 @@
-"""Three faults that the screen alone should explain."""
+"""Kernels with a race, an out-of-bounds read and uncoalesced writes, which several tests share."""
 
 import numpy as np
 from numba import cuda, int64
@@ -37,9 +37,8 @@ def transpose(a, out):
 
 
 def racy_scan(out=None, **options):
-    return ex.simulate(
-        scan, 1, 16, np.arange(1, 17), np.zeros(16, np.int64) if out is None else out, **options
-    )
+    out = np.zeros(16, np.int64) if out is None else out
+    return ex.simulate(scan, 1, 16, np.arange(1, 17), out, **options)
 
 
 def overrun(**options):

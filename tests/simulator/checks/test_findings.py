@@ -1,4 +1,4 @@
-"""Each planted bug is found, under any schedule."""
+"""Each planted bug is found, in any order of the threads."""
 
 import dis
 
@@ -35,11 +35,11 @@ def left_by_another_block(a):
     a[cuda.grid(1)] = tile[cuda.threadIdx.x]
 
 
-def atomic_on_rubbish(a):
+def atomic_on_unwritten_memory(a):
     cuda.atomic.add(cuda.shared.array(1, int64), 0, 1)
 
 
-def shuffle_from_nobody(a):
+def shuffle_from_a_missing_lane(a):
     a[cuda.grid(1)] = cuda.shfl_down_sync(0xF, 1, 1)
 
 
@@ -63,7 +63,7 @@ def atomic_beside_a_read(a):
     cuda.atomic.add(a, 0, a[0])
 
 
-def syncwarp_of_others(a):
+def syncwarp_of_other_lanes(a):
     index, half = cuda.grid(1), 0b11 << cuda.threadIdx.x // 2 * 2
     a[index] = 1
     cuda.syncwarp(half)
@@ -134,13 +134,18 @@ exec("def one_line_loop(a):\n    while True: pass", NO_SOURCE)
 BUGS = {
     "out-of-bounds": [past_the_end],
     "negative-index": [before_the_start],
-    "uninitialized-read": [unwritten_local, left_by_another_block, atomic_on_rubbish, shuffle_from_nobody],
+    "uninitialized-read": [
+        unwritten_local,
+        left_by_another_block,
+        atomic_on_unwritten_memory,
+        shuffle_from_a_missing_lane,
+    ],
     "race": [
         lost_update,
         write_after_read,
         across_blocks,
         atomic_beside_a_read,
-        syncwarp_of_others,
+        syncwarp_of_other_lanes,
         last_writer_differs,
     ],
     "same-value-race": [shared_flag],
@@ -152,9 +157,8 @@ BUGS = {
 
 
 def kinds(kernel, **options):
-    return {
-        f.kind for f in ex.simulate(kernel, 2, 4, np.zeros(8, np.int64), step_limit=2000, **options).findings
-    }
+    launch = ex.simulate(kernel, 2, 4, np.zeros(8, np.int64), step_limit=2000, **options)
+    return {finding.kind for finding in launch.findings}
 
 
 @pytest.mark.parametrize("seed", [None, 0, 1, 2])
@@ -164,7 +168,7 @@ def test_a_bug_gives_its_kind_and_no_other(kind, kernel, seed):
 
 
 @pytest.mark.parametrize("seed", [None, 0, 1, 2])
-def test_bugs_beside_a_milder_one_are_not_lost(seed):
+def test_a_bug_is_still_found_next_to_a_less_serious_one(seed):
     assert "race" in kinds(first_write_differs, seed=seed)
     assert "out-of-bounds" in kinds(past_a_slice, seed=seed)
 
@@ -173,7 +177,8 @@ def test_a_finding_says_who_where_and_how_often():
     (finding,) = ex.simulate(past_the_end, 2, 8, np.zeros(8)).findings
     line = past_the_end.__code__.co_firstlineno + 1
     assert (finding.line, finding.block, finding.thread, finding.array, finding.index) == (line, 0, 7, "a", 8)
-    assert finding.count == 9 and "`a[cuda.grid(1) + 1] = 1`" in finding.message
+    assert finding.count == 9 and f"{line} | a[cuda.grid(1) + 1] = 1\n" in finding.message
+    assert "block 0 thread 7 writes a[8]" in finding.message and "This happened 9 times." in finding.message
 
 
 def test_a_chained_index_is_reported_whole():
@@ -194,14 +199,13 @@ def test_overlapping_arguments_race():
         target[cuda.grid(1)] = source[cuda.grid(1)]
 
     values = np.arange(9)
-    assert (
-        ex.simulate(copy, 1, 8, values, values).ok and ex.simulate(copy, 1, 4, values[::2], values[1::2]).ok
-    )
+    assert ex.simulate(copy, 1, 8, values, values).ok
+    assert ex.simulate(copy, 1, 4, values[::2], values[1::2]).ok
     assert not ex.simulate(copy, 1, 8, values[1:], values).ok
     assert not ex.simulate(copy, 1, 2, values[:2], values.view(np.int32)).ok
 
 
-def test_a_device_buffer_stays_poisoned_until_it_is_written():
+def test_a_device_buffer_stays_uninitialised_until_it_is_written():
     buffer = simulator.device_array(2, np.int64)
     assert ex.simulate(lost_update, 1, 1, buffer).findings[0].kind == "uninitialized-read"
     assert ex.simulate(lost_update, 1, 1, buffer).ok and buffer.values[1] != 0
@@ -224,15 +228,17 @@ def test_a_check_that_is_ignored_does_not_run(monkeypatch, check, ignored):
         tile = cuda.shared.array(4, np.int64)
         tile[0] = out[0] = tile[1]
 
-    heard = []
-    monkeypatch.setattr(f"explainer.simulator.checks.{check}.access", lambda _, access: heard.append(access))
+    handled = []
+    monkeypatch.setattr(
+        f"explainer.simulator.checks.{check}.access", lambda _, access: handled.append(access)
+    )
     ex.simulate(kernel, 1, 4, np.zeros(1), ignore=ignored)
-    assert not heard
+    assert not handled
     ex.simulate(kernel, 1, 4, np.zeros(1))
-    assert heard
+    assert handled
 
 
-def test_ignore_waives_a_kind_and_says_so():
+def test_ignore_suppresses_a_kind_and_says_so():
     report = ex.simulate(shared_flag, 1, 4, np.zeros(1), ignore=["same-value-race"])
     assert report.ok and report.not_checked == ("same-value-race (ignored)",)
     assert kinds(last_writer_differs, ignore="same-value-race") == {"race"}
@@ -276,13 +282,15 @@ def test_each_batch_of_blocks_has_shared_memory_of_its_own():
 
 def test_a_local_array_is_new_each_time_that_it_is_made():
     def kernel(out):
-        for turn in range(2):
+        for iteration in range(2):
             mine = cuda.local.array(1, int64)
-            if turn == 0:
+            if iteration == 0:
                 mine[0] = 1
-            out[turn] = mine[0]
+            out[iteration] = mine[0]
 
-    assert [each.kind for each in ex.simulate(kernel, 1, 1, np.zeros(2)).findings] == ["uninitialized-read"]
+    assert [finding.kind for finding in ex.simulate(kernel, 1, 1, np.zeros(2)).findings] == [
+        "uninitialized-read"
+    ]
 
 
 @pytest.mark.parametrize("half", [0, 1])
@@ -292,35 +300,35 @@ def test_an_element_is_unwritten_if_any_of_its_bytes_is(half):
         out[0] = a[0]
 
     launch = ex.simulate(kernel, 1, 1, simulator.device_array(1, np.int64), half, np.zeros(1))
-    assert [each.kind for each in launch.findings] == ["uninitialized-read"]
+    assert [finding.kind for finding in launch.findings] == ["uninitialized-read"]
 
 
-def test_findings_are_folded_by_line_and_by_caller():
+def test_repeated_findings_are_merged_by_line_and_by_caller():
     @cuda.jit(device=True)
     def past(a):
         return a[len(a)]
 
     def kernel(a):
-        for turn in range(3):
-            a[1 + turn] = 1
+        for iteration in range(3):
+            a[1 + iteration] = 1
         a[4] = past(a)
         past(a)
 
-    assert [each.count for each in ex.simulate(kernel, 1, 1, np.zeros(1)).findings] == [3, 1, 1, 1]
+    assert [finding.count for finding in ex.simulate(kernel, 1, 1, np.zeros(1)).findings] == [3, 1, 1, 1]
 
 
-def test_a_comment_waives_one_line_and_one_kind():
+def test_a_comment_suppresses_one_line_and_one_kind():
     def kernel(a):
         a[0] = 1  # explainer: ignore[same-value-race, negative-index]
         a[1] = 1  # explainer: ignore[out-of-bounds]
         a[2] = 1
 
     launch, first = ex.simulate(kernel, 1, 2, np.zeros(3)), kernel.__code__.co_firstlineno
-    assert [each.line - first for each in launch.findings] == [2, 3]
-    assert launch.not_checked == (f"same-value-race on line {first + 1} of kernel (waived there)",)
+    assert [finding.line - first for finding in launch.findings] == [2, 3]
+    assert launch.not_checked == (f"same-value-race on line {first + 1} of kernel (suppressed by a comment)",)
 
 
-def test_a_waiver_counts_on_a_calling_line_and_on_either_side_of_a_race():
+def test_a_suppressing_comment_works_on_a_calling_line_and_on_either_side_of_a_race():
     @cuda.jit(device=True)
     def peek(a):
         return a[0]
@@ -333,18 +341,18 @@ def test_a_waiver_counts_on_a_calling_line_and_on_either_side_of_a_race():
     assert ex.simulate(kernel, 1, 2, np.zeros(1), np.zeros(2)).ok
 
 
-def test_an_early_return_is_told_that_cards_release_the_barrier():
+def test_an_early_return_has_a_note_that_cuda_does_not_promise_to_release_the_barrier():
     assert "CUDA does not promise" in ex.simulate(barrier_in_a_branch, 1, 4, 0).findings[0].message
 
 
-def test_a_barrier_in_a_while_condition_with_continue_gets_its_cause():
+def test_a_barrier_in_a_while_condition_with_continue_is_explained():
     def kernel():
-        turns = 0
-        while cuda.syncthreads_or(int32(turns < 3)):
-            turns += 1
+        iterations = 0
+        while cuda.syncthreads_or(int32(iterations < 3)):
+            iterations += 1
             if cuda.threadIdx.x:
                 continue
-            turns += 0
+            iterations += 0
 
     def two_barriers():
         while cuda.threadIdx.x and cuda.syncthreads_or(0):
@@ -352,8 +360,8 @@ def test_a_barrier_in_a_while_condition_with_continue_gets_its_cause():
         cuda.syncthreads()
 
     # Python 3.14 compiles the condition once, so there it is one barrier, and right.
-    copies = [each.argval for each in dis.get_instructions(kernel)].count("syncthreads_or")
-    causes = ["while True" in each.message for each in ex.simulate(kernel, 1, 4).findings]
+    copies = [instruction.argval for instruction in dis.get_instructions(kernel)].count("syncthreads_or")
+    causes = ["while True" in finding.message for finding in ex.simulate(kernel, 1, 4).findings]
     assert causes == {1: [], 2: [True]}[copies]
     assert "while True" not in ex.simulate(two_barriers, 1, 4).findings[0].message
 
@@ -363,7 +371,9 @@ def test_an_undefined_value_is_a_finding_only_where_it_matters(use):
     names = {}
     exec(f"def kernel(a):\n    if a[0]:\n        value = a[1]\n    copy = value\n    {use}", names)
     found = ex.simulate(names["kernel"], 1, 1, np.zeros(2, np.int64)).findings
-    assert [(each.kind, each.line) for each in found] == ([] if "*=" in use else [("uninitialized-read", 5)])
+    assert [(finding.kind, finding.line) for finding in found] == (
+        [] if "*=" in use else [("uninitialized-read", 5)]
+    )
     assert ex.simulate(names["kernel"], 1, 1, np.ones(2, np.int64)).ok
 
 
@@ -373,7 +383,7 @@ def test_a_view_of_a_device_array_must_be_aligned(start, is_right):
         a[start : start + 2].view(int64)[0] = 1
 
     found = ex.simulate(kernel, 1, 1, simulator.device_array(4, np.int32), start).findings
-    assert [each.kind for each in found] == ([] if is_right else ["misaligned"])
+    assert [finding.kind for finding in found] == ([] if is_right else ["misaligned"])
 
 
 def test_shared_arrays_are_padded_before_they_are_counted():
@@ -389,6 +399,5 @@ def test_an_undefined_value_survives_a_shuffle_but_not_a_mask_of_zero(mask, kind
         value = cuda.shfl_down_sync(0xF, a[0], 1)
         a[1 + cuda.threadIdx.x] = cuda.shfl_sync(0xF, value, 3) & mask
 
-    assert [
-        each.kind for each in ex.simulate(kernel, 1, 4, np.zeros(5, np.int64), mask).findings
-    ] == kinds_found
+    launch = ex.simulate(kernel, 1, 4, np.zeros(5, np.int64), mask)
+    assert [finding.kind for finding in launch.findings] == kinds_found
