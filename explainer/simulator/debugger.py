@@ -215,7 +215,7 @@ class StepRecorder(BlockFollower):
                 if allocation.written is None or allocation.written[address]:
                     self._writes[allocation, address] = [Write(-1, values[address].item())]
 
-    def _also_shown(self, memory: Memory, is_accessed: bool) -> list[int]:
+    def _also_shown(self, memory: Any, is_accessed: bool) -> list[int]:
         """Return the addresses of all of a small array, or of the end of one that the block only overruns."""
         size = prod(memory.shape)
         if memory.dtype.fields or memory.space == "local" or not (memory.shape and size):
@@ -223,7 +223,8 @@ class StepRecorder(BlockFollower):
         if is_accessed and size > SMALL_ARRAY:
             return []
         elements = np.arange(0 if is_accessed else max(0, size - LAST_ELEMENTS), size)
-        start = memory.starts[self.batch.numbers == self.numbers[0]][0] if memory.pitch else memory.start
+        is_first_thread = self.batch.numbers == self.numbers[0]
+        start = memory.starts[is_first_thread][0] if memory.pitch else memory.start
         return list((start + np.dot(memory.strides, np.unravel_index(elements, memory.shape))).tolist())
 
     def latest(self, array: str, address: int, step: int) -> Write | None:

@@ -26,7 +26,8 @@ class Elements:
         self, record: StepRecorder, step: int, thread: int, found: tuple[SourceFinding, Label] | None
     ) -> None:
         self._record, self._step, self._thread = record, step, thread
-        self._finding, self._label = found or (None, None)
+        self._finding = found[0] if found else None
+        self._label = found[1] if found else None
         self._accesses = record.steps[step].accesses
 
     def draw(self, sheet: Sheet, cell: Box, columns: int) -> float:
@@ -76,8 +77,8 @@ class Elements:
         record, point = self._record, self._record.counter.points[name]
         cells, focus = record.cells[name], self._focus(name)
         if point.memory.space == "local":
-            position = np.argmax(record.batch.numbers == record.numbers[self._thread])
-            cells = cells[cells // point.memory.pitch == position]
+            owner = np.argmax(record.batch.numbers == record.numbers[self._thread])
+            cells = cells[cells // point.memory.pitch == owner]
         label = self._label_on(name)
         finding = self._finding if label else None
         is_outside = finding is not None and finding.kind == "out-of-bounds"

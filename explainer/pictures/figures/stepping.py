@@ -203,7 +203,7 @@ class Stepping:
         now, before = self.steps[step], self.steps[max(step - 1, 0)]
         latest = {thread: now.assignments(now.location, thread) for thread in threads}
         values: dict[int, dict[str, str]] = {thread: {} for thread in threads}
-        numbers = {}  # The names of the variables that hold no array, in order.
+        numbers: dict[str, None] = {}  # The names of the variables that hold no array, in order.
         for thread in threads:
             for name, assignment in latest[thread].items():
                 values[thread][name] = format_value(value := assignment.value(thread))
