@@ -1,12 +1,13 @@
-"""Graphs and relations from files, and results to files."""
+"""Read graphs and relations from files, and write results to files.
+
+`formats.py` picks a reader, each reader returns two columns of ids, and `inputs.py` makes a graph or a join of those.
+"""
 
 from os import PathLike
 from pathlib import Path
 
 from explainer.data.graph import Graph
 from explainer.files.pairs import ReadOptions
-
-__all__ = ["read_graph"]
 
 
 def read_graph(
@@ -25,8 +26,8 @@ def read_graph(
 
     It reads edge lists and the formats "mtx", "gml", "graphml", "metis", "dimacs", "pajek", "parquet" and "npy".
 
-    The options settle what a file leaves open. `source` and `target` are column names, or positions from 0;
-    `header` says whether the first row is one; `comment` holds the signs that start a comment line; and
+    The options are for ambiguous files. `source` and `target` are column names, or positions from 0;
+    `header` says whether the first row is a header; `comment` holds the characters that start a comment line; and
     `text_ids` takes every id as a name, exactly as it is written.
 
     >>> import pathlib, tempfile
@@ -36,7 +37,7 @@ def read_graph(
     ...     read_graph(path)
     Graph of 3 nodes and 3 edges
     """
-    from explainer.files.graphs import read_one_graph
+    from explainer.files.inputs import read_graph_file  # It imports Arrow, which writing does not need.
 
     options = ReadOptions(source, target, header, delimiter, comment, text_ids, encoding, format)
-    return read_one_graph(Path(path).expanduser(), options)
+    return read_graph_file(Path(path).expanduser(), options)

@@ -1,4 +1,4 @@
-"""A plan's fields in a .npz or .json file, one entry a field."""
+"""Save and load a plan, as a .npz or .json file with one entry for each field."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,7 @@ def read_fields(path: Path) -> dict[str, Any]:
             return _read_npz(file)
         except MemoryError:
             raise
-        except Exception as error:  # Damage to a zip's headers comes out as nearly any exception.
+        except Exception as error:  # A damaged zip header can raise nearly any exception.
             raise InputError(f"{path} is damaged, or is not a .npz of numbers: {error}") from None
 
 
@@ -35,7 +35,7 @@ def _read_npz(file: BinaryIO) -> dict[str, Any]:
     # NumPy reads only as far as an array's header says, and so would miss a checksum that has failed.
     if damaged := archive.zip.testzip():
         raise ValueError(f"{damaged} fails its checksum")
-    # A damaged length in the zip's directory turns the entries after it into one entry's comment.
+    # A damaged length in the zip's directory makes the later entries look like one entry's comment.
     if any(b"PK\x01\x02" in entry.comment for entry in archive.zip.infolist()):
         raise ValueError("its list of fields is broken")
     return dict(archive)
@@ -43,9 +43,8 @@ def _read_npz(file: BinaryIO) -> dict[str, Any]:
 
 def write_fields(path: Path, fields: dict[str, Any]) -> None:
     """Save fields in the form that `read_fields` takes."""
-    as_json = is_json(path)
     with whole_file(path) as partial, partial.open("wb") as file:
-        if as_json:
+        if is_json(path):
             file.write(json.dumps({name: value.tolist() for name, value in fields.items()}).encode())
         else:
             np.savez(file, **fields)

@@ -1,73 +1,92 @@
-"""The pairs of three files as a join, so that an id means the same wherever it stands."""
+"""Turn the pairs in files into a join's input: a graph from one file, or xy, yz and xz from three."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from explainer.base.report import InputError
 from explainer.data.columns import Column, object_column
+from explainer.data.graph import Graph, Numbered, number_with_nodes
 from explainer.files.dialect import is_number
 from explainer.files.formats import read_pairs
 from explainer.files.ids import whole_numbers
-from explainer.files.pairs import ReadOptions
+from explainer.files.pairs import Pairs, ReadOptions
+
+
+def read_graph_file(path: Path, options: ReadOptions) -> Graph:
+    """Return the graph in a file, with every node that the file declares."""
+    pairs = read_pairs(path, options)
+    try:
+        graph = Graph(_edges(pairs, options.text_ids))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    graph.notes = (*pairs.notes, *graph.notes)
+    return graph
 
 
 def read_join_tables(paths: list[Path], options: ReadOptions) -> tuple[list[Any], list[str]]:
-    """Return xy, yz and xz as tables of pairs, and the notes on them."""
-    # A file that serves twice cannot be headed for both places.
-    letters = {
-        path: "xy" if paths.count(path) > 1 else name
-        for path, name in zip(paths, ("xy", "yz", "xz"), strict=True)
-    }
-    read = {path: read_pairs(path, options, letters[path]) for path in letters}
-    xy, yz, xz = (read[path].columns() for path in paths)
-    is_as_written = options.text_ids or all(table.labels is None for table in read.values())
-    x, y, z = (_one_kind(pair, is_as_written) for pair in ((xy[0], xz[0]), (xy[1], yz[0]), (yz[1], xz[1])))
-    # Three headers such as user,item / item,tag / user,tag would join with each other.
-    if options.header is None and not any(table.has_header for table in read.values()):
-        are_new = (
-            isinstance(each[0], str) and len(each) > 1 and each[0] not in each[1:] for each in (*x, *y, *z)
-        )
-        if all(are_new) and all(a[0] == b[0] for a, b in (x, y, z)):
-            names = f"{x[0][0]!r}, {y[0][0]!r} and {z[0][0]!r}"
-            raise InputError(
-                f"the first rows name {names}, which may be columns or keys. Say which with --header or --no-header"
-            )
-    notes = [f"{path}: {text}" for path, table in read.items() for text in table.notes]
-    return [_frame(x[0], y[0]), _frame(y[1], z[0]), _frame(x[1], z[1])], notes
+    """Return xy, yz and xz as tables of pairs, and the notes on how they were read."""
+    tables: dict[Path, Pairs] = {}
+    for path, variables in zip(paths, ("xy", "yz", "xz"), strict=True):
+        if path not in tables:  # A file that is given twice has only one header, so it counts as xy.
+            tables[path] = read_pairs(path, options, "xy" if paths.count(path) > 1 else variables)
+    (xy_x, xy_y), (yz_y, yz_z), (xz_x, xz_z) = (tables[path].columns() for path in paths)
+    keep_text = options.text_ids or all(table.labels is None for table in tables.values())
+    x, y, z = (_same_type(columns, keep_text) for columns in ((xy_x, xz_x), (xy_y, yz_y), (yz_z, xz_z)))
+    # Three unrecognised headers such as user,item / item,tag / user,tag would join with each other.
+    has_no_headers = options.header is None and not any(table.has_header for table in tables.values())
+    if has_no_headers and all(map(_may_start_with_a_name, (x, y, z))):
+        problem = f"the first rows name {x[0][0]!r}, {y[0][0]!r} and {z[0][0]!r}"
+        raise InputError(f"{problem}, which may be columns or keys. Say which with --header or --no-header")
+    notes = [f"{path}: {note}" for path, table in tables.items() for note in table.notes]
+    return [_side_by_side(x[0], y[0]), _side_by_side(y[1], z[0]), _side_by_side(x[1], z[1])], notes
 
 
-def _one_kind(columns: tuple[Column, Column], is_as_written: bool) -> list[Column]:
-    """Return columns that hold the same ids: numbers if all their text spells numbers, and else text."""
-    is_text = [len(column) > 0 and isinstance(column[0], str) for column in columns]
-    if not any(is_text):
-        return list(columns)
-    texts = [
-        column if flag else column.astype(str).astype(object)
-        for column, flag in zip(columns, is_text, strict=True)
-    ]
-    if is_as_written:
+def _edges(pairs: Pairs, text_ids: bool) -> Any:
+    """Return the pairs in a form that `Graph` takes."""
+    columns = [pairs.first, pairs.second]
+    if pairs.labels is not None:
+        if text_ids or not all(map(is_number, pairs.labels)):
+            return Numbered(np.column_stack(columns), pairs.labels, True)
+        labels, keys = np.unique(whole_numbers(pairs.labels), return_inverse=True)
+        return Numbered(keys.astype(np.uint32)[np.column_stack(columns)], labels, True)
+    if pairs.nodes is not None:
+        return number_with_nodes(pairs.first, pairs.second, pairs.nodes)
+    return _side_by_side(*_same_type(columns, keep_text=True))  # Parquet can hold numbers beside text.
+
+
+def _same_type(columns: Sequence[Column], keep_text: bool) -> Sequence[Column]:
+    """Give one type to two columns that hold the same ids: numbers if all their text spells numbers, or else text."""
+    if not any(map(_is_text, columns)):
+        return columns
+    texts = [column if _is_text(column) else column.astype(str).astype(object) for column in columns]
+    if keep_text:
         return texts
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(text, len(places)) for column in texts for text in column], np.intp)
-    spellings = object_column(places)
-    return (
-        np.split(whole_numbers(spellings, _fail)[codes], [len(texts[0])])
-        if all(map(is_number, spellings))
-        else texts
-    )
+    code_of: dict[str, int] = {}
+    codes = np.array([code_of.setdefault(text, len(code_of)) for column in texts for text in column], np.intp)
+    if not all(map(is_number, code_of)):
+        return texts
+    return np.split(whole_numbers(object_column(code_of))[codes], [len(texts[0])])
 
 
-def _fail(fault: str, _: str) -> NoReturn:
-    raise InputError(fault)
+def _may_start_with_a_name(columns: Sequence[Column]) -> bool:
+    """Return whether two columns start with the same word, which appears nowhere else in them."""
+    if not all(_is_text(column) and len(column) > 1 for column in columns):
+        return False
+    return all(column[0] == columns[0][0] and column[0] not in column[1:] for column in columns)
 
 
-def _frame(*columns: Column) -> Any:
-    if columns[0].dtype == columns[1].dtype:
-        return np.column_stack(columns)
+def _is_text(column: Column) -> bool:
+    return len(column) > 0 and isinstance(column[0], str)
+
+
+def _side_by_side(first: Column, second: Column) -> Any:
+    """Return two columns as one table, in which each keeps its type."""
+    if first.dtype == second.dtype:
+        return np.column_stack([first, second])
     import pandas as pd
 
-    return pd.DataFrame(
-        {i: pd.Series(each, dtype=each.dtype, copy=False) for i, each in enumerate(columns)}, copy=False
-    )
+    series = [pd.Series(column, dtype=column.dtype, copy=False) for column in (first, second)]
+    return pd.DataFrame(dict(enumerate(series)), copy=False)

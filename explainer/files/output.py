@@ -1,4 +1,4 @@
-"""Write results so that a file appears whole or not at all."""
+"""Write results safely, so that a file appears whole or not at all and never replaces an input."""
 
 import csv
 import os
@@ -8,20 +8,22 @@ import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from explainer.base.report import InputError
 from explainer.data.columns import Column, narrowed
 from explainer.files.text import open_file, plain_suffix
 
+Batches: TypeAlias = Iterable[np.ndarray[Any, Any]]  # The rows of a result, a few at a time.
+
+# A spreadsheet runs a cell that starts like this, unless it is a plain number.
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
-# Python writes so many in less time than Arrow takes to start.
+# Python writes this many rows in less time than Arrow takes to import.
 FEW_ROWS = 50_000
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # A program that is given such a file would not expect CSV in it.
@@ -33,7 +35,7 @@ OTHER_FORMATS = re.compile(
 
 
 def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
-    """Raise InputError if an output is the same file as an input or another output, however it is spelt."""
+    """Raise InputError if an output is the same file as an input or another output, however its path is written."""
     sources = [_destination(Path(path)) for path in inputs]
     written: list[Path] = []
     for output in outputs:
@@ -77,19 +79,17 @@ def _disk_ignores_case(path: Path) -> bool:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a place to write, which becomes `path` only if the writing ends well. It keeps who may read it."""
+    """Yield a temporary path, which replaces `path` if the block succeeds. The owner and permissions are kept."""
     try:
         if _is_stream(path):
             yield path
             return
         real = _destination(path)
-        with _unwinding_when_stopped(), TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
+        with _signals_as_exit(), TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
             partial = Path(folder, path.name)
             yield partial
             if real.is_file():
-                with suppress(
-                    PermissionError, AttributeError
-                ):  # Not every user or system can give a file away.
+                with suppress(PermissionError, AttributeError):  # Only root may, and Windows has no chown.
                     os.chown(partial, real.stat().st_uid, real.stat().st_gid)
                 shutil.copymode(real, partial)
             partial.replace(real)
@@ -98,22 +98,20 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _unwinding_when_stopped() -> Iterator[None]:
+def _signals_as_exit() -> Iterator[None]:
     """Make a signal that would end the process at once raise SystemExit, so that clean-up runs."""
-    is_main = threading.current_thread() is threading.main_thread()
-    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
-    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]
-    for stop in stops:
-        signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    try:
+    can_handle_signals = threading.current_thread() is threading.main_thread()
+    with ExitStack() as restore:
+        for name in ("SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if can_handle_signals and number and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                restore.callback(signal.signal, number, signal.SIG_DFL)
         yield
-    finally:
-        for stop in stops:
-            signal.signal(stop, signal.SIG_DFL)
 
 
 def make_folder(folder: Path) -> None:
-    """Make a folder, unless it is there."""
+    """Make a folder and its parents, unless it exists."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -129,10 +127,8 @@ def check_rows_suffix(path: Path) -> None:
         raise InputError(f"{path}: rows are not written as {suffix}. Use .csv, .tsv, .parquet or .npy")
 
 
-def write_rows(
-    path: Path, batches: Iterable[NDArray[Any]], count: int, columns: Mapping[str, Column]
-) -> set[str]:
-    """Write `count` rows as .npy, Parquet or CSV, a batch at a time, and return the ids that CSV altered.
+def write_rows(path: Path, batches: Batches, count: int, columns: Mapping[str, Column]) -> set[str]:
+    """Write `count` rows as .npy, Parquet or CSV, a batch at a time, and return the ids that had to be escaped.
 
     `columns` has each column's name, and the values that it may hold. They decide its type in Parquet.
     """
@@ -150,11 +146,11 @@ def write_rows(
 
 
 def write_csv(
-    file: TextIO, batches: Iterable[NDArray[Any]], delimiter: str = ",", header: Iterable[str] = "xyz"
+    file: TextIO, batches: Batches, delimiter: str = ",", header: Iterable[str] = "xyz"
 ) -> set[str]:
     """Write rows under a header. Put a ' before each id that a spreadsheet would run, and return those ids."""
     file.write(delimiter.join(header) + "\n")
-    altered: set[str] = set()
+    escaped: set[str] = set()
     for batch in batches:
         if batch.dtype.kind in "iu" and len(batch) > FEW_ROWS:
             import pyarrow.csv
@@ -168,40 +164,37 @@ def write_csv(
         rows = (batch.astype(str) if batch.dtype.kind in "Mm" else batch).tolist()
         names = {cell for row in rows for cell in row if isinstance(cell, str)}
         as_text = {name: f"'{name}" for name in names if FORMULA.match(name)}
-        altered.update(as_text)
+        escaped.update(as_text)
         # Older Pythons leave a carriage return unquoted, and a spreadsheet starts a new row there.
         quoting: Any = csv.QUOTE_NONNUMERIC if any("\r" in name for name in names) else csv.QUOTE_MINIMAL
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting)
         writer.writerows([as_text.get(cell, cell) for cell in row] for row in rows)
-    return altered
+    return escaped
 
 
-def _write_parquet(path: Path, batches: Iterable[NDArray[Any]], columns: Mapping[str, Column]) -> None:
+def _write_parquet(path: Path, batches: Batches, columns: Mapping[str, Column]) -> None:
     import pyarrow.parquet
 
     types = {}
     for name, values in columns.items():
         try:
             types[name] = pyarrow.array(narrowed(values)).type
-        except (pyarrow.ArrowException, OverflowError):  # Numbers beside names, or past 64 bits.
+        except (pyarrow.ArrowException, OverflowError):  # Numbers mixed with names, or over 64 bits.
             types[name] = pyarrow.string()
     with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, pyarrow.schema(types)) as writer:
         for batch in batches:
-            arrays = [
-                pyarrow.array(map(str, values) if kind == pyarrow.string() else values, kind)
-                for values, kind in zip(batch.T, types.values(), strict=True)
-            ]
-            writer.write_table(pyarrow.table(arrays, names=list(types)))
+            arrays = {}
+            for (name, kind), values in zip(types.items(), batch.T, strict=True):
+                arrays[name] = pyarrow.array(map(str, values) if kind == pyarrow.string() else values, kind)
+            writer.write_table(pyarrow.table(arrays))
 
 
-def _write_npy(file: Any, batches: Iterable[NDArray[Any]], count: int) -> None:
+def _write_npy(file: Any, batches: Batches, count: int) -> None:
     if not count:
         np.save(file, np.empty((0, 3), np.uint32))
     for number, batch in enumerate(batches):
         if batch.dtype.hasobject:
-            raise InputError(
-                "a .npy file holds numbers, and these ids are names; write a .parquet or .csv instead"
-            )
+            raise InputError("a .npy file holds numbers, and these ids are names; write a .parquet or .csv")
         if number == 0:
             header = np.lib.format.header_data_from_array_1_0(batch) | {"shape": (count, 3)}
             np.lib.format.write_array_header_1_0(file, header)

@@ -1,4 +1,4 @@
-"""Open a file by its name, and turn whatever goes wrong into a message."""
+"""Open a file that may be compressed, and raise a clear InputError for anything that goes wrong."""
 
 import bz2
 import gzip
@@ -8,15 +8,15 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from explainer.base.report import InputError
 
-OPENERS: dict[str, Callable[..., IO[Any] | Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def plain_suffix(path: Path) -> str:
-    """Return the suffix that names a file's format, under any compression.
+    """Return the suffix that names a file's format, ignoring a compression suffix.
 
     >>> plain_suffix(Path("karate.MTX.gz"))
     '.mtx'
@@ -25,7 +25,7 @@ def plain_suffix(path: Path) -> str:
 
 
 def open_file(path: Path, mode: str, **options: Any) -> Any:
-    """Open a file, through the compression that its suffix names."""
+    """Open a file, with the compression that its suffix names."""
     return OPENERS.get(path.suffix.lower(), open)(path, mode, **options)
 
 
@@ -45,7 +45,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
-    """Return a file's text with no BOM and plain line ends. A file with none is an error."""
+    """Return a file's text, without a BOM and with Unix line endings. An empty file is an error."""
     advice = "Give its encoding with encoding= (--encoding), such as 'cp1252' or 'utf-16'"
     try:
         with reading(path), open_file(path, "rt", encoding=encoding, newline="") as file:

@@ -65,7 +65,7 @@ SAVED = {
     "pandas": frame().to_csv(),
     "pandas' default names": frame(columns=(0, 1)).to_csv(),
     "pandas twice": frame().reset_index(names="Unnamed: 0").to_csv(sep="\t"),
-    "remarks of each sign": lines("{},{} % a, b").replace("%", "//", 2),
+    "trailing comments with each marker": lines("{},{} % a, b").replace("%", "//", 2),
     "a line break in the header": '"first\nend",second,note\n' + lines("{},{},x"),
     "notes of several lines": "source,target,note\n"
     + lines('{},{},"one\n\n# two, or three, or so\n% ""4"""'),
@@ -75,7 +75,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("how", SAVED)
-def test_any_saving_gives_the_same_graph(how, read):
+def test_every_way_of_saving_gives_the_same_graph(how, read):
     assert_same(read(SAVED[how]))
 
 
@@ -92,7 +92,7 @@ def test_a_tiny_file_may_have_more_columns_than_rows(read):
     assert ex.count_triangles(read("1 2 1 2001\n2 3 1 2002\n3 1 2 2003\n")) == 1
 
 
-def test_rs_row_names_are_no_ids(read):
+def test_the_row_names_that_r_writes_are_not_ids(read):
     assert ex.count_triangles(read('"V1" "V2"\n"1" "A" "B"\n"2" "B" "C"\n"3" "A" "C"\n')) == 1
 
 
@@ -100,7 +100,7 @@ def test_an_accent_is_one_letter_however_it_is_encoded(read):
     assert ex.count_triangles(read("Zo\u00eb,b\nb,c\nc,Zoe\u0308\n")) == 1
 
 
-def test_compression_and_encodings(read):
+def test_compressed_files_and_other_encodings_are_read(read):
     assert_same(read(gzip.compress(lines("{} {}").encode()), "e.txt.gz"))
     assert_same(read(bz2.compress(lines("{} {}").encode()), "e.bz2"))
     assert_same(read(lines("{} {}").encode("utf-16"), encoding="utf-16"))
@@ -108,7 +108,7 @@ def test_compression_and_encodings(read):
 
 def test_what_was_taken_and_dropped_is_reported(read):
     graph = read("Report\nw,from,to\n" + lines("1,{},{}") + "1,2,1\n1,5,5\n")
-    assert graph.notes == ("passed over line 1, a title", "took columns 'from' and 'to'")
+    assert graph.notes == ("skipped line 1, a title", "took columns 'from' and 'to'")
     assert (graph.self_loops_dropped, graph.repeats_dropped) == (1, 1)
 
 
@@ -127,7 +127,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
     assert_same(read(content, **options))
 
 
-def test_hashtags_and_stray_words_need_their_options(read):
+def test_hashtags_and_words_among_numbers_need_their_options(read):
     tags = ["", *(f"#{letter}" for letter in "ab"), *"cde"]
     for names, option in ((tags, {"comment": ""}), (["", "1", "2", "3", "4", "x"], {"text_ids": True})):
         content = frame(names).to_csv(header=False, index=False)
@@ -188,7 +188,7 @@ def test_a_broken_file_is_an_error_with_its_line(content, message, read):
         read(content)
 
 
-def test_a_truncated_gzip_is_called_that(read):
+def test_a_truncated_gzip_is_reported_as_truncated(read):
     with pytest.raises(ex.InputError, match="truncated"):
         read(gzip.compress(LONG.encode())[:-30], "e.gz")
 
@@ -225,7 +225,7 @@ def test_headers_that_would_join_with_each_other_are_not_taken_for_keys(tmp_path
 @pytest.mark.parametrize(
     "case", tomllib.loads((DATA / "misread.toml").read_text("utf-8"))["file"], ids=lambda case: case["name"]
 )
-def test_a_reported_file(case, read):
+def test_a_file_that_was_once_misread_is_read_correctly_or_refused(case, read):
     try:
         graph = read(case["text"], case["name"])
     except ex.InputError as error:
@@ -255,9 +255,16 @@ def test_the_ends_are_the_columns_that_share_ids(header, row, repeats, read):
 @pytest.mark.parametrize("before", [3, 2501])
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("7", "missing"), ("7,", "missing"), ("7,8,9", "3 columns"), ("7,oops", "not a number"), ("7,08", "one id or two"),
-     ("7,8.5", "not a whole number"), ('"7,8', "quotation mark")],
-)  # fmt: skip
+    [
+        ("7", "missing"),
+        ("7,", "missing"),
+        ("7,8,9", "3 columns"),
+        ("7,oops", "not a number"),
+        ("7,08", "one id or two"),
+        ("7,8.5", "not a whole number"),
+        ('"7,8', "quotation mark"),
+    ],
+)
 def test_a_broken_row_is_an_error_on_any_line(row, cause, before, read):
     with pytest.raises(ex.InputError, match=f"line {before + 1} .*{cause}"):
         read("1,8\n" * before + row + "\n" + lines("{},{}"), delimiter=",")
@@ -271,18 +278,18 @@ def test_an_unfamiliar_header_is_noted_shown_and_can_be_overridden(read):
 
 
 @pytest.mark.parametrize(
-    ("xz", "status", "said"),
+    ("xz", "status", "printed"),
     [
         ("z,x\nhot,ann\n", 0, "ann,7,hot"),
         ("w,Z,X\n1,hot,ann\n", 0, "ann,7,hot"),
         ("y,z\nann,hot\n", 2, "given as xz"),
     ],
 )
-def test_join_follows_headers_named_x_y_and_z(xz, status, said, tmp_path, monkeypatch, capsys):
+def test_join_follows_headers_named_x_y_and_z(xz, status, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, text in {"xy": "x,y\nann,7\n", "yz": "y,z\n7.0,hot\n", "xz": xz}.items():
         Path(name).write_text(text)
-    assert main(["join", "xy", "yz", "xz"]) == status and said in "".join(capsys.readouterr())
+    assert main(["join", "xy", "yz", "xz"]) == status and printed in "".join(capsys.readouterr())
     Path("yz").write_text("y,z\n007,hot\n")
     assert main(["join", "xy", "yz", "xz"]) == 2
 
@@ -297,26 +304,29 @@ def test_per_node_writes_a_table_with_no_formula(tmp_path):
 
 
 @pytest.mark.parametrize("delimiter", "\t,; ")
-@pytest.mark.parametrize("remark", ["  # met, at school", " % old", " // see above"])
+@pytest.mark.parametrize("comment", ["  # met, at school", " % old", " // see above"])
 @pytest.mark.parametrize("rows", [1, 6])
-def test_a_remark_after_names_is_no_part_of_them(delimiter, remark, rows, read):
+def test_a_trailing_comment_is_not_part_of_a_name(delimiter, comment, rows, read):
     names = ["", "Ann", "Bo", "Cy", "Di", "Ed"]
     text = frame(names).to_csv(sep=delimiter, header=False, index=False)
-    text = text.replace("\n", f"{remark}\n", rows)
-    assert_same(read(text, comment=remark.split()[0]), names)
-    if (delimiter, rows) == (" ", 6) and "," in remark:  # Every line has a comma, which may be the delimiter.
-        with pytest.raises(ex.InputError, match="# may start a remark"):
+    text = text.replace("\n", f"{comment}\n", rows)
+    assert_same(read(text, comment=comment.split()[0]), names)
+    if (delimiter, rows) == (
+        " ",
+        6,
+    ) and "," in comment:  # Every line has a comma, which may be the delimiter.
+        with pytest.raises(ex.InputError, match="# may start a comment"):
             read(text)
     else:
         assert_same(read(text), names)
 
 
-def test_a_sign_within_a_name_stays_or_is_asked_about(read):
+def test_a_comment_marker_inside_a_name_is_kept_or_needs_an_option(read):
     names = ["", "Flat #1", "Flat #2", "C#", "Di", "50%"]
     assert_same(read(frame(names).to_csv(header=False, index=False)), names)
     assert "Bo # 2" in read('Ann,Bo\nAnn,"Bo # 2"\n').labels
     for name, cut in (("Bo #friend", "Bo"), ("Di # new", "Di")):
-        with pytest.raises(ex.InputError, match=r"line 2.*# may start a remark.*comment="):
+        with pytest.raises(ex.InputError, match=r"line 2.*# may start a comment.*comment="):
             read(text := f"Ann,Bo\nAnn,{name}\n")
         assert name in read(text, comment="").labels and {*read(text, comment="#").labels} == {
             "Ann",
@@ -361,7 +371,7 @@ def test_a_plain_comment_among_names_needs_no_option(comment, read):
 
 
 @pytest.mark.parametrize("row", ["//a,//b", "#1,#2", "#tag,1"])
-def test_a_row_of_names_among_numbers_is_no_comment(row, read):
+def test_a_row_of_names_among_numbers_is_not_a_comment(row, read):
     with pytest.raises(ex.InputError, match="line 7: it may be a comment or an edge"):
         read(lines("{},{}") + row)
 
@@ -378,15 +388,17 @@ def test_a_header_or_a_numbered_edge_may_be_commented_out(read):
 @pytest.mark.parametrize("row", ["{0},{1}", "{1},{0}", "{1},{1}"])
 @pytest.mark.parametrize("delimiter", [",", ", ", "\t", " "])
 @pytest.mark.parametrize("ids", ["abc", "123"])
-def test_a_spreadsheets_error_is_no_node(ids, delimiter, row, error, read):
+def test_a_spreadsheet_error_value_is_not_a_node(ids, delimiter, row, error, read):
     text = "source,target\n{0},{1}\n{1},{2}\n{2},{0}\n".format(*ids) + row.format(ids[0], error)
     with pytest.raises(ex.InputError, match=r"line 5\b"):
         read(text.replace(",", delimiter))
 
 
-@pytest.mark.parametrize("twin", ["Ann\u00a0Lee", "Ann\u202fLee", "Ann Lee\u200b", "\u200eAnn Lee\u00a0"])
-def test_names_that_look_alike_are_one_node(twin, read):
-    text = f"source,target\nAnn Lee,Bo\nBo,Cy\n{twin},Cy\n"
+@pytest.mark.parametrize(
+    "lookalike", ["Ann\u00a0Lee", "Ann\u202fLee", "Ann Lee\u200b", "\u200eAnn Lee\u00a0"]
+)
+def test_names_that_look_alike_are_one_node(lookalike, read):
+    text = f"source,target\nAnn Lee,Bo\nBo,Cy\n{lookalike},Cy\n"
     assert sorted(read(text).labels) == ["Ann Lee", "Bo", "Cy"]
     assert read(text, text_ids=True).node_count == 4
 
@@ -403,5 +415,16 @@ def test_scientific_notation_is_read_unless_it_may_be_rounded(read):
             read(f"2 3\n{rounded} 2\n")
 
 
-def test_pandas_numbered_header_above_names_is_no_edge(read):
+def test_pandas_numbered_header_above_names_is_not_an_edge(read):
     assert_same(read(frame(NAMES, (0, 1)).to_csv(index=False)), NAMES)
+
+
+@pytest.mark.parametrize("header", [None, False])
+@pytest.mark.parametrize(
+    ("blank", "delimiter"), [("\u00a0", None), ("\u3000,\f", None), ("::", ":"), ('"":\u00a0', ":")]
+)
+def test_a_line_of_only_spaces_and_delimiters_is_blank(blank, delimiter, header, read):
+    names = ["", *"abcde"]
+    rows = frame(names).to_csv(sep=delimiter or ",", header=False, index=False).splitlines()
+    text = "".join(f"{blank}\n{row}\n" for row in rows)
+    assert_same(read(text, delimiter=delimiter, header=header), names)

@@ -97,13 +97,13 @@ BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
         ("a.txt", "<!DOCTYPE html>\n<p>Not found</p>", "HTML"),
     ],
 )
-def test_what_is_no_graph_is_refused_by_name(name, text, message, tmp_path):
+def test_a_file_that_is_not_a_graph_is_refused_with_the_reason(name, text, message, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(ex.InputError, match=message):
         ex.read_graph(tmp_path / name)
 
 
-def test_a_stated_size_allocates_nothing(tmp_path):
+def test_a_false_size_in_a_header_allocates_nothing(tmp_path):
     (tmp_path / "a.mtx").write_text(BANNER + "99999999999 99999999999 1\n1 99999999999\n")
     assert ex.read_graph(tmp_path / "a.mtx").labels.tolist() == [1, 99999999999]
     with (tmp_path / "a.npy").open("wb") as file:
@@ -123,7 +123,7 @@ def test_a_wide_array_needs_its_columns_and_format_overrides_a_suffix(tmp_path):
     assert ex.read_graph(tmp_path / "a.graph", format="edges").edge_count == 78
 
 
-def test_a_stored_zero_is_no_edge(tmp_path):
+def test_a_stored_zero_is_not_an_edge(tmp_path):
     (tmp_path / "a.mtx").write_text(BANNER.replace("pattern", "real") + "3 3 3\n1 2 1\n2 3 5\n3 1 0\n")
     assert ex.read_graph(tmp_path / "a.mtx").edge_count == 2
 

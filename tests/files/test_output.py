@@ -17,7 +17,7 @@ from explainer.files.output import FEW_ROWS, refuse_overwriting, whole_file, wri
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])
-def test_overwriting_keeps_who_may_read(mode, tmp_path):
+def test_overwriting_keeps_the_permissions(mode, tmp_path):
     path = tmp_path / "out.csv"
     path.touch()
     path.chmod(mode)
@@ -27,7 +27,7 @@ def test_overwriting_keeps_who_may_read(mode, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
-def test_being_stopped_leaves_nothing_behind(stop, tmp_path):
+def test_a_signal_leaves_no_partial_file(stop, tmp_path):
     code = f"""
 import pathlib, signal
 from explainer.files.output import whole_file
@@ -65,13 +65,13 @@ def test_any_one_damaged_bit_of_an_npz_is_harmless_or_an_input_error(tmp_path):
     assert refused > 4 * len(whole)
 
 
-@pytest.mark.parametrize(("name", "sign"), [("a.tsv", "\t"), ("a.csv", ",")])
+@pytest.mark.parametrize(("name", "delimiter"), [("a.tsv", "\t"), ("a.csv", ",")])
 @pytest.mark.parametrize(("row", "count"), [([1, 2, 3], 1), ([1, 2, 3], FEW_ROWS + 1), (["a", "b", "c"], 1)])
-def test_the_suffix_chooses_the_delimiter(name, sign, row, count, tmp_path):
+def test_the_suffix_chooses_the_delimiter(name, delimiter, row, count, tmp_path):
     write_rows(tmp_path / name, [np.array([row] * count)], count, dict.fromkeys("xyz", np.array(row)))
     assert (tmp_path / name).read_text().splitlines() == [
-        sign.join("xyz"),
-        *[sign.join(map(str, row))] * count,
+        delimiter.join("xyz"),
+        *[delimiter.join(map(str, row))] * count,
     ]
 
 
@@ -129,7 +129,7 @@ def test_new_names_that_differ_in_case_clash_only_where_the_disk_ignores_case(tm
         refuse_overwriting(outputs, [])
 
 
-def test_an_argument_too_long_to_be_a_file_is_no_input(tmp_path):
+def test_an_argument_too_long_to_be_a_file_is_not_an_input(tmp_path):
     (tmp_path / "out.json").touch()
     assert refuse_overwriting([tmp_path / "out.json"], ["x" * 5000, ""]) is None
 
