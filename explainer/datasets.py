@@ -1,4 +1,4 @@
-"""Graphs and relations to learn on. None needs a network, and each generator repeats itself for a seed."""
+"""Graphs and relations to learn on. None needs a network, and each generator gives the same data for the same seed."""
 
 from numbers import Real
 from typing import Any
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 # Graph500's chances that an edge falls in each quarter of the matrix: top left, top right, bottom left.
-KRONECKER_A, KRONECKER_B, KRONECKER_C = 0.57, 0.19, 0.19
+KRONECKER_CHANCES = (0.57, 0.19, 0.19)
 
 
 def lesson_graph() -> Graph:
@@ -66,7 +66,7 @@ def uniform(rows: int = 200, keys: int = 40, seed: int = 0) -> Relations:
     >>> [len(relation) for relation in uniform(rows=50, keys=2**32)]
     [50, 50, 50]
     """
-    random, shape = _random(seed), (_rows(rows), 2)
+    random, shape = _random(seed), (_checked_rows(rows), 2)
     keys = whole_number("keys", keys, low=1, high=U32_MAX + 1)
     xy, yz, xz = (Relation(random.integers(0, keys, shape, np.uint32)) for _ in range(3))
     return xy, yz, xz
@@ -75,14 +75,14 @@ def uniform(rows: int = 200, keys: int = 40, seed: int = 0) -> Relations:
 def skewed(rows: int = 200, keys: int = 100, skew: float = 1.0, seed: int = 0) -> Relations:
     """Return xy, yz and xz, each of exactly `rows` pairs, whose first keys follow Zipf's law.
 
-    Key k leads a pair in proportion to 1 / (k + 1)^skew. At 0 all rows have about the same work. As it
+    Key k is first in a pair in proportion to 1 / (k + 1)^skew. At 0 all rows have about the same work. As it
     rises, a few rows, those whose x and y are both popular, come to hold most of it.
 
     >>> [len(relation) for relation in skewed(rows=100, skew=2)]
     [100, 100, 100]
     """
     keys = whole_number("keys", keys, low=1, high=1 << 24)
-    rows = whole_number("rows", _rows(rows), low=0, high=keys * keys)
+    rows = whole_number("rows", _checked_rows(rows), low=0, high=keys * keys)
     if not isinstance(skew, Real) or not 0 <= float(skew) <= 10:
         raise InputError(f"skew must be a number from 0 to 10, not {skew!r}")
     random = _random(seed)
@@ -90,7 +90,7 @@ def skewed(rows: int = 200, keys: int = 100, skew: float = 1.0, seed: int = 0) -
 
     def relation() -> Relation:
         degrees = np.zeros(keys, np.int64)
-        while left := rows - degrees.sum():  # A key can lead no more pairs than there are keys.
+        while left := rows - degrees.sum():  # A key is first in at most `keys` pairs.
             chances = weights * (degrees < keys)
             degrees = np.minimum(degrees + random.multinomial(left, chances / chances.sum()), keys)
         seconds = [random.choice(keys, degree, replace=False) for degree in degrees[degrees > 0]]
@@ -108,7 +108,7 @@ def looped_star(leaves: int = 1000) -> Relations:
     >>> list(looped_star(2)[0])
     [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0)]
     """
-    star = Relation(_star(0, 0, np.arange(_rows(leaves, "leaves") + 1)))
+    star = Relation(_star(0, 0, np.arange(_checked_rows(leaves, "leaves") + 1)))
     return star, star, star
 
 
@@ -120,15 +120,16 @@ def hubs(degree: int = 1000, background: int | None = None, seed: int = 0) -> Re
     >>> [len(relation) for relation in hubs(degree=100, background=0)]
     [199, 199, 199]
     """
-    degree = _rows(whole_number("degree", degree, low=1), "degree")
-    extra = (degree if background is None else _rows(background, "background"), 2)
+    degree = _checked_rows(degree, "degree", low=1)
+    background_shape = (degree if background is None else _checked_rows(background, "background"), 2)
     random = _random(seed)
     x, y, z = random.integers(0, degree, 3).tolist()
-    xy, yz, xz = (
-        Relation(np.concatenate([_star(*pair, np.arange(degree)), random.integers(0, degree, extra)]))
-        for pair in ((x, y), (y, z), (x, z))
-    )
-    return xy, yz, xz
+
+    def relation(first_hub: int, second_hub: int) -> Relation:
+        star = _star(first_hub, second_hub, np.arange(degree))
+        return Relation(np.concatenate([star, random.integers(0, degree, background_shape)]))
+
+    return relation(x, y), relation(y, z), relation(x, z)
 
 
 def kronecker(scale: int = 10, edge_factor: int = 16, seed: int = 0) -> Graph:
@@ -147,14 +148,14 @@ def kronecker_edges(scale: int = 10, edge_factor: int = 16, seed: int = 0) -> Ke
     (1024, 2)
     """
     scale = whole_number("scale", scale, low=0, high=31)
-    count = _rows(whole_number("edge_factor", edge_factor, low=0) << scale, "edge_factor * 2^scale")
+    count = _checked_rows(whole_number("edge_factor", edge_factor, low=0) << scale, "edge_factor * 2^scale")
     edges = allocate((count, 2), np.uint32, f"{count:,} edges", "Use a smaller scale.")
     random = _random(seed)
     names = random.permutation(1 << scale).astype(np.uint32)
-    a, ab, abc = np.cumsum([KRONECKER_A, KRONECKER_B, KRONECKER_C]).tolist()
+    a, ab, abc = np.cumsum(KRONECKER_CHANCES).tolist()
     for part in np.array_split(edges, count // (1 << 16) + 1):
         rows, columns = np.zeros((2, len(part)), np.uint32)
-        for _ in range(scale):
+        for _ in range(scale):  # Each draw picks a quarter, which gives one bit of the row and of the column.
             draw = random.random(len(part), np.float32)
             rows = rows << 1 | (draw >= ab)
             columns = columns << 1 | ((draw >= a) & (draw < ab) | (draw >= abc))
@@ -167,8 +168,9 @@ def _star(first_hub: int, second_hub: int, keys: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([np.column_stack(columns) for columns in spokes])
 
 
-def _rows(count: int, name: str = "rows") -> int:
-    count = whole_number(name, count, low=0, high=MAX_ROWS)
+def _checked_rows(count: int, name: str = "rows", low: int = 0) -> int:
+    """Return `count`, or raise InputError if it is not a number of rows that would fit in memory."""
+    count = whole_number(name, count, low=low, high=MAX_ROWS)
     allocate((count, 2), np.uint64, f"{count:,} rows", f"Lower {name}.")
     return count
 

@@ -17,7 +17,7 @@ def test_the_lesson_graphs_letters_are_its_keys():
 @pytest.mark.parametrize(
     "generate", [datasets.uniform, datasets.skewed, datasets.hubs, datasets.kronecker_edges]
 )
-def test_a_seed_decides_the_data(generate):
+def test_the_same_seed_gives_the_same_data(generate):
     first, again, other = (np.asarray(generate(seed=seed)[0]).tolist() for seed in (1, 1, 2))
     assert first == again != other
 
@@ -29,11 +29,8 @@ def test_skew_concentrates_the_work():
 
 def test_the_looped_star_has_little_work_and_hubs_fill_every_column():
     plan = ex.build_plan(*datasets.looped_star(1000))
-    assert (plan.row_count, plan.total_work, (plan.xy_yz_end - plan.xy_yz_start).sum()) == (
-        2001,
-        3001,
-        1_003_001,
-    )
+    assert (plan.row_count, plan.total_work) == (2001, 3001)
+    assert (plan.xy_yz_end - plan.xy_yz_start).sum() == 1_003_001
     assert all(np.bincount(column).max() == 50 for r in datasets.hubs(50) for column in (r.col0, r.col1))
 
 

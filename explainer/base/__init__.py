@@ -1,1 +1,1 @@
-"""What every other part stands on: errors and reports, tables, host threads and host memory."""
+"""What every other part uses: errors and reports, tables, host threads and host memory."""

@@ -1,4 +1,4 @@
-"""Loops compiled with numba. They release the GIL, so that `threads.py` can run them side by side."""
+"""Decorators that compile CPU loops with numba. The loops release the GIL, so `threads.py` can run them in parallel."""
 
 import logging
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numba.core import event
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a loop on its first call, and keep the machine code on disk if there is anywhere to."""
+    """Compile a loop on its first call, and cache the machine code on disk if that is possible."""
     loop = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
         loop.enable_caching()
@@ -18,11 +18,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a small function into the loops that call it. It owns no array, so it counts no references."""
+    """Inline a small function into its callers. Reference counting is off, so it must not allocate an array."""
     return cast(Callable[..., Any], numba.njit(nogil=True, forceinline=True, _nrt=False)(function))
 
 
-class _Logger(event.Listener):  # type: ignore[misc]
+class _CompilationLogger(event.Listener):  # type: ignore[misc]
+    """Logs each compilation, so that a command can explain the pause without importing numba itself."""
+
     def on_start(self, _: Any) -> None:
         logging.getLogger(__name__).debug("compiling")
 
@@ -30,4 +32,4 @@ class _Logger(event.Listener):  # type: ignore[misc]
         pass
 
 
-event.register("numba:compile", _Logger())
+event.register("numba:compile", _CompilationLogger())

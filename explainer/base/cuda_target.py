@@ -1,4 +1,4 @@
-"""numba has announced that it will drop its own CUDA target, whose import numba-cuda takes over."""
+"""Check that `numba.cuda` exists. numba plans to remove it, and the numba-cuda package then provides it."""
 
 from importlib import import_module
 

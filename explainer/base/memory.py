@@ -1,4 +1,4 @@
-"""Refuse an array that cannot fit, before the operating system ends the process for it."""
+"""Refuse an array that cannot fit, before the operating system kills the process for allocating it."""
 
 from math import prod
 from pathlib import Path
@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from explainer.base.report import InputError
 
-# Asking the system costs more than allocating this much.
+# Up to this size, allocating is faster than asking the system how much memory is free.
 ALWAYS_FITS = 64 << 20
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -37,6 +37,6 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, what: str, advice: str) -
 
 
 def allocate_triangles(count: int, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
-    """Return room for a join's whole result."""
+    """Return an uninitialised array for a join's whole result."""
     advice = "Stream the rows with iter_join, or to a file with the commands' --out or --list."
     return allocate((count, 3), dtype, f"the result's {count:,} rows", advice)

@@ -1,7 +1,7 @@
-"""The threads that run compiled loops.
+"""Run compiled CPU loops on several host threads.
 
 They are ordinary Python threads, not numba's `parallel=True`. Loops compile faster that way, are safe to call from
-several threads at once, and Ctrl-C is heard between any two jobs.
+several threads at once, and Ctrl-C takes effect between jobs.
 """
 
 import os
@@ -21,11 +21,11 @@ Result = TypeVar("Result")
 
 # Waking a thread takes about as long as this many simple steps.
 STEPS_WORTH_A_THREAD = 1 << 16
-MAX_HELPERS = 256
+MAX_WORKERS = 256
 
 
 def thread_count(steps: int) -> int:
-    """Return how many threads this much work deserves, within numba's setting."""
+    """Return how many threads are worth using for this much work, up to numba's setting."""
     if (most := steps // STEPS_WORTH_A_THREAD) <= 1:
         return 1
     import numba
@@ -52,24 +52,24 @@ def run_jobs(task: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -
         finally:
             waiting.clear()  # After an error or Ctrl-C, the other threads stop as well.
 
-    helpers: list[Future[None]] = []
+    workers: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # No thread can start, as when Python is shutting down.
-            helpers.extend(_pool().submit(work) for _ in range(min(threads, len(results)) - 1))
+            workers.extend(_pool().submit(work) for _ in range(min(threads, len(results)) - 1))
         work()
     finally:
         waiting.clear()
-        if helpers := [helper for helper in helpers if not helper.cancel()]:
-            wait(helpers)
-    for helper in helpers:
-        helper.result()
+        if workers := [worker for worker in workers if not worker.cancel()]:
+            wait(workers)
+    for worker in workers:
+        worker.result()
     return results
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    """Return threads that start when needed, and then stay: starting them took a fifth of a small count."""
-    return ThreadPoolExecutor(min(MAX_HELPERS, (os.cpu_count() or 1) + 1), "explainer")
+    """Return the shared pool. Starting new threads for each call would take a fifth of the time of a small count."""
+    return ThreadPoolExecutor(min(MAX_WORKERS, (os.cpu_count() or 1) + 1), "explainer")
 
 
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
@@ -77,10 +77,10 @@ if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
 
 
 def even_cuts(prefix: NDArray[Any], parts: int) -> list[tuple[int, int]]:
-    """Return at most `parts` runs of rows with about equal work, given the prefix sum of their work.
+    """Return at most `parts` ranges of rows with about equal work, given the prefix sum of their work.
 
     >>> even_cuts(np.array([0, 1, 2, 3, 6]), 2)
     [(0, 3), (3, 4)]
     """
-    shares = np.array([int(prefix[-1]) * part // parts for part in range(1, parts)], prefix.dtype)
-    return list(pairwise(sorted({0, *np.searchsorted(prefix, shares).tolist(), len(prefix) - 1})))
+    targets = np.array([int(prefix[-1]) * part // parts for part in range(1, parts)], prefix.dtype)
+    return list(pairwise(sorted({0, *np.searchsorted(prefix, targets).tolist(), len(prefix) - 1})))

@@ -1,1 +1,1 @@
-"""From a user's data to sorted u32 columns: Relation and Graph, and the plan's u32 form."""
+"""Turn a user's data into the sorted u32 columns that the kernels read: Relation, Graph and the plan's struct."""

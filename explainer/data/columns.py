@@ -1,4 +1,4 @@
-"""From whatever a user holds (lists, arrays, DataFrames) to two checked columns of keys."""
+"""Take two columns of keys from a list, an array or a DataFrame, and reject keys that are missing or unusable."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence, Sized
@@ -17,6 +17,7 @@ Keys: TypeAlias = NDArray[np.uint32]
 U32_MAX = 2**32 - 1
 # Row numbers are u32 in the struct and in the CPU path.
 MAX_ROWS = U32_MAX
+# Column names that mean the two ends of an edge.
 ENDPOINT_NAMES = (
     ("source", "target"),
     ("src", "dst"),
@@ -62,7 +63,8 @@ def endpoint_positions(header: Sequence[object]) -> tuple[int, int] | None:
     ((2, 1), (0, 1))
     """
     words = [re.sub(r"[\W_]", "", str(cell).lower()) for cell in header]
-    for names in (words, [re.sub(r"(?<=.)(node)?(id|name)?$", "", word) for word in words]):
+    stems = [re.sub(r"(?<=.)(node)?(id|name)?$", "", word) for word in words]
+    for names in (words, stems):
         for source, target in ENDPOINT_NAMES:
             if names.count(source) == names.count(target) == 1:
                 return names.index(source), names.index(target)
@@ -88,30 +90,30 @@ def pick_columns(header: Sequence[object], name: str, source: Any, target: Any) 
     return position(source), position(target)
 
 
-def join_positions(header: Sequence[object], letters: str, name: str) -> tuple[int, int] | None:
-    """Return where a header names the two variables of a join's table. `x, y` may head any table.
+def join_positions(header: Sequence[object], variables: str, name: str) -> tuple[int, int] | None:
+    """Return where a header names the two variables of a join's table. Any table may have the header `x, y`.
 
     >>> join_positions(["Z", "weight", "Y"], "yz", "yz"), join_positions(["x", "y"], "yz", "yz")
     ((2, 0), None)
     """
     words = [str(cell).strip().lower() for cell in header]
     found = "".join(word for word in words if word in ("x", "y", "z"))
-    if not letters or len(found) < 2:
+    if not variables or len(found) < 2:
         return None
-    if set(letters) <= set(found):
-        return words.index(letters[0]), words.index(letters[1])
+    if set(variables) <= set(found):
+        return words.index(variables[0]), words.index(variables[1])
     if found != "xy":
         raise InputError(
-            f"{name} is headed {found}, and is given as {letters}. Give the tables in the order xy, yz, xz, "
+            f"{name} is headed {found}, and is given as {variables}. Give the tables in the order xy, yz, xz, "
             "or rename the columns. A table that is given twice counts as xy"
         )
     return None
 
 
-def in_join_order(table: Any, letters: str, name: str) -> Any:
-    """Return the two columns of a DataFrame that `letters` name. Any other table comes back as it is."""
+def in_join_order(table: Any, variables: str, name: str) -> Any:
+    """Return the two columns of a DataFrame that `variables` name. Any other table comes back as it is."""
     header = _frame_header(table) if hasattr(table, "columns") else []
-    positions = join_positions(header, letters, name)
+    positions = join_positions(header, variables, name)
     if positions is None:
         return table
     if hasattr(table, "iloc"):
@@ -123,13 +125,11 @@ def frame_positions(header: Sequence[object], name: str, source: Any, target: An
     """Return which two columns of a DataFrame hold the pairs."""
     if picked := pick_columns(header, name, source, target) or endpoint_positions(header):
         return picked
-    named = [i for i, column in enumerate(header) if column != "Unnamed: 0"]
+    named = [i for i, column in enumerate(header) if column != "Unnamed: 0"]  # That is an index, read back.
     if len(named) == 2:
         return named[0], named[1]
-    raise InputError(
-        f"{name} must have shape (m, 2), and has the columns {list(header)}. "
-        "Select two of them; a graph also takes source= and target="
-    )
+    advice = "Select two of them; a graph also takes source= and target="
+    raise InputError(f"{name} must have shape (m, 2), and has the columns {list(header)}. {advice}")
 
 
 def fits_u32(column: Column) -> bool:
@@ -149,17 +149,17 @@ def u32_keys(column: Column, name: str, position: int) -> Keys:
         row = next((i for i, key in enumerate(column) if not (_is_whole(key) and 0 <= key <= U32_MAX)), 0)
     key = column.item(row)
     if not isinstance(key, int | float) or isinstance(key, bool):
-        fault = "is not a number"
+        problem = "is not a number"
+    elif key < 0:
+        problem = "is negative"
     else:
-        fault = "is negative" if key < 0 else "is too large" if key > U32_MAX else "is fractional"
-    raise InputError(
-        f"{name}, row {row}, column {position}: key {key!r} {fault}. Keys are whole numbers from 0 to "
-        f"2^32 - 1; Graph and triangle_join number other ids for you"
-    )
+        problem = "is too large" if key > U32_MAX else "is fractional"
+    advice = "Keys are whole numbers from 0 to 2^32 - 1; Graph and triangle_join number other ids for you"
+    raise InputError(f"{name}, row {row}, column {position}: key {key!r} {problem}. {advice}")
 
 
 def object_column(values: Iterable[Any]) -> Column:
-    """Return `values` as they are, one an element, even where they are tuples."""
+    """Return a 1-D array of Python objects. `np.array` would turn tuples into a second dimension."""
     return np.fromiter(values, dtype=object)
 
 
@@ -178,14 +178,11 @@ def _frame_header(frame: Any) -> list[Any]:
     return list(getattr(frame, "column_names", frame.columns))
 
 
-def _frame_columns(frame: Any, name: str, source: Any, target: Any) -> tuple[Column, Column]:
+def _frame_columns(frame: Any, name: str, source: Any, target: Any) -> list[Column]:
     header = _frame_header(frame)
-    # Column by column: converting the frame at once turns uint64 beside int64 into float64.
-    first, second = (
-        np.asarray(frame.iloc[:, i] if hasattr(frame, "iloc") else frame[header[i]])
-        for i in frame_positions(header, name, source, target)
-    )
-    return first, second
+    # Converting the whole frame at once would turn a uint64 column and an int64 column into float64.
+    positions = frame_positions(header, name, source, target)
+    return [np.asarray(frame.iloc[:, i] if hasattr(frame, "iloc") else frame[header[i]]) for i in positions]
 
 
 def _array_columns(array: Column, name: str) -> tuple[Column, Column]:
@@ -226,10 +223,8 @@ def checked(column: Column, name: str, position: int) -> Column:
     if column.dtype.kind == "f" and (column == np.floor(column)).all():
         if (rounded := np.abs(column) >= 2.0 ** (np.finfo(column.dtype).nmant + 1)).any():
             row = int(rounded.argmax())
-            raise InputError(
-                f"{name}, row {row}, column {position}: key {column[row]} is too large for {column.dtype} "
-                "to keep ids apart. Load the column as integers"
-            )
+            problem = f"key {column[row]} is too large for {column.dtype} to keep ids apart"
+            raise InputError(f"{name}, row {row}, column {position}: {problem}. Load the column as integers")
         return column.astype(np.int64)
     return column
 

@@ -1,4 +1,4 @@
-"""The 13 u32 fields of xlog's `WcojTriangleHgWorkPlanU32`, and a run in that form."""
+"""The 13 u32 fields of xlog's `WcojTriangleHgWorkPlanU32`: their names and sizes, and how a run fills them."""
 
 from typing import Any, NamedTuple
 

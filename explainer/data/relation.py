@@ -1,4 +1,4 @@
-"""A relation: a set of u32 pairs, sorted by (first, second) and held as two columns."""
+"""The join's input: a set of u32 pairs, sorted and stored as two columns so that kernels can binary-search it."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -29,20 +29,19 @@ class Relation(ShownAsTable):
     def __init__(self, pairs: Any, labels: Any = None) -> None:
         if isinstance(pairs, Relation) and labels is None:
             labels = pairs.labels
-        self._fill(*key_columns(pairs, "pairs"))
+        self._store_sorted_set(*key_columns(pairs, "pairs"))
         if labels is not None:
             self.labels = labels if isinstance(labels, np.ndarray) else object_column(labels)
             largest = max(int(self.col0.max()), int(self.col1.max())) if len(self) else -1
             if self.labels.ndim != 1 or len(self.labels) <= largest:
-                raise InputError(
-                    f"labels needs one entry for each key up to {largest}, and has shape {self.labels.shape}"
-                )
+                needed = f"one entry for each key up to {largest}"
+                raise InputError(f"labels needs {needed}, and has shape {self.labels.shape}")
 
     @classmethod
     def of_columns(cls, first: Keys, second: Keys) -> Self:
         """Return the relation of two columns that are known to be u32."""
         relation = cls.__new__(cls)
-        relation._fill(first, second)
+        relation._store_sorted_set(first, second)
         return relation
 
     @classmethod
@@ -52,8 +51,8 @@ class Relation(ShownAsTable):
         relation.col0, relation.col1, relation.labels = read_only(first), read_only(second), labels
         return relation
 
-    def _fill(self, first: Keys, second: Keys) -> None:
-        # As the halves of one 64-bit number, pairs sort in a single vectorised pass.
+    def _store_sorted_set(self, first: Keys, second: Keys) -> None:
+        # Each pair becomes the two halves of a 64-bit number, so one vectorised sort orders them.
         packed = np.empty(len(first), "<u8")
         halves = packed.view("<u4")
         halves[1::2], halves[::2] = first, second
@@ -86,7 +85,7 @@ Relations: TypeAlias = tuple[Relation, Relation, Relation]
 
 
 class Oriented(NamedTuple):
-    """A graph in which node `x` has the higher neighbours `neighbours[starts[x]:starts[x + 1]]`, and was `ids[x]`."""
+    """A graph in CSR form. Node `x` has the id `ids[x]`, and `neighbours[starts[x]:starts[x + 1]]` are above it."""
 
     starts: Keys
     neighbours: Keys
@@ -105,8 +104,8 @@ def key_columns(pairs: Any, name: str) -> tuple[Keys, Keys]:
 def distinct_tables(xy: Any, yz: Any, xz: Any) -> tuple[dict[str, Any], list[int]]:
     """Return the distinct objects among the three by name, and which of them each of the three is.
 
-    So an object that is given twice is read once, and an iterator may be. A DataFrame's columns are put
-    in the order that their names x, y and z ask for.
+    An object that is given twice is then read only once, so it may be an iterator. A DataFrame's columns are
+    put in the order that their names x, y and z ask for.
 
     >>> edges = [(0, 1)]
     >>> distinct_tables(edges, [], edges)
@@ -114,12 +113,10 @@ def distinct_tables(xy: Any, yz: Any, xz: Any) -> tuple[dict[str, Any], list[int
     """
     identities = list(dict.fromkeys(map(id, (xy, yz, xz))))
     order = [identities.index(id(pairs)) for pairs in (xy, yz, xz)]
-    tables = {}
-    for place, (name, pairs) in enumerate((("xy", xy), ("yz", yz), ("xz", xz))):
-        if order[place] not in order[:place]:
-            # A table that serves twice cannot be headed for both places.
-            letters = name if order.count(order[place]) == 1 else "xy"
-            tables[name] = in_join_order(pairs, letters, name)
+    tables: dict[str, Any] = {}
+    for position, name, pairs in zip(order, ("xy", "yz", "xz"), (xy, yz, xz), strict=True):
+        if position == len(tables):  # A table that is given twice has only one header, so it counts as xy.
+            tables[name] = in_join_order(pairs, name if order.count(position) == 1 else "xy", name)
     return tables, order
 
 

@@ -41,13 +41,11 @@ atexit.register(lambda: print(run_jobs(abs, [-1, -2], 2)))
 
 
 @pytest.mark.parametrize("in_caller", [True, False])
-def test_an_interruption_stops_every_thread_and_the_pool_goes_on(in_caller):
-    caller, both, raised, done = (
-        threading.current_thread(),
-        threading.Barrier(2, timeout=20),
-        threading.Event(),
-        [],
-    )
+def test_an_interruption_stops_every_thread_and_the_pool_still_works(in_caller):
+    caller = threading.current_thread()
+    both = threading.Barrier(2, timeout=20)
+    raised = threading.Event()
+    done = []
 
     def job(number):
         if number < 2:

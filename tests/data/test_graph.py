@@ -40,7 +40,7 @@ def test_any_form_gives_the_same_graph(edges, either_path):
     assert graph.labels.tolist() == sorted(KARATE, key=lambda node: (KARATE.degree[node], node))
 
 
-def test_threads_clean_a_large_graph_as_numpy_does():
+def test_several_threads_drop_the_same_repeats_and_self_loops_as_numpy():
     edges = datasets.kronecker_edges(15)
     graph, is_loop = ex.Graph(edges), edges[:, 0] == edges[:, 1]
     clean = np.unique(np.sort(edges[~is_loop]), axis=0)
@@ -66,7 +66,7 @@ def test_tuples_may_be_ids_and_isolated_nodes_stay(either_path):
     assert ex.count_triangles(list(grid.edges)) == ex.count_triangles(grid) == 4
 
 
-def test_a_stored_zero_is_no_edge_and_a_matrix_must_be_square():
+def test_a_stored_zero_is_not_an_edge_and_a_matrix_must_be_square():
     assert ex.Graph(scipy.sparse.coo_array(([1, 0], ([0, 1], [1, 2])), shape=(3, 3))).edge_count == 1
     assert ex.Graph(scipy.sparse.coo_array(([1], ([0], [2**40])), shape=(2**41, 2**41))).edge_count == 1
     with pytest.raises(ex.InputError, match="not square"):
@@ -81,7 +81,7 @@ def test_an_empty_graph_has_no_triangles(either_path):
 def test_numpy_and_the_compiled_loops_orient_alike(pairs, keep_isolated, is_simple):
     pairs = {(min(pair), max(pair)) for pair in pairs if len({*pair}) == 2} if is_simple else pairs
     edges = np.array([*pairs], np.uint32).reshape(-1, 2)
-    plain, fast = (each.orient(edges, 10, keep_isolated) for each in (small, orientation))
+    plain, fast = (module.orient(edges, 10, keep_isolated) for module in (small, orientation))
     fast = fast._replace(neighbours=orientation.sorted_columns(*fast[:2])[1])
     assert all(map(np.array_equal, plain, fast))
 

@@ -1,4 +1,4 @@
-"""Ids of different types meet where they are equal, or the cause is named. And each node has its answer."""
+"""Ids of different types match if they are equal, and types that can never be equal are an error."""
 
 from datetime import date, datetime
 
@@ -32,7 +32,7 @@ def test_a_missing_node_is_refused(missing):
         (pd.to_datetime([DAY]), pd.to_datetime([DAY], utc=True)),
     ],
 )
-def test_types_that_cannot_meet_are_named(one, other):
+def test_types_that_are_never_equal_are_an_error(one, other):
     with pytest.raises(ex.InputError, match=r"y in xy and yz are .* never equal"):
         joined(one, other)
     with pytest.raises(ex.InputError, match="never equal"):
@@ -59,9 +59,8 @@ def test_equal_times_are_equal_in_any_unit(other):
     ],
     ids=str,
 )
-def test_each_nodes_numbers_are_networkxs(graph):
+def test_degrees_triangles_and_clustering_match_networkx(graph):
     table = ex.node_triangles(graph)
-    assert table["degree"].to_dict() == dict(graph.degree) and table[
-        "triangles"
-    ].to_dict() == networkx.triangles(graph)
+    assert table["degree"].to_dict() == dict(graph.degree)
+    assert table["triangles"].to_dict() == networkx.triangles(graph)
     assert table["clustering"].to_dict() == networkx.clustering(graph)
