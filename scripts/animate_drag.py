@@ -48,7 +48,6 @@ with TemporaryDirectory() as home, serving_lab(Path(home)) as lab, new_page(1280
     images, durations = zip(*record(page), strict=True)
 palette = images[-1].quantize(128)
 first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
-first.save(
-    target := ROOT / "docs" / "drag.gif", save_all=True, append_images=rest, duration=durations, loop=0
-)
+target = ROOT / "docs" / "drag.gif"
+first.save(target, save_all=True, append_images=rest, duration=durations, loop=0)
 print(f"{target.name}: {target.stat().st_size // 1000} kB")

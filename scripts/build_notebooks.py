@@ -28,7 +28,7 @@ def build(path: Path) -> None:
             {key: cell.metadata[key] for key in cell.metadata if key == "tags"}
         )
         for output in cell.get("outputs", []):
-            # A widget leaves its still picture. GitHub refuses a notebook that refers to live ones.
+            # Keep only a widget's still picture. GitHub refuses a notebook that refers to live widgets.
             output.get("data", {}).pop(WIDGET_VIEW, None)
             if output.get("text", "").startswith("Timing: "):
                 output.text = re.sub(
@@ -39,5 +39,5 @@ def build(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for notebook_path in map(Path, sys.argv[1:]) if sys.argv[1:] else sorted(NOTEBOOKS.glob("*.ipynb")):
-        build(notebook_path)
+    for name in sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb")):
+        build(Path(name))

@@ -11,37 +11,31 @@ from browser import new_page
 
 def check(site: Path) -> None:
     with new_page(390, 800) as page:
-        trouble = []
-        page.on("pageerror", trouble.append)
-        page.on("console", lambda said: said.type == "error" and trouble.append(said.text))
-        page.on(
-            "request", lambda asked: asked.url.startswith(("file:", "data:")) or trouble.append(asked.url)
-        )
+        errors, urls = [], []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("request", lambda request: urls.append(request.url))
         for path in sorted(site.glob("*.html")):
             page.goto(path.absolute().as_uri())
-            answers, explorers = (
-                page.locator(".answer > summary").all(),
-                page.locator(".explainer-page").all(),
-            )
+            answers = page.locator(".answer > summary").all()
+            explorers = page.locator(".explainer-page").all()
             assert len(answers) == page.get_by_text("Predict:", exact=True).count(), path
             assert not page.get_by_text("needs local modules").count(), f"{path} needs a local module"
             for answer in answers:
                 answer.click()
             for explorer in explorers:
                 expect(explorer.locator("[data-tip]").first).to_be_attached()
-                before, control = (
-                    explorer.locator("svg").inner_html(),
-                    explorer.locator("input, select").first,
-                )
+                before = explorer.locator("svg").inner_html()
+                control = explorer.locator("input, select").first
                 control.press("End" if control.input_value() == "0" else "Home")
                 assert explorer.locator("svg").inner_html() != before, path
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{path} is too wide"
-            for link in page.locator("a").evaluate_all("all => all.map(each => each.getAttribute('href'))"):
+            for link in page.locator("a").evaluate_all("links => links.map(a => a.getAttribute('href'))"):
                 assert (site / link).exists(), f"{path} links to {link}"
-            print(
-                f"{path.name}: {path.stat().st_size // 1000} kB, {len(answers)} answers, {len(explorers)} explorers"
-            )
-        assert not trouble, trouble
+            kilobytes = path.stat().st_size // 1000
+            print(f"{path.name}: {kilobytes} kB, {len(answers)} answers, {len(explorers)} explorers")
+        assert not errors, errors
+        assert all(url.startswith(("file:", "data:")) for url in urls), urls
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ iterators lang laplace localmem mandel math matmul montecarlo nondet operator po
 record_dtype recursion reduction retrieve_autoconverted_arrays slicing sm sm_creation sync transpose ufuncs userexc
 vectorize vectorize_complex vectorize_decor vectorize_device vectorize_scalar_arg warp_ops
 """
-# A test is left out if its name or its source speaks of compiled code, half precision, dates or extension types.
+# A test is left out if its name or its source mentions compiled code, half precision, dates or extension types.
 LEFT_OUT = re.compile(
     r"ptx|inspect_|_asm|sass|llvm|declare_device|fp16|float16|\bf2\b|datetime|timedelta|struct_model|TestStruct",
     re.IGNORECASE,
@@ -45,19 +45,17 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
     items[:] = [item for item in items if not LEFT_OUT.search(item.name + inspect.getsource(item.function))]
 
 
+def outcome(tags: set[str]) -> str:
+    if tags & {"failure", "error"}:
+        return "failed"
+    return "skipped" if "skipped" in tags else "passed"
+
+
 def outcomes(options: list[str], variables: dict[str, str]) -> Counter[str]:
     modules = [f"numba.cuda.tests.cudapy.test_{name}" for name in FILES.split()]
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-p",
-            Path(__file__).stem,
-            "--junitxml=results.xml",
-            "-n",
-            "auto",
-        ]
+        command = [sys.executable, "-m", "pytest", "-p", Path(__file__).stem]
+        command += ["--junitxml=results.xml", "--numprocesses=auto"]
         command += [f"--timeout={SECONDS_PER_TEST}", "--timeout-method=thread", "--max-worker-restart=1000"]
         environment = os.environ | variables | {"PYTHONPATH": str(Path(__file__).resolve().parent)}
         subprocess.run(
@@ -65,10 +63,7 @@ def outcomes(options: list[str], variables: dict[str, str]) -> Counter[str]:
         )
         tests = ElementTree.parse(Path(folder) / "results.xml").iter("testcase")
         tags = {(test.get("classname"), test.get("name")): {child.tag for child in test} for test in tests}
-    return Counter(
-        "failed" if each & {"failure", "error"} else "skipped" if "skipped" in each else "passed"
-        for each in tags.values()
-    )
+    return Counter(map(outcome, tags.values()))
 
 
 if __name__ == "__main__":

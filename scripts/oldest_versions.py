@@ -1,4 +1,4 @@
-"""Print pip constraints that hold each dependency to the floor that pyproject.toml gives it."""
+"""Print pip constraints that pin each dependency to the oldest version that pyproject.toml allows."""
 
 import tomllib
 from pathlib import Path

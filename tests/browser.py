@@ -60,7 +60,7 @@ def run_all(page, lab, name):
 
 
 def mark(view, tag):
-    """The first mark with a tag that can be pointed at."""
+    """Return the first mark that has this tag and a tooltip."""
     return view.locator(f'[data-tags~="{tag}"][data-tip]').first
 
 
@@ -70,7 +70,6 @@ def middle(locator):
 
 
 def lit(view):
-    """The tags of all that is lit."""
-    return set(
-        " ".join(view.locator(".lit").evaluate_all("all => all.map(each => each.dataset.tags)")).split()
-    )
+    """Return the tags of every highlighted mark."""
+    tags = view.locator(".lit").evaluate_all("marks => marks.map(mark => mark.dataset.tags)")
+    return set(" ".join(tags).split())

@@ -19,7 +19,7 @@ TOP = 2**32 - 1
 
 
 def need(found, what):
-    """Return `found`. Without it, skip; but CI must skip nothing."""
+    """Return `found`. If it is missing, skip the test, or fail it in CI, which must skip nothing."""
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return found
@@ -79,7 +79,7 @@ EDGE_CASES = {
 
 
 def check_run(xy, yz, xz, unit, **options):
-    """Run one join, and hold every array of it to the oracles."""
+    """Run one join, and compare every array of it with the oracles."""
     run = ex.run_plan(ex.build_plan(xy, yz, xz, unit), **options)
     assert as_tuples(run.triangles) == set_join(xy, yz, xz)
     assert run.triangles.dtype == np.uint32 and run.triangles.shape[1:] == (3,)

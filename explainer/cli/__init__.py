@@ -17,6 +17,7 @@ from explainer import __version__
 from explainer.base.report import ExplainerError
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
+# The commands in each module. Only the module of the command that runs is imported, to start faster.
 GROUPS = {
     "tour": ("demo", "doctor"),
     "lessons": ("publish", "lab"),
@@ -39,19 +40,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     try:
         try:
-            for group in [group for group, names in GROUPS.items() if {*arguments[:1]} & {*names}] or GROUPS:
+            needed = [group for group, names in GROUPS.items() if arguments and arguments[0] in names]
+            for group in needed or GROUPS:
                 import_module(f"explainer.cli.{group}").add_commands(commands)
             options = parser.parse_args(arguments)
             return int(options.run(options) or 0)
         finally:
-            print(end="", flush=True)
+            print(end="", flush=True)  # An error in writing is then raised here, and not at exit.
     except ExplainerError as error:
         return _fail(error)
     except MemoryError:
         return _fail("this input needs more memory than is free")
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
-    except BrokenPipeError:  # The reader has gone, as after `| head`.
+    except BrokenPipeError:  # The reader has closed the pipe, as after `| head`.
         _discard(sys.stdout)
         return PIPE_CLOSED
     except (OSError, UnicodeEncodeError) as error:
@@ -76,7 +78,7 @@ def _fail(message: object, status: int = 2) -> int:
 
 
 def _discard(stream: TextIO) -> None:
-    """Drop what a stream could not take, or Python's last flush would complain of it."""
+    """Drop output that cannot be written. Otherwise Python would print an error when it flushes at exit."""
     try:
         stream.flush()
     except OSError:

@@ -20,7 +20,7 @@ NOTEBOOK_METADATA = {
 }
 
 
-def read(path: Path) -> Any:
+def read_without_outputs(path: Path) -> Any:
     """Return a notebook without its outputs."""
     try:
         notebook = nbformat.reads(path.read_text("utf-8-sig"), 4)
@@ -39,7 +39,7 @@ def has_tag(cell: Any, *tags: str) -> bool:
     return any(tag.replace("_", "-") in tags for tag in cell.metadata.get("tags", ()))
 
 
-def name_of(cell: Any, index: int, path: Path) -> str:
+def describe_cell(cell: Any, index: int, path: Path) -> str:
     """Return the words that identify a cell in a message."""
     first_line = cell.source.partition("\n")[0]
     return f"{path}: cell {index + 1}, which starts `{first_line}`"
@@ -50,7 +50,7 @@ def without_solutions(original: Any, path: Path) -> Any:
     notebook = deepcopy(original)
     notebook.metadata = nbformat.from_dict(NOTEBOOK_METADATA)
     for index, cell in enumerate(notebook.cells):
-        cell.source = _public_source(cell, name_of(cell, index, path))
+        cell.source = _public_source(cell, describe_cell(cell, index, path))
         cell.metadata = {key: value for key, value in cell.metadata.items() if key in CELL_METADATA}
         for name in list(cell.get("attachments", ())):
             if not re.search(rf"attachment:{re.escape(name)}(?![\w.-])", cell.source):
@@ -58,21 +58,20 @@ def without_solutions(original: Any, path: Path) -> Any:
     return notebook
 
 
-def download_of(notebook: Any) -> Any:
-    """Return a copy without the cells that are tagged to be removed."""
-    download = deepcopy(notebook)
-    download.cells = [cell for cell in download.cells if not has_tag(cell, "remove-cell", "remove-input")]
-    return download
+def download_text(notebook: Any) -> str:
+    """Return the notebook as JSON, without the cells that are tagged to be removed."""
+    cells = [cell for cell in notebook.cells if not has_tag(cell, "remove-cell", "remove-input")]
+    return str(nbformat.writes(nbformat.from_dict(notebook | {"cells": cells})))
 
 
 def _public_source(cell: Any, name: str) -> str:
+    """Return a cell's source with a stub for each solution, and without hidden tests and mark schemes."""
     stub = CODE_STUB if cell.cell_type == "code" else TEXT_STUB
     lines: list[str] = []
     open_regions: list[str] = []
     is_all_solution = cell.metadata.get("nbgrader", {}).get("solution", False)
     for line in cell.source.split("\n"):
-        marker = MARKER_LINE.search(line)
-        if not marker:
+        if not (marker := MARKER_LINE.search(line)):
             if not open_regions:
                 lines.append(line)
             continue

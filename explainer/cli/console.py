@@ -1,4 +1,4 @@
-"""How every command is declared and how it speaks."""
+"""What every command uses to declare itself, and to print its result and its notes."""
 
 import json
 import logging
@@ -22,30 +22,29 @@ def command(commands: Any, run: Callable[[Namespace], int | None], with_json: bo
 
 
 def note(text: object) -> None:
-    """Tell the user something that is not the result."""
+    """Print to stderr, so that stdout has only the result."""
     print(text, file=sys.stderr, flush=True)
 
 
 def show(options: Namespace, text: object, data: Any) -> None:
-    """Print a result, for a person or for a script."""
+    """Print a result: `data` under --json, and otherwise `text`."""
     print(json.dumps(data, default=lambda array: array.tolist()) if options.json else text)
 
 
 def show_report(options: Namespace, report: Report) -> int:
-    """Print a report, and return the exit status that it calls for."""
+    """Print a report, and return the exit status: 1 if the check failed."""
     show(options, report, {"ok": report.ok, **asdict(report)})
     return 0 if report.ok else 1
 
 
 @contextmanager
 def announcing_compilation() -> Iterator[None]:
-    """Say so, once, if numba has to compile: a silent pause looks like a hang."""
+    """Print a note the first time that numba has to compile, because a silent pause looks like a hang."""
     logger = logging.getLogger("explainer.base.compiling")
 
     def announce(_: logging.LogRecord) -> bool:
         note("compiling for this machine; that takes a few seconds, the first time only")
-        logger.setLevel(logging.NOTSET)
-        logger.removeFilter(announce)
+        logger.setLevel(logging.WARNING)  # No more of its records reach this filter.
         return False
 
     logger.setLevel(logging.DEBUG)

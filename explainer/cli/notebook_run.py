@@ -1,4 +1,4 @@
-"""Run a notebook in its own folder, and ask its kernel what only the kernel knows."""
+"""Run a notebook for `publish`, and ask its Python process for the exercises' tasks and the modules it loaded."""
 
 import json
 import os
@@ -13,12 +13,10 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from explainer.base.report import InputError
-from explainer.cli.blank_copy import name_of
+from explainer.cli.blank_copy import describe_cell
 from explainer.pictures.explorers.page import PUBLISHING
 
-EXERCISE = re.compile(
-    r"""^(?:\w+ = |print\()?exercises\.check\(\s*(?:name=)?("[^"]*"|'[^']*'|[\w.]+)""", re.MULTILINE
-)
+EXERCISE = re.compile(r"""(?m)^(?:\w+ = |print\()?exercises\.check\(\s*(?:name=)?("[^"]*"|'[^']*'|[\w.]+)""")
 IMPORT = re.compile(r"^\s*(?:import (.+)|from (\w+))", re.MULTILINE)
 SCRIPT = re.compile(r"^\s*%run .*?([\w.-]+\.(?:py|ipynb))", re.MULTILINE)
 MODULE_FILES = (
@@ -32,24 +30,26 @@ def run(blank: Any, path: Path, allow_errors: bool = False) -> tuple[Any, list[s
     A cell that checks exercises gets their tasks in its metadata. With `allow_errors`, a cell that fails has no output.
     """
     notebook = deepcopy(blank)
-    client = NotebookClient(
-        notebook, kernel_name="python3", store_widget_state=False, coalesce_streams=True, record_timing=False,
-        resources={"metadata": {"path": path.parent}}, extra_arguments=["--IPKernelApp.log_level=ERROR"],
-    )  # fmt: skip
-    with client.setup_kernel(env=os.environ | {PUBLISHING: "1"}):
+    client = NotebookClient(notebook, store_widget_state=False, coalesce_streams=True, record_timing=False)
+    client.kernel_name = "python3"
+    client.extra_arguments = ["--IPKernelApp.log_level=ERROR"]
+    with client.setup_kernel(cwd=str(path.parent), env=os.environ | {PUBLISHING: "1"}):
         for index, cell in enumerate(notebook.cells):
             try:
                 client.execute_cell(cell, index)
             except CellExecutionError as error:
                 if not allow_errors:
-                    cause = f"{error.ename}: {error.evalue}"
-                    raise InputError(f"{name_of(cell, index, path)}, raised {cause}") from None
+                    culprit = describe_cell(cell, index, path)
+                    raise InputError(f"{culprit}, raised {error.ename}: {error.evalue}") from None
                 cell.outputs = []
             except DeadKernelError:
                 raise InputError(f"{path}: Python died while it ran") from None
             if cell.cell_type == "code" and (names := EXERCISE.findall(cell.source)):
                 tasks = [_evaluate(client, f"exercises.get({name}).task") for name in names]
                 cell.metadata["tasks"] = list(dict.fromkeys(task or "" for task in tasks))
+                # The page shows the task in place of a report that the exercise has not been tried.
+                if _evaluate(client, f"Out[{cell.execution_count}].findings[0].kind") == "unfinished":
+                    cell.outputs = [shown for shown in cell.outputs if shown.output_type != "execute_result"]
         return notebook, _local_modules(notebook, _evaluate(client, MODULE_FILES) or {})
 
 
@@ -61,6 +61,7 @@ def _evaluate(client: Any, expression: str) -> Any:
 
 
 def _local_modules(notebook: Any, module_files: dict[str, str | None]) -> list[str]:
+    """Return the modules that the cells import and that are not installed, and the scripts that they `%run`."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     imported = {name for found in IMPORT.findall(code) for name in re.findall(r"\w+", "".join(found))}
     files = [(name.partition(".")[0], Path(file)) for name, file in module_files.items() if file]

@@ -108,7 +108,7 @@ def test_bad_input_exits_2_with_a_message(explainer, line, message):
         "plan k4.txt in.json k4.txt --out OUT",
     ],
 )
-def test_no_command_writes_over_its_input_however_it_is_spelt(explainer, line, out):
+def test_no_command_writes_over_its_input_however_its_path_is_written(explainer, line, out):
     Path("in.json").write_text("1 2\n2 3\n1 3\n")
     Path("soft.json").symlink_to("in.json")
     Path("hard.json").hardlink_to("in.json")
@@ -171,7 +171,7 @@ def test_a_name_that_promises_no_format_gets_csv(explainer, name):
 @pytest.mark.parametrize(
     "line", ["triangles at.csv --list", "triangles at.csv --per-node", "join at.csv at.csv at.csv --out"]
 )
-def test_a_command_says_when_csv_altered_an_id_and_parquet_keeps_it(explainer, line):
+def test_a_command_says_when_csv_escaped_an_id_and_parquet_keeps_it(explainer, line):
     Path("at.csv").write_text("source,target\n@ann,bo\nbo,cy\n@ann,cy\n")
     assert "put a ' before 1 id" in explainer(f"{line} out.csv").err
     assert "put a '" not in explainer(f"{line} out.parquet").err
@@ -180,7 +180,7 @@ def test_a_command_says_when_csv_altered_an_id_and_parquet_keeps_it(explainer, l
     pd.testing.assert_frame_equal(text.replace("'@ann", "@ann"), exact, check_dtype=False)
 
 
-def test_join_says_when_it_altered_an_id_on_stdout(explainer):
+def test_join_says_when_it_escaped_an_id_on_stdout(explainer):
     Path("at.csv").write_text("source,target\n@ann,bo\nbo,cy\n@ann,cy\n")
     out, err = explainer("join at.csv at.csv at.csv")
     assert out == "x,y,z\n'@ann,bo,cy\n" and "such as '@ann'" in err
@@ -264,8 +264,8 @@ def test_ctrl_c_stops_a_long_stream_and_leaves_the_old_file(explainer):
     Path("out.csv").write_text("old")
     command = [sys.executable, "-m", "explainer", "join", *["all.txt"] * 3, "--out", "out.csv"]
     # A shell's background job inherits SIGINT ignored.
-    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as process:
+    restore_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore_sigint) as process:
         while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".partial-*/*")):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

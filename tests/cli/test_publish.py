@@ -1,4 +1,4 @@
-"""An instructor's own notebook, as a site. `make test-site` does the four lessons."""
+"""Publishing an instructor's own notebook. `make test-site` publishes the four lessons."""
 
 from pathlib import Path
 
