@@ -101,7 +101,7 @@ def _backends() -> dict[str, BackendStatus]:
     import numba
 
     from explainer.backends.device import HOW_TO_GET_CUDA, find_gpu
-    from explainer.layouts.c.clang import HOW_TO_GET_CLANG, find_clang
+    from explainer.layouts import HOW_TO_GET_CLANG, find_clang
 
     try:
         clang = BackendStatus(True, find_clang().program)
@@ -134,7 +134,7 @@ def _block_table(run: ex.PlanRun, labels: Any) -> Table:
         items, xy_rows, candidates, hits = run.block(block)
         marked = " ".join(labels[z] + ("+" if hit else ".") for z, hit in zip(candidates, hits, strict=True))
         rows.append((block, f"{items[0]}-{items[-1]}", f"{xy_rows[0]}-{xy_rows[-1]}", marked, count))
-    title = f"2. Blocks. Each takes {DEMO_UNIT} items, of any rows, and looks for each in the other range."
+    title = f"2. Blocks. Each takes {DEMO_UNIT} items, of any rows, and searches the other range for them."
     return Table(title, ("block", "items", "rows", "candidates (+ is a hit)", "block_counts"), rows)
 
 

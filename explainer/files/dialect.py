@@ -25,7 +25,7 @@ LOOKALIKES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F], " ")
 LOOKALIKES |= dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060], "")
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """A line that is neither blank nor a comment, split into cells. The next line starts at `text[end]`."""
 
     line: int
@@ -51,9 +51,11 @@ class EdgeListFile:
         comment_to_end = re.compile(rf'(?<![ \t]){self.trailing_comment.pattern} [^"]*$')
         uncommented = [comment_to_end.sub("", line) for line in lines]
         self.delimiter = _choose_delimiter(uncommented if options.comment else lines, options)
+        if self.delimiter == SPACES:  # A comment's words would become cells.
+            lines = uncommented
         rows = [
-            Row(number, line.end() + 1, split(bare if self.delimiter == SPACES else line[0], self.delimiter))
-            for (number, line), bare in zip(numbered_lines, uncommented, strict=True)
+            TextRow(number, match.end() + 1, split(line, self.delimiter))
+            for (number, match), line in zip(numbered_lines, lines, strict=True)
         ]
         title_count = self._count_titles(rows)
         self.titles, self.sample = rows[:title_count], rows[title_count:]
@@ -79,7 +81,7 @@ class EdgeListFile:
                 raise InputError(f"{self.name}, line {number} ({shown!r}): {problem}")
         raise InputError(f"{self.name}, at {culprit!r:.60}: {problem}")
 
-    def appear_after(self, cells: list[str], row: Row) -> bool:
+    def appear_after(self, cells: list[str], row: TextRow) -> bool:
         """Return whether any of `cells` is also a cell of a later row, anywhere in the file."""
         boundary = rf'[\n\t "{re.escape(self.delimiter)}]'
         # A pattern that starts with plain text is much faster, so the boundary before the cell is checked after it.
@@ -87,7 +89,7 @@ class EdgeListFile:
         patterns = (re.compile(rf"{cell}(?<={boundary}{cell})(?={boundary}|\Z)") for cell in escaped)
         return any(pattern.search(self.text, row.end) for pattern in patterns)
 
-    def is_known_header(self, row: Row, is_first: bool = True) -> bool:
+    def is_known_header(self, row: TextRow, is_first: bool = True) -> bool:
         """Return whether a row has the column names that the user gave, or usual ones such as source and target."""
         if all(column in row.cells for column in self.options.columns([])):
             return True
@@ -110,7 +112,7 @@ class EdgeListFile:
         pattern = f"{self.comment_line.pattern}|{quoted_cell}"
         return re.sub(pattern, lambda match: match[0].replace("\n", QUOTED_BREAK), text)
 
-    def _count_titles(self, rows: list[Row]) -> int:
+    def _count_titles(self, rows: list[TextRow]) -> int:
         """Count the rows above the table, which starts at a known header, at numbers, or at the usual width."""
         if self.options.header is not False:
             for position, row in enumerate(rows[:MAX_TITLES]):
