@@ -13,8 +13,7 @@ from explainer.simulator.engine.batch import Batch
 from explainer.simulator.engine.collectives import Arrival, Collectives, Leaving
 from explainer.simulator.engine.events import Indices, Plugin, StopLaunch
 from explainer.simulator.engine.progress import LONG_LOOP, Effort, Sight, Watch
-from explainer.simulator.engine.registers import Registers
-from explainer.simulator.engine.steps import Step
+from explainer.simulator.engine.steps import Registers, Step
 from explainer.simulator.frontend.ir import WARP_SIZE, Loop, Numbers, Program, Register
 
 # One turn to try an atomic, and one more to see that it was in vain.

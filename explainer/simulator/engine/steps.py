@@ -1,9 +1,12 @@
 """A program's basic blocks, each compiled to a Python function."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from explainer.simulator.engine.events import Indices
 from explainer.simulator.frontend import flow
 from explainer.simulator.frontend.ir import (
     ACCESSES,
@@ -11,6 +14,7 @@ from explainer.simulator.frontend.ir import (
     MARKS,
     BasicBlock,
     Instruction,
+    Numbers,
     Operand,
     Program,
     Register,
@@ -117,3 +121,43 @@ def _compile(
     source.append(f"return ({''.join(f'{name(operand)}, ' for operand in block.operands)})")
     exec("def run(batch, active, registers):\n    " + "\n    ".join(source), names)
     return names["run"]  # type: ignore[no-any-return]
+
+
+class Registers:
+    """`held[r]` is (threads, values). A compiled block uses it directly where its own threads are that very object."""
+
+    def __init__(self, zeros: Sequence[Numbers], everyone: Indices) -> None:
+        self.held: list[tuple[Any, Numbers]] = [(None, zero) for zero in zeros]
+        self._everyone = everyone
+        self._spread: list[Any] = [None] * len(zeros)
+        self._already_spread: list[Any] = [None] * len(zeros)
+
+    def read(self, register: int, active: Indices) -> Numbers:
+        """Return a register's values for any threads."""
+        values = self.held[register][1]
+        if self._spread[register] is None and not values.ndim:
+            return values
+        spread = self._settle(register)
+        values = spread[active] if len(active) > 1 else spread[active[0]]
+        self.held[register] = self._already_spread[register] = active, values
+        return values
+
+    def write(self, register: int, active: Indices, values: Numbers) -> None:
+        """Set a register for some threads, and keep what it holds for the others."""
+        if active is self._everyone:
+            self._spread[register] = None
+        elif self.held[register][0] is not None:
+            self._settle(register)
+        self.held[register] = active, values
+
+    def _settle(self, register: int) -> Any:
+        held = active, values = self.held[register]
+        if held is not self._already_spread[register]:
+            if active is self._everyone and values.ndim:
+                self._spread[register] = values.copy()
+            else:
+                if self._spread[register] is None:
+                    self._spread[register] = np.zeros(len(self._everyone), values.dtype)
+                self._spread[register][active] = values
+            self._already_spread[register] = held
+        return self._spread[register]
