@@ -1,1 +1,1 @@
-"""Part 2 of the simulator: runs a program for many threads at once, and announces what happens. It judges nothing."""
+"""The engine runs a translated kernel for many threads at once, and reports what they do to plugins (events.py)."""

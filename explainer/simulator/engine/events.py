@@ -1,7 +1,8 @@
-"""What the engine announces, and how it names threads.
+"""The interface between the engine and the checks. To add a check, subclass `Plugin`.
 
-Threads run in *batches* of whole blocks. Within a batch a thread goes by its position there, and the *active* threads
-of an instruction are a sorted array of those. Across the launch it goes by its *number*.
+The engine runs a *batch* of whole blocks at a time, and calls the plugins in the order of their list. One call covers
+all the threads that run an instruction together. They are given as `active`, a sorted array of positions in the
+batch. Across the whole launch a thread is identified by its *number*, which is `Threads.numbers[position]`.
 """
 
 from dataclasses import dataclass
@@ -21,19 +22,9 @@ Index: TypeAlias = int | tuple[int, ...]
 """A position in an array, a block or a grid: a number in one dimension, and a tuple in more."""
 
 
-@dataclass(frozen=True, eq=False)
-class AccessPoint:
-    """One instruction acting on one array, or on one field of an array of structs."""
-
-    site: Site
-    memory: Memory
-    name: str
-    shape: tuple[int, ...]
-
-
 @dataclass(frozen=True)
 class Grid:
-    """A launch's shape. A thread's *number* has its block above `shift` bits, so `number // WARP_SIZE` is its warp."""
+    """A launch's gridDim and blockDim. A thread's number is `block << shift | thread`, with both indices flattened."""
 
     blocks: tuple[int, ...]
     threads: tuple[int, ...]
@@ -44,134 +35,166 @@ class Grid:
 
     @cached_property
     def shift(self) -> int:
+        """The bits for a thread within its block. They cover a warp, so `number // WARP_SIZE` identifies the warp."""
         return (max(self.block_size, WARP_SIZE) - 1).bit_length()
 
     def indices_of(self, number: int) -> tuple[Index, Index]:
-        """Return a thread's blockIdx and threadIdx."""
+        """Return the blockIdx and threadIdx of the thread with this number."""
         block, thread = divmod(int(number), 1 << self.shift)
-        return _shown(block, self.blocks), _shown(thread, self.threads)
+        return _unflatten(block, self.blocks), _unflatten(thread, self.threads)
 
     def number(self, block: Index, thread: Index = 0) -> int:
-        """Return the number of the thread with a blockIdx and a threadIdx. Either may be given flat."""
-        return _flat(block, self.blocks) << self.shift | _flat(thread, self.threads)
+        """Return the number of the thread with this blockIdx and threadIdx. Either may be already flattened."""
+        return _flatten(block, self.blocks) << self.shift | _flatten(thread, self.threads)
 
 
 class Threads(NamedTuple):
-    """A batch: each thread's number and its block's position in the batch, and the order of threads under a seed."""
+    """The threads of a batch. Each array has one entry for each position in the batch."""
 
     numbers: Indices
-    blocks: Indices
-    ranks: Indices | None
+    blocks: Indices  # The position of the thread's block among the batch's blocks, which is not its blockIdx.
+    ranks: Indices | None  # With a seed, the threads of one instruction take effect in this order.
+
+
+@dataclass(frozen=True, eq=False)
+class AccessPoint:
+    """One instruction together with one array that it accesses. A field of an array of structs counts as an array."""
+
+    site: Site  # The instruction: whether it is a "read", a "write" or an "atomic", its dtype and its line.
+    memory: Memory
+    name: str  # The array's name, such as "tile", or "particles.mass" for a field.
+    shape: tuple[int, ...]
 
 
 class Access(NamedTuple):
-    """Some threads at one place. Addresses count bytes in the array's allocation; values are as they now stand."""
+    """One execution of a load, a store or an atomic. The arrays have one entry for each active thread."""
 
     point: AccessPoint
     active: Indices
-    addresses: Indices
-    values: Numbers
+    addresses: Indices  # Byte offsets in `point.memory.allocation`.
+    values: Numbers  # What was read, or what was left in memory. It may be one scalar for all the threads.
 
 
 class BadIndex(NamedTuple):
-    """Threads whose index is negative or out of bounds, and the index and the view of the first of them."""
+    """Threads whose index is out of bounds or negative. The last four fields describe only the first of them."""
 
     site: Site
     memory: Memory
     active: Indices
-    is_outside: bool
-    index: tuple[Any, ...]  # type: ignore[assignment]
-    address: int
-    shape: tuple[int, ...]
+    is_outside: bool  # True if the index is out of bounds. False if it is negative and counts from the end.
+    index: tuple[Any, ...]  # type: ignore[assignment]  # An axis that is not indexed has `slice(None)`.
+    address: int  # The byte at which the array or slice that is being indexed starts.
+    shape: tuple[int, ...]  # The lengths and strides of the axes that are indexed.
     strides: tuple[int, ...]
 
 
 class Wait(NamedTuple):
-    """A thread at a barrier, or with a `mask` at a warp operation."""
+    """A thread that is waiting at a barrier or a warp operation."""
 
     site: Site
-    thread: int
-    mask: int | None
+    thread: int  # Its position in the batch.
+    mask: int | None  # The mask of a warp operation. None for a barrier, and for `elsewhere` in `stuck`.
 
 
 class StopLaunch(Exception):
-    """Ends the launch early. The engine raises it after announcing why, and a listener when it has heard enough."""
+    """Ends the launch early. The engine raises it after reporting the cause, and a plugin may raise it at any time."""
 
 
 class Plugin:
-    """Hears a launch. A check overrides what it cares about."""
+    """Observes a launch. A check overrides the methods that it needs, and must not modify their arguments."""
 
     wants_marks = False
-    """Whether it needs to hear of the batch's frames, lines and variables, which makes that slower."""
+    """`frame`, `line` and `variable` are slow, so they are called only if some plugin has this set after `start`."""
 
-    def wants_accesses(self, place: AccessPoint) -> bool:
-        """Return whether to be told of the accesses at a place. It is asked once for each."""
+    def wants_accesses(self, point: AccessPoint) -> bool:
+        """Called once for each point, before its first access. Return whether `access` should be called for it."""
         return type(self).access is not Plugin.access
 
     def launch(self, memories: list[Memory]) -> None:
-        """The launch begins. An array among a variable's operands is a number in this list."""
+        """Called once, before anything runs, with the array arguments and then the arrays that the kernel declares."""
 
     def start(self, threads: Threads) -> None:
-        """A batch begins, with fresh shared and local memory."""
-
-    def step(self, number: int, active: Indices) -> None:
-        """Threads are about to run one of the program's basic blocks."""
-
-    def frame(self, location: Location, active: Indices) -> None:
-        """Threads have entered a function."""
-
-    def line(self, location: Location, active: Indices) -> None:
-        """Threads have come to a line, or come back to it from a call."""
-
-    def variable(self, variable: Variable, active: Indices, operands: tuple[Numbers, ...]) -> None:
-        """Threads have assigned a variable."""
-
-    def breakpoint(self, active: Indices) -> None:
-        """Threads have passed a `breakpoint()`."""
-
-    def exit(self, active: Indices) -> None:
-        """Threads have left the kernel."""
-
-    def access(self, access: Access) -> None:
-        """Threads have read, written or atomically updated memory."""
-
-    def bad_index(self, bad_index: BadIndex) -> None:
-        """Threads have used a bad index."""
-
-    def declare(self, memory: Memory, active: Indices) -> None:
-        """Threads have made a local array anew."""
-
-    def arrive(self, site: Site, active: Indices) -> None:
-        """Threads have reached a barrier or a warp operation."""
-
-    def synchronize(self, scope: str, active: Indices, groups: Indices) -> None:
-        """Threads go on from a barrier of a `warp`, a `block` or the `grid`. Those with one group have met."""
-
-    def fence(self, scope: str, active: Indices) -> None:
-        """Threads have passed a fence for their `block` or for the `grid`."""
-
-    def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
-        """A thread waits for one that will never come, because it has returned or is waiting `elsewhere`."""
-
-    def outside_mask(self, site: Site, active: Indices, mask: int) -> None:
-        """Threads have come to a warp operation whose mask leaves them out."""
-
-    def undefined(self, site: Site, active: Indices, origin: int) -> None:
-        """Threads have stored a value that is undefined, or indexed or branched by it. `origin` is the first's."""
-
-    def raised(self, site: Site, active: Indices, error: BaseException) -> None:
-        """Threads have raised an exception."""
-
-    def stopped(self, site: Site, active: Indices, turns: int, reason: str) -> None:
-        """The launch ends here, in a loop that "repeats" itself, "waits" in vain, or is over its "limit"."""
+        """Called before each batch runs, with its threads. Its shared and local memory is new and uninitialised."""
 
     def finish(self) -> None:
-        """The batch is over."""
+        """Called after each batch, even if the launch was stopped in the middle of it."""
+
+    def step(self, number: int, active: Indices) -> None:
+        """Called before threads run the basic block `Program.blocks[number]`, except for the prologue, number 0."""
+
+    def frame(self, location: Location, active: Indices) -> None:
+        """Called when threads enter the kernel or a user's device function. `location` is its first line."""
+
+    def line(self, location: Location, active: Indices) -> None:
+        """Called before threads run a source line, and again when a user's device function returns to that line."""
+
+    def variable(self, variable: Variable, active: Indices, operands: tuple[Numbers, ...]) -> None:
+        """Called after threads assign a variable. `operands` are the parts of the value, as `variable.form` describes.
+
+        Each part has one entry for each active thread, or is one scalar. An array is an index into `launch`'s list.
+        """
+
+    def breakpoint(self, active: Indices) -> None:
+        """Called when threads run `breakpoint()`. They do not pause."""
+
+    def exit(self, active: Indices) -> None:
+        """Called when threads leave the kernel, by returning or by raising an exception."""
+
+    def access(self, access: Access) -> None:
+        """Called after each load, store or atomic has taken effect, at the points that `wants_accesses` accepted."""
+
+    def bad_index(self, bad_index: BadIndex) -> None:
+        """Called when threads index an array out of bounds or with a negative number, before any access is made.
+
+        A thread that is out of bounds skips the access: it stores nothing, or loads a poison value.
+        """
+
+    def declare(self, memory: Memory, active: Indices) -> None:
+        """Called each time that threads run `cuda.local.array`. Their copies of `memory` are uninitialised again."""
+
+    def arrive(self, site: Site, active: Indices) -> None:
+        """Called when threads reach a barrier or a warp operation, before they wait there for the others."""
+
+    def synchronize(self, scope: str, active: Indices, groups: Indices) -> None:
+        """Called when threads are released from a barrier of a "warp", a "block" or the "grid", which is `scope`.
+
+        Threads with the same entry in `groups` have synchronised with each other. Here `active` may be unsorted.
+        A warp's votes and shuffles do not order memory, so this is not called for them.
+        """
+
+    def fence(self, scope: str, active: Indices) -> None:
+        """Called when threads run a memory fence. `scope` is "block" for `threadfence_block`, and otherwise "grid"."""
+
+    def stuck(self, waiting: Wait, absent: int, elsewhere: Wait | None, count: int) -> None:
+        """Called when all remaining threads are waiting and none can continue, unless a thread has raised an exception.
+
+        `waiting` is one of them, and `absent` is the position of a thread that it waits for. That thread is waiting
+        `elsewhere`, or has exited if that is None. `count` groups are stuck like `waiting`. They are then released.
+        """
+
+    def outside_mask(self, site: Site, active: Indices, mask: int) -> None:
+        """Called after `arrive`, for threads whose own lane is not in their mask. `mask` is the first thread's."""
+
+    def undefined(self, site: Site, active: Indices, origin: int) -> None:
+        """Called when threads use an undefined value, such as an unassigned variable, in a store, an index or a branch.
+
+        `Program.origins[origin]` says why the first thread's value is undefined.
+        """
+
+    def raised(self, site: Site, active: Indices, error: BaseException) -> None:
+        """Called after `exit`, for threads that raised `error`. Inside a recursive call, this ends the launch."""
+
+    def stopped(self, site: Site, active: Indices, iterations: int, reason: str) -> None:
+        """Called just before the launch is stopped because the loop at `site` has not ended after `iterations`.
+
+        `reason` is "repeats" if the threads' state repeated, "waits" if they spin on an atomic while no thread changes
+        memory, or "limit" if the loop reached the step limit.
+        """
 
 
-def _shown(number: int, shape: tuple[int, ...]) -> Index:
+def _unflatten(number: int, shape: tuple[int, ...]) -> Index:
     return number if len(shape) == 1 else tuple(map(int, np.unravel_index(number, shape, order="F")))
 
 
-def _flat(index: Index, shape: tuple[int, ...]) -> int:
+def _flatten(index: Index, shape: tuple[int, ...]) -> int:
     return int(np.ravel_multi_index(index, shape, order="F") if isinstance(index, tuple) else index)

@@ -1,35 +1,34 @@
-"""Run a whole grid, a batch of blocks at a time."""
+"""The way into the engine: lays out a launch's memory, and runs the whole grid one batch of blocks at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from math import gcd, prod
-from typing import Any
+from math import ceil, gcd, prod
 
 import numpy as np
-from numpy.typing import NDArray
 
-from explainer.simulator.buffers import Buffer
 from explainer.simulator.engine.batch import Batch, Run
 from explainer.simulator.engine.events import Indices, StopLaunch
-from explainer.simulator.engine.memory import Allocation, Memory, cell_of, global_memories
+from explainer.simulator.engine.memory import Allocation, ArrayArgument, Memory, cell_size, global_memories
 from explainer.simulator.engine.scheduler import Scheduler
-from explainer.simulator.engine.steps import steps_of
 from explainer.simulator.frontend.ir import Program, c_strides
 
-# Enough to hide Python's cost, and few enough that a batch's registers stay in the processor's cache.
-THREADS_AT_ONCE = 1 << 14
-# About what the largest GPU holds at once. Threads can wait only for others that have started.
+# Enough threads to hide Python's overhead, and few enough that a batch's registers stay in the CPU's cache.
+BATCH_THREADS = 1 << 14
+BATCH_BYTES = 1 << 25  # Of shared and local memory.
+# About as many threads as the largest GPU runs at once. A thread can wait only for another that has started.
 RESIDENT_THREADS = 1 << 18
-PRIVATE_BYTES_AT_ONCE = 1 << 25
+RESIDENT_BYTES = 1 << 28
+COPY_ALIGNMENT = 16  # Of each block's copy of a shared array, and each thread's copy of a local one.
 
 Grouping = Callable[[Indices], Indices]
-"""From the order of a batch's threads to each one's cohort. Those of one cohort run in lockstep."""
+"""Given each thread's rank in the batch, returns the number of its thread group. A group runs in lockstep."""
 
 
-def lay_out(program: Program, arrays: Mapping[str, NDArray[Any] | Buffer], shared_bytes: int) -> list[Memory]:
-    """Return a launch's memories. Shared and local ones get their bytes batch by batch."""
+def lay_out(program: Program, arrays: Mapping[str, ArrayArgument], shared_bytes: int) -> list[Memory]:
+    """Return the memories of a launch. Shared and local arrays are allocated later, for each batch."""
     memories = global_memories(arrays)
-    names, dynamic = set(arrays), Allocation(np.empty(0, np.uint8))
+    names = set(arrays)
+    dynamic = Allocation()  # Every dynamic shared array starts at the same byte, whatever its type.
     for array in program.declared.values():
         name = array.name
         while name in names and array.space != "constant":
@@ -38,11 +37,11 @@ def lay_out(program: Program, arrays: Mapping[str, NDArray[Any] | Buffer], share
         if array.space == "constant":
             memories += global_memories({name: array.values[0]}, "constant")
             continue
-        # Every dynamic array starts at the same byte, whatever its type.
-        shape = (shared_bytes // array.dtype.itemsize,) if array.is_dynamic else array.shape
-        allocation = dynamic if array.is_dynamic else Allocation(np.empty(0, np.uint8))
-        allocation.cell = gcd(allocation.cell, cell_of(array.dtype))
-        pitch = -(-max(1, shared_bytes if array.is_dynamic else array.size) // 16) * 16
+        allocation, shape, size = Allocation(), array.shape, array.size
+        if array.is_dynamic:
+            allocation, shape, size = dynamic, (shared_bytes // array.dtype.itemsize,), shared_bytes
+        allocation.cell = gcd(allocation.cell, cell_size(array.dtype))
+        pitch = ceil(max(1, size) / COPY_ALIGNMENT) * COPY_ALIGNMENT
         strides = c_strides(shape, array.dtype.itemsize)
         memories.append(Memory(name, array.space, array.dtype, shape, strides, allocation, pitch=pitch))
     for number, memory in enumerate(memories):
@@ -51,32 +50,32 @@ def lay_out(program: Program, arrays: Mapping[str, NDArray[Any] | Buffer], share
     return memories
 
 
-def execute(program: Program, run: Run, cohorts: Grouping | None = None) -> bool:
-    """Run every block, and return whether all came to their end."""
+def execute(program: Program, run: Run, grouping: Grouping | None = None) -> bool:
+    """Run every block. Return False if the launch was stopped early."""
     for plugin in run.plugins:
         plugin.launch(run.memories)
-    # A GPU makes infinities and wraps without a word.
-    with np.errstate(all="ignore"), suppress(StopLaunch):
+    with np.errstate(all="ignore"), suppress(StopLaunch):  # A GPU overflows and divides by zero silently.
         for blocks in _batches(program, run):
             batch = Batch(run, blocks)
-            batch.announce("start", batch.threads)
-            steps = steps_of(program, any(plugin.wants_marks for plugin in run.plugins))
-            order = batch.everyone if batch.threads.ranks is None else batch.threads.ranks
+            batch.notify("start", batch.threads)
+            ranks = batch.all_threads if batch.threads.ranks is None else batch.threads.ranks
             try:
-                Scheduler(program, steps, batch, cohorts(order) if cohorts else None).run()
+                Scheduler(program, batch, grouping(ranks) if grouping else None).run()
             finally:
-                batch.announce("finish")
+                batch.notify("finish")
         return True
     return False
 
 
 def _batches(program: Program, run: Run) -> Iterator[Indices]:
-    size, count = run.grid.block_size, prod(run.grid.blocks)
-    private = sum(memory.pitch * (size if memory.space == "local" else 1) for memory in run.memories)
-    at_once = max(1, min(THREADS_AT_ONCE // size, PRIVATE_BYTES_AT_ONCE // (private + 1)))
-    if "spin" in program.features:
-        at_once = max(1, min(RESIDENT_THREADS // size, 8 * PRIVATE_BYTES_AT_ONCE // (private + 1)))
+    """Yield the blocks of each batch. Blocks that may wait for each other must be in the same one."""
+    threads, blocks = run.grid.block_size, prod(run.grid.blocks)
+    block_bytes = sum(memory.pitch * (threads if memory.space == "local" else 1) for memory in run.memories)
     if "grid barrier" in program.features:
-        at_once = count
-    order = np.arange(count) if run.random is None else run.random.permutation(count)
-    return (order[first : first + at_once] for first in range(0, count, at_once))
+        size = blocks
+    elif "spin" in program.features:
+        size = max(1, min(RESIDENT_THREADS // threads, RESIDENT_BYTES // (block_bytes + 1)))
+    else:
+        size = max(1, min(BATCH_THREADS // threads, BATCH_BYTES // (block_bytes + 1)))
+    order = np.arange(blocks) if run.random is None else run.random.permutation(blocks)
+    return (order[first : first + size] for first in range(0, blocks, size))

@@ -1,10 +1,10 @@
-"""The bytes behind a kernel's arrays. Arguments that overlap share one allocation, and so race as they would."""
+"""The bytes behind a kernel's arrays. Arguments that overlap share one allocation, so races between them are found."""
 
 import ctypes
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -14,27 +14,30 @@ from explainer.base.memory import allocate
 from explainer.simulator.buffers import Buffer, poison
 from explainer.simulator.frontend.ir import c_strides
 
-WIDEST_CELL = 8
-PAGE_SHIFT, WIDEST_ACCESS = 16, 16
+MAX_CELL_BYTES = 8
+MAX_ACCESS_BYTES = 16
+PAGE_SHIFT = 16
+
+ArrayArgument: TypeAlias = NDArray[Any] | Buffer
 
 
 @dataclass(eq=False)
 class Allocation:
-    """Bytes, and which have been written if any may not have been. No access covers part of a `cell` of bytes."""
+    """A contiguous range of bytes. The checks track it in *cells*, which no access covers only part of."""
 
-    data: NDArray[np.uint8]
-    written: NDArray[np.uint8] | None = None
-    cell: int = WIDEST_CELL
+    data: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
+    written: NDArray[np.uint8] | None = None  # 1 for each initialised byte, or None if all are initialised.
+    cell: int = MAX_CELL_BYTES  # The size of a cell in bytes.
     may_change: bool = False
     before_writing: Callable[[NDArray[np.int64]], None] | None = None
     _views: dict[Any, NDArray[Any]] = field(default_factory=dict)
 
-    def renew(self, data: NDArray[np.uint8]) -> None:
-        """Take other bytes, none of them written."""
+    def reset(self, data: NDArray[np.uint8]) -> None:
+        """Replace the bytes with `data`, and mark them all as uninitialised."""
         self.data, self.written, self._views = data, np.zeros(len(data), np.uint8), {}
 
     def at_each_byte(self, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """Return a view whose entry i is the value that starts at byte i, so any address is an index."""
+        """Return a view whose entry i is the value that starts at byte i, so that any address can index it."""
         if dtype not in self._views:
             length = max(0, len(self.data) - dtype.itemsize + 1)
             self._views[dtype] = np.ndarray((length,), dtype, self.data, strides=(1,))
@@ -42,11 +45,11 @@ class Allocation:
 
 
 class Snapshot:
-    """An allocation as it was before a launch. A large one is copied a page at a time, as each is first written."""
+    """An allocation as it was before a launch. In a large one, each page is copied only when it is first written."""
 
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
-        self._arrays = [each for each in (allocation.data, allocation.written) if each is not None]
+        self._arrays = [array for array in (allocation.data, allocation.written) if array is not None]
         self._is_saved = np.zeros((len(allocation.data) >> PAGE_SHIFT) + 1, bool)
         self._pages: list[tuple[int, list[NDArray[np.uint8]]]] = []
         if len(self._is_saved) == 1:
@@ -55,8 +58,8 @@ class Snapshot:
             allocation.before_writing = self._save
 
     def restore(self, arrays: list[NDArray[np.uint8]] | None = None) -> None:
-        """Undo the launch, in the allocation or in copies of its `data` and `written`."""
-        for start, copies in reversed(self._pages):  # Pages overlap a little, and the oldest copy is right.
+        """Undo the launch's writes, in the allocation or else in `arrays`, copies of its `data` and `written`."""
+        for start, copies in reversed(self._pages):  # Where saved pages overlap, the oldest copy is right.
             for array, copy in zip(arrays or self._arrays, copies, strict=True):
                 array[start : start + len(copy)] = copy
 
@@ -64,69 +67,63 @@ class Snapshot:
         pages = addresses >> PAGE_SHIFT
         if not (is_saved := self._is_saved[pages]).all():
             for start in (np.unique(pages[~is_saved]) << PAGE_SHIFT).tolist():
-                end = start + (1 << PAGE_SHIFT) + WIDEST_ACCESS
-                self._pages.append((start, [each[start:end].copy() for each in self._arrays]))
+                end = start + (1 << PAGE_SHIFT) + MAX_ACCESS_BYTES  # An access may cross the end of its page.
+                self._pages.append((start, [array[start:end].copy() for array in self._arrays]))
             self._is_saved[pages] = True
 
 
 @dataclass(eq=False)
 class Memory:
-    """An array as it was given or declared, in `global`, `shared`, `local` or `constant` space.
-
-    Its first element is at byte `start`. Each block has its own copy of a shared array, and each thread of a local
-    one, `pitch` bytes apart; `starts` then has each thread's. On a card, byte `base` would be well aligned.
-    """
+    """An array argument or a declared array. Each block has a copy of a shared one, and each thread of a local one."""
 
     name: str
-    space: str
+    space: str  # "global", "shared", "local" or "constant".
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     allocation: Allocation
-    start: int = 0
-    pitch: int = 0
-    starts: NDArray[np.int64] | None = None
-    base: int = 0
+    start: int = 0  # The address of the first element.
+    pitch: int = 0  # The bytes from one copy to the next. It is 0 in global and constant memory.
+    starts: NDArray[np.int64] | None = None  # The address of the copy that each thread of the batch uses.
+    base: int = 0  # The address at which the allocation would begin on a GPU. Alignment is measured from it.
 
-    def give_to(self, owners: NDArray[np.int64], is_new: bool) -> None:
-        """Give each thread the copy of a shared or local array that `owners` says, in new bytes if `is_new`."""
+    def assign_copies(self, owners: NDArray[np.int64], needs_allocating: bool) -> None:
+        """Make thread i use copy number `owners[i]` of a shared or local array."""
         self.starts = owners * self.pitch
-        if is_new:
-            size, what = int(self.starts[-1]) + self.pitch, f"the {self.space} array {self.name}"
-            data = allocate((size,), np.uint8, what, "Use smaller blocks.")
+        if needs_allocating:
+            size = int(self.starts[-1]) + self.pitch
+            data = allocate((size,), np.uint8, f"the {self.space} array {self.name}", "Use smaller blocks.")
             poison(data.view(self.dtype) if self.dtype.fields is None else data)
-            self.allocation.renew(data)
+            self.allocation.reset(data)
 
     def forget(self) -> None:
-        """Let go of the bytes. A trace keeps its memories, for their names and shapes."""
-        self.allocation.renew(np.empty(0, np.uint8))
+        """Release the bytes. A report keeps its launch's memories, but needs only their names and shapes."""
+        self.allocation.reset(np.empty(0, np.uint8))
         self.starts = self.allocation.before_writing = None
 
     def element(self, address: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
-        """Return the name, the shape and the index of what is at an address. A struct's field has its own name."""
+        """Return the array's name and shape, and the index of an address. A struct's field is named `array.field`."""
         offset = (address % self.pitch if self.pitch else address) - self.start
         index, offset = index_at(offset, self.shape, self.strides)
         name, shape, dtype = self.name, self.shape, self.dtype
         while dtype.fields:
-            members = [
-                (start, key, inner) for key, (inner, start, *_) in dtype.fields.items() if start <= offset
-            ]
-            start, key, dtype = (
-                max(members, key=lambda member: member[0]) if members else (0, "", np.dtype("u1"))
-            )
+            fields = [(start, key, type_) for key, (type_, start, *_) in dtype.fields.items()]
+            earlier = (entry for entry in fields if entry[0] <= offset)
+            start, key, dtype = max(earlier, key=lambda entry: entry[0], default=(0, "", np.dtype("u1")))
             inner, offset = index_at(offset - start, dtype.shape, c_strides(dtype.shape, dtype.base.itemsize))
             name, shape, index, dtype = f"{name}.{key}", shape + dtype.shape, index + inner, dtype.base
         return name, shape, index
 
 
-def cell_of(dtype: np.dtype[Any]) -> int:
-    """Return the most bytes that divide the size and the offset of every number in an element."""
-    members = [(inner.base, start) for inner, start, *_ in (dtype.fields or {}).values()]
+def cell_size(dtype: np.dtype[Any]) -> int:
+    """Return the largest cell size that divides the size and the offset of every number in an element."""
     size = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
-    return gcd(WIDEST_CELL, size, *(gcd(cell_of(inner), start) for inner, start in members))
+    for field_type, offset, *_ in (dtype.fields or {}).values():
+        size = gcd(size, cell_size(field_type.base), offset)
+    return gcd(size, MAX_CELL_BYTES)
 
 
-def global_memories(arrays: Mapping[str, NDArray[Any] | Buffer], space: str = "global") -> list[Memory]:
+def global_memories(arrays: Mapping[str, ArrayArgument], space: str = "global") -> list[Memory]:
     """Return a Memory for each array, which reads and writes the array's own bytes."""
     values = {name: array.values if isinstance(array, Buffer) else array for name, array in arrays.items()}
     memories = {}
@@ -135,26 +132,25 @@ def global_memories(arrays: Mapping[str, NDArray[Any] | Buffer], space: str = "g
         if buffers:
             allocation = Allocation(buffers[0].data, buffers[0].written)
         else:
-            block = (ctypes.c_uint8 * (high - low)).from_address(low)
-            vars(block)["owners"] = [values[name] for name in names]  # They must outlive it.
-            allocation = Allocation(np.ctypeslib.as_array(block))
+            raw_bytes = (ctypes.c_uint8 * (high - low)).from_address(low)
+            vars(raw_bytes)["owners"] = [values[name] for name in names]  # This keeps the arrays alive.
+            allocation = Allocation(np.ctypeslib.as_array(raw_bytes))
         for name in names:
             array = values[name]
             start = array.__array_interface__["data"][0] - low if array.size else 0
-            allocation.cell = gcd(allocation.cell, cell_of(array.dtype), start, *array.strides)
-            base = 0 if buffers else start  # A host array would be copied to an allocation of its own.
-            memories[name] = Memory(
-                name, space, array.dtype, array.shape, array.strides, allocation, start, base=base
-            )
+            allocation.cell = gcd(allocation.cell, cell_size(array.dtype), start, *array.strides)
+            memories[name] = Memory(name, space, array.dtype, array.shape, array.strides, allocation, start)
+            if not buffers:  # numba would copy a host array to an allocation of its own.
+                memories[name].base = start
     return [memories[name] for name in arrays]
 
 
-def _overlapping(arrays: Mapping[str, NDArray[Any] | Buffer]) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield each run of addresses that some arrays cover, with their names."""
-    wholes = {name: array.data if isinstance(array, Buffer) else array for name, array in arrays.items()}
+def _overlapping(arrays: Mapping[str, ArrayArgument]) -> Iterator[tuple[int, int, list[str]]]:
+    """Group the arrays that overlap. Yield each group's first address, its end, and the names of its arrays."""
+    storage = {name: array.data if isinstance(array, Buffer) else array for name, array in arrays.items()}
     low, high, names = 0, 0, list[str]()
-    for first, end, name in sorted((*byte_bounds(whole), name) for name, whole in wholes.items()):
-        if not wholes[name].size:
+    for first, end, name in sorted((*byte_bounds(array), name) for name, array in storage.items()):
+        if not storage[name].size:
             yield first, first, [name]
             continue
         if first >= high:
@@ -167,10 +163,15 @@ def _overlapping(arrays: Mapping[str, NDArray[Any] | Buffer]) -> Iterator[tuple[
         yield low, high, names
 
 
+def lowest_offset(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """Return the offset from an array's first element to its lowest one. It is 0 unless a stride is negative."""
+    return sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True) if stride < 0)
+
+
 def index_at(offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
-    """Return the index of the element that holds a byte, and the byte's offset within it."""
+    """Return the index of the element that holds a byte, and the byte's offset within that element."""
     index = [0] * len(shape)
-    offset -= sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True) if stride < 0)
+    offset -= lowest_offset(shape, strides)
     for axis in sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])):
         if strides[axis] and shape[axis] > 1:
             steps, offset = divmod(offset, abs(strides[axis]))

@@ -1,8 +1,8 @@
-"""Tell a long loop from an endless one.
+"""Distinguishes a long loop from an infinite one, so that the first can finish and the second is stopped quickly.
 
-A loop is reviewed each time that its turns double. It is *on course* if the two sides of a test that ends it are
-closing in on each other, fast enough to meet, as in every `for` and in `while count < limit`. Then it may go on.
-Otherwise it is stopped once it has used up the limit, or at once if it has come round to where it was.
+A loop is checked each time that its iteration count doubles. It is *converging* if the two sides of one of its exit
+conditions approach each other fast enough to meet, as in every `for` loop and in `while count < limit`. Such a loop
+may continue. Any other loop is stopped when it reaches the step limit, or as soon as its state repeats.
 """
 
 import math
@@ -12,102 +12,105 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explainer.simulator.frontend.ir import WARP_SIZE, Loop
+from explainer.simulator.frontend.ir import WARP_SIZE, BasicBlock, Loop
 
-FIRST_REVIEW = 16
-# Enough to halve any number to nothing, however dear each turn is.
-FEWEST_TURNS = 64
-# After this many turns, a loop lets other threads go first, in case it waits for them.
+FIRST_CHECK = 16
+# A loop may always run this many iterations, however expensive they are. That is enough to halve any integer to zero.
+MIN_ITERATIONS = 64
+# After this many iterations a loop lets other threads run first, in case it is waiting for them.
 LONG_LOOP = 512
-# A loop that is on course may still take no more than this many times the limit: by default about half an hour.
-LONGEST_COURSE = 1000
-# How much later than at the last review a loop may now seem to end, and still be on course.
-SLIPPAGE = 1.25
+# Even a converging loop may cost only this many times the step limit. By default that is about half an hour.
+MAX_LIMIT_FACTOR = 1000
+# A loop is still converging if its predicted end has moved later by at most this factor since the previous check.
+MAX_DELAY_FACTOR = 1.25
 
 
 class Limit(NamedTuple):
-    """`step_limit`. Under one that `is_strict`, no loop makes more turns than that, even on course."""
+    """The step limit. If it is strict, no loop may run more iterations than `steps`, even a converging one."""
 
-    turns: int
+    steps: int
     is_strict: bool
 
-
-class Effort(NamedTuple):
-    """What some threads have done: turns of any loop, the steps' cost, and changes to memory."""
-
-    turns: int = 0
-    cost: int = 0
-    changes: int = 0
+    def next_check(self, iteration: int) -> int:
+        """Return `iteration`, or the first iteration past a strict limit if that comes sooner."""
+        return min(iteration, self.steps + 1) if self.is_strict else iteration
 
 
-class Sight(NamedTuple):
-    """A loop at one review. `gaps` has the distance between the sides of each exit's test."""
+class WorkDone(NamedTuple):
+    """What a thread group has done so far: iterations of all loops, the cost of its steps, and changes to memory."""
 
-    turns: int
-    effort: Effort
+    iterations: int
+    cost: int
+    changes: int
+
+
+class Checkpoint(NamedTuple):
+    """What was measured at one check of a loop."""
+
+    iterations: int
+    work: WorkDone
     threads: int
-    all_changes: int
-    state: bytes
-    gaps: Mapping[Any, float]
+    batch_changes: int  # The changes to memory by any thread of the batch.
+    state: bytes  # The values that one iteration passes to the next.
+    distances: Mapping[BasicBlock, float]  # For each exit, how far apart the two sides of its condition are.
 
 
 @dataclass
-class Watch:
-    """One run of one loop, by threads that had made `effort` when they came to it."""
+class LoopProgress:
+    """Follows one execution of one loop, and keeps its last three checkpoints."""
 
-    effort: Effort
-    next_review: int
-    turns: int = 0
-    is_on_course: bool = False
-    sights: tuple[Sight, ...] = ()
+    work_at_entry: WorkDone
+    next_check: int
+    iterations: int = 0
+    is_converging: bool = False
+    checkpoints: tuple[Checkpoint, ...] = ()
 
-    def review(self, loop: Loop, now: Sight, limit: Limit, block_size: int) -> str | None:
-        """Return why the loop must stop, which is that it "repeats" or is over its "limit", or else None."""
-        self.sights, self.next_review = (*self.sights[-2:], now), next_review(2 * self.turns, limit)
-        if limit.is_strict and self.turns > limit.turns:
+    def check(self, loop: Loop, now: Checkpoint, limit: Limit, block_size: int) -> str | None:
+        """Return the reason to stop the loop, "repeats" or "limit", or None if it may continue."""
+        self.checkpoints = (*self.checkpoints[-2:], now)
+        self.next_check = limit.next_check(2 * self.iterations)
+        if limit.is_strict and self.iterations > limit.steps:
             return "limit"
-        if len(self.sights) < 3:
+        if len(self.checkpoints) < 3:
             return None
-        before = self.sights[1]
-        turns, cost = now.effort.turns - self.effort.turns, now.effort.cost - self.effort.cost
-        ends = [_ends(self.sights, each) for each in loop.exits]
-        latest = LONGEST_COURSE * limit.turns * self.turns / cost
-        is_waiting = now.all_changes != before.all_changes and now.effort.changes == before.effort.changes
-        self.is_on_course = any(end <= min(SLIPPAGE * earlier, latest) for earlier, end in ends)
-        if self.is_on_course or now.threads < before.threads or (loop.may_spin and is_waiting):
+        before = self.checkpoints[1]
+        cost = now.work.cost - self.work_at_entry.cost
+        affordable_iterations = MAX_LIMIT_FACTOR * limit.steps * self.iterations / cost
+        self.is_converging = any(self._approaches(exit_, affordable_iterations) for exit_ in loop.exits)
+        has_memory_changed = now.batch_changes != before.batch_changes
+        waits_for_others = loop.may_spin and has_memory_changed and now.work.changes == before.work.changes
+        if self.is_converging or now.threads < before.threads or waits_for_others:
             return None
-        is_unchanged = (now.state, now.all_changes) == (before.state, before.all_changes)
-        if is_unchanged and not loop.may_spin and self.turns > 2 * LONG_LOOP:
+        is_unchanged = now.state == before.state and not has_memory_changed
+        if is_unchanged and not loop.may_spin and self.iterations > 2 * LONG_LOOP:
             return "repeats"
-        # A turn counts for each thread of a block, and in a long loop for a warp at least.
-        is_long = (
-            self.turns >= FEWEST_TURNS
-            and turns * max(block_size, WARP_SIZE * (turns > LONG_LOOP)) > limit.turns
+        # An iteration, of this loop or an inner one, is a step for each thread: for a warp at least, in a long loop.
+        iterations = now.work.iterations - self.work_at_entry.iterations
+        threads = max(block_size, WARP_SIZE) if iterations > LONG_LOOP else block_size
+        if self.iterations < MIN_ITERATIONS or iterations * threads <= limit.steps:
+            return None
+        is_running_away = not loop.reads_memory and all(map(self._moves_steadily_away, loop.exits))
+        return "limit" if is_running_away or cost > limit.steps else None
+
+    def _speeds(self, exit_: BasicBlock) -> list[float]:
+        """Return how much closer each iteration came to an exit, in the last two intervals between checks."""
+        return [
+            (earlier.distances[exit_] - later.distances[exit_]) / (later.iterations - earlier.iterations)
+            for earlier, later in (self.checkpoints[:2], self.checkpoints[1:])
+        ]
+
+    def _approaches(self, exit_: BasicBlock, affordable_iterations: float) -> bool:
+        previous_prediction, prediction = (
+            checkpoint.iterations + checkpoint.distances[exit_] / speed if speed > 0 else math.inf
+            for checkpoint, speed in zip(self.checkpoints[1:], self._speeds(exit_), strict=True)
         )
-        runs_away = not loop.reads_memory and all(_recedes(self.sights, each) for each in loop.exits)
-        return "limit" if is_long and (runs_away or cost > limit.turns) else None
+        return prediction <= min(MAX_DELAY_FACTOR * previous_prediction, affordable_iterations)
+
+    def _moves_steadily_away(self, exit_: BasicBlock) -> bool:
+        earlier, later = self._speeds(exit_)
+        return later < 0 and math.isclose(earlier, later, rel_tol=0.01)
 
 
-def next_review(turns: int, limit: Limit) -> int:
-    """Return the turn of a review that is due at `turns`, unless a strict limit comes first."""
-    return min(turns, limit.turns + 1) if limit.is_strict else turns
-
-
-def gap(operands: tuple[Any, ...] | None) -> float:
-    """Return how far the furthest thread is from an exit, given the operands of its test."""
-    return float(np.max(abs(np.subtract(*operands[1:], dtype=complex)))) if operands else math.nan
-
-
-def _speeds(sights: tuple[Sight, ...], exit_: Any) -> list[float]:
-    return [(a.gaps[exit_] - b.gaps[exit_]) / (b.turns - a.turns) for a, b in (sights[:2], sights[1:])]
-
-
-def _ends(sights: tuple[Sight, ...], exit_: Any) -> list[float]:
-    """Return the turn at which the gap would close, as it seemed at each of the last two reviews."""
-    pairs = zip(sights[1:], _speeds(sights, exit_), strict=True)
-    return [sight.turns + sight.gaps[exit_] / speed if speed > 0 else math.inf for sight, speed in pairs]
-
-
-def _recedes(sights: tuple[Sight, ...], exit_: Any) -> bool:
-    earlier, later = _speeds(sights, exit_)
-    return later < 0 and math.isclose(earlier, later, rel_tol=0.01)
+def distance_to_exit(test: tuple[Any, ...] | None) -> float:
+    """Given an exit's (condition, left, right), return the largest difference between the sides, or NaN if unknown."""
+    return float(np.max(abs(np.subtract(*test[1:], dtype=complex)))) if test else math.nan

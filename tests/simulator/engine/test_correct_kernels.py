@@ -1,4 +1,4 @@
-"""Kernels as people write them give the right answer and no findings."""
+"""Typical correct kernels give the right answer and have no findings."""
 
 import math
 
@@ -23,7 +23,7 @@ def run(kernel, *launch, **options):
 
 
 @seeds
-def test_tiled_matrix_product(seed):
+def test_a_tiled_matrix_product_matches_numpy(seed):
     size = 4
 
     @cuda.jit
@@ -52,7 +52,7 @@ def test_tiled_matrix_product(seed):
 
 
 @seeds
-def test_reduction_in_dynamic_memory_with_a_warp_tail(seed):
+def test_a_reduction_in_dynamic_shared_memory_may_finish_with_syncwarp(seed):
     def reduce(values, total):
         sums = cuda.shared.array(0, values.dtype)
         thread, stride = threadIdx.x, cuda.blockDim.x // 2
@@ -77,17 +77,17 @@ def test_reduction_in_dynamic_memory_with_a_warp_tail(seed):
 
 
 @seeds
-def test_double_buffered_scan_of_one_array_passed_twice(seed):
+def test_a_double_buffered_scan_works_in_place(seed):
     def scan(values, out):
         buffers = cuda.shared.array((2, 16), numba.types.int64)
-        now, then, thread = buffers[0], buffers[1, :], cuda.threadIdx.x
-        now[thread] = values[thread]
+        current, following, thread = buffers[0], buffers[1, :], cuda.threadIdx.x
+        current[thread] = values[thread]
         cuda.syncthreads()
         for stride in (1, 2, 4, 8):
-            then[thread] = now[thread] + (now[thread - stride] if thread >= stride else 0)
-            now, then = then, now
+            following[thread] = current[thread] + (current[thread - stride] if thread >= stride else 0)
+            current, following = following, current
             cuda.syncthreads()
-        out[thread] = now[thread]
+        out[thread] = current[thread]
 
     values = np.arange(16)
     run(scan, 1, 16, values, values, seed=seed)
@@ -95,7 +95,7 @@ def test_double_buffered_scan_of_one_array_passed_twice(seed):
 
 
 @seeds
-def test_atomic_histogram(seed):
+def test_an_atomic_histogram_matches_numpy(seed):
     def histogram(values, counts):
         local = cuda.shared.array(4, np.int32)
         if cuda.threadIdx.x == 0:
@@ -112,7 +112,7 @@ def test_atomic_histogram(seed):
 
 
 @seeds
-def test_warp_scan_votes_and_shuffles(seed):
+def test_warp_votes_and_shuffles_give_each_lane_its_result(seed):
     def warps(out):
         thread = cuda.threadIdx.x
         out[thread, 0] = device_functions.warp_scan(1)
@@ -162,7 +162,20 @@ def test_each_atomic_returns_the_old_value():
     assert cells.tolist() == [2**32 - 1, 9, 1, 2, 0, 5, 0, 6, 2, 5] and set(old) == {6}
 
 
-def test_three_dimensions_local_arrays_and_constants():
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_bitwise_atomics_keep_the_sign_and_the_high_bits(dtype):
+    def combine(cells, values):
+        value = values[cuda.grid(1)]
+        cuda.atomic.and_(cells, 0, value)
+        cuda.atomic.or_(cells, 1, value)
+        cuda.atomic.xor(cells, 2, value)
+
+    values, cells = np.array([-3, -(2**30) - 5, -17]).astype(dtype), np.array([-1, 0, 0]).astype(dtype)
+    run(combine, 1, 3, cells, values)
+    assert list(cells) == [ufunc.reduce(values) for ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)]
+
+
+def test_a_three_dimensional_launch_can_use_local_and_constant_arrays():
     def fill(out):
         x, y, z = cuda.grid(3)
         digits = cuda.local.array(3, int32)
@@ -229,12 +242,12 @@ def test_a_local_constant_may_size_an_array():
     assert out[0] == 8
 
 
-def test_nothing_global_is_changed():
+def test_simulating_does_not_replace_the_cuda_module():
     run(lambda: cuda.syncthreads(), 1, 2)
     assert cuda is numba.cuda is device_functions.gpu
 
 
-def test_a_call_stays_the_same_call_once_python_has_specialised_it():
+def test_a_barrier_in_a_device_function_can_be_used_in_a_loop():
     def kernel(out):
         tile = cuda.shared.array(256, int32)
         for _ in range(3):
