@@ -34,7 +34,7 @@ def last_block_sums(parts, done, total, has_fence):
 
 
 def relay(values, ready, out, fence):
-    """Each block waits for the one after it."""
+    """Each block waits for the next one. `fence` is 0 for none, 1 for a block fence and 2 for a grid fence."""
     block = cuda.blockIdx.x
     carried = 0
     if block + 1 < cuda.gridDim.x:

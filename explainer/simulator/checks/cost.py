@@ -1,8 +1,8 @@
-"""A model of what a launch's memory traffic would cost on a GPU.
+"""`launch.cost`: a model of what a launch's memory traffic would cost on a GPU. meter.py does the counting.
 
 One execution of an instruction by a warp is a *request*. A request to global memory fetches each 32-byte sector that
-it touches. A request to shared memory takes a turn for each different word that it needs from the busiest of 32
-banks. Caches, latency and arithmetic are left out.
+it touches. A request to shared memory takes one transaction for each different word in the busiest of the 32 banks.
+The model leaves out caches, latency and arithmetic.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ SECTOR_BYTES = 32
 
 @dataclass
 class ArrayCost:
-    """The traffic of one array. An atomic counts as neither a load nor a store."""
+    """The memory traffic of one array. An atomic counts as neither a load nor a store."""
 
     space: str
     loads: int = 0
@@ -28,23 +28,20 @@ class ArrayCost:
 
     @property
     def lane_utilisation(self) -> float:
-        """The share of a warp's 32 lanes that take part in an average request."""
-        return (
-            (self.loads + self.stores + self.atomics) / (WARP_SIZE * self.requests) if self.requests else 0.0
-        )
+        """The fraction of a warp's 32 lanes that are active in an average request."""
+        accesses = self.loads + self.stores + self.atomics
+        return accesses / (WARP_SIZE * self.requests) if self.requests else 0.0
 
 
 @dataclass(repr=False)
 class Cost(ShownAsTable, Mapping[str, ArrayCost]):
-    """Each global and shared array's traffic by name, the totals, and the most that any one thread does."""
+    """Maps the name of each global and shared array to its traffic. It also has totals, and per-thread maximums."""
 
     _arrays: dict[str, ArrayCost] = field(default_factory=dict)
     max_thread_loads: int = 0
     max_thread_stores: int = 0
-    max_thread_accesses: int = 0
-    """Loads, stores and atomics together, in global and shared memory."""
-    barriers: int = 0
-    """The most barriers of its block or the grid that a thread passes."""
+    max_thread_accesses: int = 0  # Loads, stores and atomics together, in global and shared memory.
+    barriers: int = 0  # The largest number of block and grid barriers that one thread passes.
 
     def __getitem__(self, name: str) -> ArrayCost:
         return self._arrays[name]
@@ -57,41 +54,39 @@ class Cost(ShownAsTable, Mapping[str, ArrayCost]):
 
     @property
     def global_loads(self) -> int:
-        """Elements read from global memory."""
+        """The number of elements read from global memory."""
         return self._total("global").loads
 
     @property
     def global_stores(self) -> int:
-        """Elements written to global memory."""
+        """The number of elements written to global memory."""
         return self._total("global").stores
 
     @property
     def sectors(self) -> int:
-        """32-byte sectors touched, summed over requests."""
+        """The number of 32-byte sectors touched, summed over all requests to global memory."""
         return self._total("global").sectors
 
     @property
     def bank_conflicts(self) -> int:
-        """Turns at shared memory beyond the fewest that each request could take."""
+        """The number of extra shared-memory transactions caused by bank conflicts."""
         return self._total("shared").bank_conflicts
 
     @property
     def lane_utilisation(self) -> float:
-        """The share of lanes that take part in an average request."""
+        """The fraction of a warp's 32 lanes that are active in an average request."""
         return self._total("global", "shared").lane_utilisation
 
     def _total(self, *spaces: str) -> ArrayCost:
-        rows = [astuple(array)[1:] for array in self.values() if array.space in spaces]
-        return ArrayCost(spaces[0], *map(sum, zip(*rows, strict=True)))
+        counts = [astuple(array)[1:] for array in self.values() if array.space in spaces]
+        return ArrayCost(spaces[0], *map(sum, zip(*counts, strict=True)))
 
     def _table(self) -> Table:
         header = "array", "memory", "loads", "stores", "atomics", "sectors", "bank conflicts", "lanes %"
-        rows = [
-            (name, a.space, a.loads, a.stores, a.atomics, a.sectors, a.bank_conflicts, round(100 * a.lane_utilisation))
-            for name, a in self.items()
-            if a.requests
-        ]  # fmt: skip
-        totals = (
-            f"{self.global_loads:,} global loads, {self.global_stores:,} stores, {self.sectors:,} sectors"
-        )
-        return Table(f"Cost (a model): {totals}", header, rows)
+        rows = []
+        for name, array in self.items():
+            if array.requests:
+                counts = array.loads, array.stores, array.atomics, array.sectors, array.bank_conflicts
+                rows.append((name, array.space, *counts, round(100 * array.lane_utilisation)))
+        elements = f"{self.global_loads:,} global loads, {self.global_stores:,} stores"
+        return Table(f"Cost (a model): {elements}, {self.sectors:,} sectors", header, rows)

@@ -1,17 +1,16 @@
-"""The order that fences make, by PTX's memory model.
+"""Decides whether fences and atomics order two accesses, by PTX's memory model. The race check asks this.
 
-A fence and then an atomic *release* what came before the fence. An atomic at that cell whose result is used
-*observes* the release, and a fence after that *acquires* it. A barrier pools what its threads have released,
-observed and acquired. `threadfence_block` does all this within its own block only.
+A fence followed by an atomic *releases* everything that came before the fence. An atomic on the same address whose
+result is used *observes* that release, and a fence after it *acquires* the release. At a barrier, threads share what
+they have released, observed and acquired. `threadfence_block` does all this only within its own block.
 
-Each release is a node of a graph, whose parents are what its thread had acquired. So an access comes before
-another if a release that covers it can be reached from what the later thread has acquired.
+Each release is a node of a graph, and its parents are the releases that its thread had acquired. One access is ordered
+before another if a release that covers it can be reached from what the second thread has acquired.
 """
 
 from bisect import bisect_right, insort
 from collections import defaultdict, deque
 from collections.abc import Collection
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,246 +18,234 @@ import numpy as np
 from explainer.simulator.engine.events import Access, Grid, Indices, Threads
 from explainer.simulator.frontend.ir import WARP_SIZE
 
-KEPT_SEARCHES = 64
+MAX_CACHED_SEARCHES = 64
 ADDRESS_BITS = 36
+NO_CELL = -1  # A *cell* is the number given to an address that atomics use.
 
 
-class Graph:
-    """Node 0 is nothing. The nodes of one memory cell form a chain, so a later one reaches all the earlier."""
+class ReleaseGraph:
+    """Node 0 means no release. Those published at one cell form a chain, in which a node reaches all earlier ones."""
 
     def __init__(self) -> None:
         self._parents: list[tuple[int, ...]] = [()]
-        self._cells: dict[int, int] = {}
-        self._left: dict[int, dict[int, int]] = defaultdict(dict)
+        self.chain_ends: dict[int, int] = defaultdict(int)  # The latest node in each cell's chain.
+        self._cell_of: dict[int, int] = {}  # The cell of each node that is in a chain.
+        self._published: dict[int, dict[int, int]] = defaultdict(dict)
+        """For each release and cell, the first node of the cell's chain that is known to reach the release."""
         self._searches: dict[int, tuple[set[int], dict[int, int], deque[int]]] = {}
 
-    def node(self, *parents: int) -> int:
-        """Return a new node."""
+    def add(self, *parents: int) -> int:
+        """Return a new node with these parents."""
         self._parents.append(tuple(filter(None, parents)))
         return len(self._parents) - 1
 
-    def join(self, *nodes: int) -> int:
-        """Return a node that reaches these and no more."""
+    def join(self, nodes: Collection[int]) -> int:
+        """Return a node that reaches exactly what these nodes reach."""
         distinct = set(filter(None, nodes))
-        return self.node(*distinct) if len(distinct) > 1 else max(distinct, default=0)
+        return self.add(*distinct) if len(distinct) > 1 else max(distinct, default=0)
 
-    def leave(self, release: int, cell: int, latest: int) -> int:
-        """Return the next node of a cell's chain, after its `latest`, which adds a release."""
-        node = self.node(release, latest)
-        self._cells[node] = cell
-        for each in (release, *self._parents[release]):
-            self._left[each].setdefault(cell, node)
+    def join_pairs(self, firsts: Indices, seconds: Indices) -> list[int]:
+        """Join two arrays of nodes element by element. Equal pairs share a node."""
+        pairs = list(zip(firsts.tolist(), seconds.tolist(), strict=True))
+        joined = {pair: self.join(pair) for pair in dict.fromkeys(pairs)}
+        return [joined[pair] for pair in pairs]
+
+    def publish(self, release: int, cell: int) -> int:
+        """Add a release to a cell's chain, and return the chain's new end."""
+        node = self.chain_ends[cell] = self.add(release, self.chain_ends[cell])
+        self._cell_of[node] = cell
+        for reached in (release, *self._parents[release]):
+            self._published[reached].setdefault(cell, node)
         return node
 
     def reaches(self, start: int, targets: Collection[int]) -> bool:
-        """Return whether any target can be reached. The search goes on from where the last from `start` ended."""
-        seen, latest, waiting = self._searches.pop(start, (set(), {}, deque([start])))
-        self._searches[start] = seen, latest, waiting
-        if len(self._searches) > KEPT_SEARCHES:
+        """Return whether any target can be reached. This resumes the previous breadth-first search from `start`."""
+        if not start or not targets:
+            return False
+        visited, latest, queue = self._searches.pop(start, (set(), {}, deque([start])))
+        self._searches[start] = visited, latest, queue
+        if len(self._searches) > MAX_CACHED_SEARCHES:
             del self._searches[next(iter(self._searches))]
+        # There is no need to walk down a chain: reaching its `earliest` node, or any later one, reaches a target.
         earliest: dict[int, int] = {}
-        for cell, node in (each for target in targets for each in self._left.get(target, {}).items()):
-            earliest[cell] = min(node, earliest.get(cell, node))
-        is_found = not seen.isdisjoint(targets) or any(
-            latest.get(c, 0) >= node for c, node in earliest.items()
-        )
-        while waiting and not is_found:
-            if (node := waiting.popleft()) not in seen:
-                seen.add(node)
-                waiting += self._parents[node]
-                cell = self._cells.get(node, -1)
+        for target in targets:
+            for cell, node in self._published.get(target, {}).items():
+                earliest[cell] = min(node, earliest.get(cell, node))
+        is_found = not visited.isdisjoint(targets)
+        is_found = is_found or any(latest.get(cell, 0) >= node for cell, node in earliest.items())
+        while queue and not is_found:
+            if (node := queue.popleft()) not in visited:
+                visited.add(node)
+                queue += self._parents[node]
+                cell = self._cell_of.get(node, NO_CELL)
                 latest[cell] = max(node, latest.get(cell, 0))
-                is_found = node in targets or node >= earliest.get(cell, node + 1)
+                is_found = node in targets or (cell in earliest and node >= earliest[cell])
         return is_found
 
 
-class _Scope:
-    """What each thread of a batch has observed and released, for its block or for the grid."""
+class FenceScope:
+    """The state of each thread of a batch for one scope of fence, "grid" or "block"."""
 
-    def __init__(self, clocks: Any) -> None:
-        self.observed, self.released, self.fenced_at, self.acquired_then = np.zeros(
-            (4, len(clocks)), np.int64
-        )
-        """A release becomes a node only when it is needed. Until then the thread has the time that it `fenced_at`."""
-        self.observed_at, self.left_at = np.full((2, len(clocks)), -1)
-        self.clocks_then = np.zeros_like(clocks)
+    def __init__(self, name: str, clocks: Any) -> None:
+        self.name = name
+        self.observed, self.released = np.zeros((2, len(clocks)), np.int64)
+        # The cell at which the thread observed `observed`, and the cell at which it last published `released`.
+        self.observed_cell, self.published_cell = np.full((2, len(clocks)), NO_CELL)
+        # A release becomes a node only when it is needed. Until then, these describe the thread at its last fence.
+        self.fence_time, self.acquired_at_fence = np.zeros((2, len(clocks)), np.int64)
+        self.clocks_at_fence = np.zeros_like(clocks)
 
 
 class Fences:
-    """Follows the fences and atomics of a launch. Times are those of the race check."""
+    """Follows the fences and atomics of a launch. Times and clocks are those of the race check."""
 
     def __init__(self, grid: Grid, has_block_fences: bool) -> None:
-        self._shift, self._names = grid.shift, ("grid", "block") if has_block_fences else ("grid",)
-        self._graph, self._far_reaching = Graph(), set[int]()
-        self._releases: dict[Any, list[tuple[int, int]]] = defaultdict(list)
-        """For each ("thread", number) and ("block", number): times, and the nodes that cover what came before."""
+        self._block_shift = grid.shift
+        self._scope_names = ("grid", "block") if has_block_fences else ("grid",)
+        self._graph = ReleaseGraph()
+        self._grid_releases: set[int] = set()
+        self._releases: dict[tuple[str, int], list[tuple[int, int]]] = defaultdict(list)
+        """For each ("thread", number) and ("block", number): sorted times, each with the release of all before it."""
         self._cells: dict[Any, int] = {}
-        self._latest: dict[int, int] = {}
-        self._proofs: dict[tuple[int, int], int] = {}
-        self._seen_by_block: dict[tuple[int, int], int] = {}
+        self._known_to_reach: dict[tuple[int, int], int] = {}  # A node, for a thread's number and a time.
+        self._block_seen_time: dict[tuple[int, int], int] = {}  # When a block last observed a cell.
 
     def start(self, threads: Threads, clocks: Any) -> None:
-        """Begin a batch."""
+        """Begin a batch. A thread's clock has the time of its last barrier, and of its last syncwarp with each lane."""
         self._threads, self._clocks = threads, clocks
-        self._scopes = {name: _Scope(clocks) for name in self._names}
-        self._acquired, self._seen_cell, self._seen_at = np.zeros((3, len(clocks)), np.int64)
-        self._has_news, self.has_observed = np.zeros((2, len(clocks)), bool)
+        self._blocks = threads.numbers >> self._block_shift
+        self._scopes = [FenceScope(name, clocks) for name in self._scope_names]
+        self._acquired, self._seen_cell, self._seen_time = np.zeros((3, len(clocks)), np.int64)
+        self._needs_sharing, self.has_observed = np.zeros((2, len(clocks)), bool)
 
     def fence(self, name: str, active: Indices, now: int) -> None:
-        """Have threads acquire what they have observed, and make ready to release."""
-        scopes = [scope for each, scope in self._scopes.items() if name in ("grid", each)]
+        """Make threads acquire what they have observed, and prepare a release for their next atomic."""
+        scopes = [scope for scope in self._scopes if name in ("grid", scope.name)]
         for scope in scopes:
-            some = active[scope.observed[active] != 0]
-            self._acquired[some] = self._joined(self._acquired[some], scope.observed[some])
-            scope.observed[some], scope.observed_at[some] = 0, -1
+            threads = active[scope.observed[active] != 0]
+            self._acquired[threads] = self._graph.join_pairs(self._acquired[threads], scope.observed[threads])
+            scope.observed[threads], scope.observed_cell[threads] = 0, NO_CELL
         for scope in scopes:
-            scope.fenced_at[active], scope.left_at[active] = now, -1
-            scope.acquired_then[active], scope.clocks_then[active] = (
-                self._acquired[active],
-                self._clocks[active],
-            )
-        self._has_news[active] = True
+            scope.fence_time[active], scope.published_cell[active] = now, NO_CELL
+            scope.acquired_at_fence[active] = self._acquired[active]
+            scope.clocks_at_fence[active] = self._clocks[active]
+        self._needs_sharing[active] = True
 
     def atomic(self, access: Access, now: int) -> None:
-        """Have threads leave their releases at the cells that they update, and observe what is there."""
+        """Make threads publish their releases at the cells that they update, and observe what is already there."""
         active, ranks, is_used = access.active, self._threads.ranks, access.point.site.is_used
-        for name, scope in self._scopes.items():
-            may_release = (scope.released[active] | scope.fenced_at[active]) != 0
-            if not (is_used or may_release.any()):
+        for scope in self._scopes:
+            has_release = (scope.released[active] | scope.fence_time[active]) != 0
+            if not (is_used or has_release.any()):
                 continue
-            keys, which = np.unique(self._keys(name, access), return_inverse=True)
-            memory = name, access.point.memory.allocation
-            numbers = [self._cells.setdefault((memory, key), len(self._cells)) for key in keys.tolist()]
-            cells, nodes = (
-                np.array(numbers)[which],
-                np.array([self._latest.get(each, 0) for each in numbers])[which],
-            )
-            order = np.lexsort((active if ranks is None else ranks[active], which))
-            for position in order[(may_release & (scope.left_at[active] != cells))[order]].tolist():
-                cell, release = int(cells[position]), self._release(name, active[position : position + 1])
-                nodes[position] = self._latest[cell] = self._graph.leave(
-                    release, cell, self._latest.get(cell, 0)
-                )
-            scope.left_at[active] = cells
+            keys, key_numbers = np.unique(self._keys(scope.name, access), return_inverse=True)
+            memory = scope.name, access.point.memory.allocation
+            distinct = [self._cells.setdefault((memory, key), len(self._cells)) for key in keys.tolist()]
+            cells = np.array(distinct)[key_numbers]
+            nodes = np.array([self._graph.chain_ends[cell] for cell in distinct])[key_numbers]
+            order = np.lexsort((active if ranks is None else ranks[active], key_numbers))
+            must_publish = has_release & (scope.published_cell[active] != cells)
+            for position in order[must_publish[order]].tolist():
+                release = self._release(scope, active[position : position + 1])
+                nodes[position] = self._graph.publish(release, int(cells[position]))
+            scope.published_cell[active] = cells
             if not is_used:
                 continue
-            # Each thread observes what was left before its own turn. Nodes rise, so that is a running maximum.
-            nodes[order] = np.maximum.accumulate(which[order] << 32 | nodes[order]) & 2**32 - 1
-            elsewhere = (scope.observed_at[active] != cells) & (scope.observed[active] != 0)
-            nodes[elsewhere] = self._joined(scope.observed[active[elsewhere]], nodes[elsewhere])
-            scope.observed[active], scope.observed_at[active] = nodes, np.where(elsewhere, -1, cells)
-            if name == "grid":
-                self._seen_cell[active], self._seen_at[active] = cells, now
-                self._has_news[active] = self.has_observed[active] = True
+            # A thread observes what was published up to its own atomic: a running maximum of nodes, for each cell.
+            nodes[order] = np.maximum.accumulate(key_numbers[order] << 32 | nodes[order]) & 0xFFFFFFFF
+            must_join = (scope.observed_cell[active] != cells) & (scope.observed[active] != 0)
+            nodes[must_join] = self._graph.join_pairs(scope.observed[active[must_join]], nodes[must_join])
+            scope.observed[active], scope.observed_cell[active] = nodes, np.where(must_join, NO_CELL, cells)
+            if scope.name == "grid":
+                self._seen_cell[active], self._seen_time[active] = cells, now
+                self._needs_sharing[active] = self.has_observed[active] = True
 
     def synchronize(self, active: Indices, groups: Indices) -> None:
-        """Pool what the threads of each group have."""
-        if not self._has_news[active].any():
+        """Make the threads of each group share what they have released, observed and acquired."""
+        if not self._needs_sharing[active].any():
             return
-        chosen = np.isin(groups, groups[self._has_news[active]])
-        order = groups[chosen].argsort(kind="stable")
-        active, groups = active[chosen][order], groups[chosen][order]
-        for first, end in pairwise([0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(groups)]):
-            members = active[first:end]
-            self._acquired[members] = self._pooled(self._acquired[members])
-            for name, scope in self._scopes.items():
-                scope.observed[members], scope.observed_at[members] = (
-                    self._pooled(scope.observed[members]),
-                    -1,
-                )
-                self._release(name, members)
-                scope.left_at[members] = -1
-            block, seers = (
-                int(self._threads.numbers[members[0]]) >> self._shift,
-                members[self._seen_at[members] > 0],
-            )
-            for time, cell in sorted(
-                zip(self._seen_at[seers].tolist(), self._seen_cell[seers].tolist(), strict=True)
-            ):
-                self._seen_by_block[block, cell] = time
+        chosen = np.flatnonzero(np.isin(groups, groups[self._needs_sharing[active]]))
+        chosen = chosen[groups[chosen].argsort(kind="stable")]
+        for members in np.split(active[chosen], np.flatnonzero(np.diff(groups[chosen])) + 1):
+            self._acquired[members] = self._graph.join(self._acquired[members].tolist())
+            for scope in self._scopes:
+                scope.observed[members] = self._graph.join(scope.observed[members].tolist())
+                self._release(scope, members)
+                scope.observed_cell[members] = scope.published_cell[members] = NO_CELL
+            block, observers = int(self._blocks[members[0]]), members[self._seen_time[members] > 0]
+            times, cells = self._seen_time[observers].tolist(), self._seen_cell[observers].tolist()
+            for time, cell in sorted(zip(times, cells, strict=True)):
+                self._block_seen_time[block, cell] = time
             self.has_observed[members] = self.has_observed[members].any()
-            self._has_news[members] = (
-                len(members) <= WARP_SIZE
-            )  # What a warp has pooled is still news to its block.
+            self._needs_sharing[members] = len(members) <= WARP_SIZE  # A warp's block does not have it yet.
 
     def orders(self, earlier: int, time: int, thread: int) -> bool:
-        """Return whether what a thread, by its number, did at a time is ordered before what one of the batch does."""
-        if not (acquired := int(self._acquired[thread])):
+        """Return whether what thread number `earlier` did at `time` is ordered before what `thread` does now."""
+        acquired = int(self._acquired[thread])
+        if not acquired or not (targets := self._covering(earlier, time)):
             return False
-        # What was once found to reach the access is likely to be near, as along a chain of signals.
-        is_ordered = self._reaches(acquired, earlier, time, self._proofs.get((earlier, time), 0))
-        if is_ordered:
-            self._proofs[earlier, time] = acquired
+        # A node that is known to reach the access is often much nearer, as it is along a chain of signals.
+        if shortcut := self._known_to_reach.get((earlier, time)):
+            targets.add(shortcut)
+        if is_ordered := self._graph.reaches(acquired, targets):
+            self._known_to_reach[earlier, time] = acquired
         return is_ordered
 
     def has_seen(self, access: Access, position: int, time: int) -> bool:
-        """Return whether a thread has observed the atomics made, up to a time, on the cell that it now touches."""
+        """Return whether a thread of an access has observed the atomics that were made on its address up to `time`."""
         thread, key = access.active[position], int(self._keys("grid", access, position))
-        cell = self._cells.get((("grid", access.point.memory.allocation), key), -1)
-        own = self._seen_at[thread] if self._seen_cell[thread] == cell else 0
-        return time <= max(
-            own, self._seen_by_block.get((self._threads.numbers[thread] >> self._shift, cell), 0)
-        )
+        cell = self._cells.get((("grid", access.point.memory.allocation), key), NO_CELL)
+        own_time = self._seen_time[thread] if self._seen_cell[thread] == cell else 0
+        return time <= max(own_time, self._block_seen_time.get((self._blocks[thread], cell), 0))
 
     def what_is_missing(self, earlier: int, time: int, thread: int) -> str:
-        """Return why two accesses are not ordered: no "release", "acquire" or "signal", or too small a "scope"."""
-        releases, is_far = (
-            self._covering(earlier, time),
-            (earlier ^ self._threads.numbers[thread]) >> self._shift,
-        )
+        """Return why `orders` is false: no "release", "acquire" or "signal", too small a "scope", or "" for no clue."""
+        releases = self._covering(earlier, time)
         if not releases:
             return "release" if self.has_observed[thread] else ""
-        if is_far and self._far_reaching.isdisjoint(releases):
+        if earlier >> self._block_shift != self._blocks[thread] and self._grid_releases.isdisjoint(releases):
             return "scope"
-        is_observed = any(
-            self._reaches(int(each.observed[thread]), earlier, time) for each in self._scopes.values()
-        )
-        return "acquire" if is_observed else "signal"
+        observed = (int(scope.observed[thread]) for scope in self._scopes)
+        return "acquire" if any(self._graph.reaches(node, releases) for node in observed) else "signal"
 
-    def _reaches(self, start: int, earlier: int, time: int, proof: int = 0) -> bool:
-        targets = self._covering(earlier, time)
-        return bool(start and targets) and self._graph.reaches(start, targets | ({proof} - {0}))
+    def _covering(self, number: int, time: int) -> set[int]:
+        """Return the releases that cover what the thread with this number did at `time`."""
+        nodes = set()
+        for key in (("thread", number), ("block", number >> self._block_shift)):
+            releases = self._releases.get(key, [])
+            nodes |= {node for _, node in releases[bisect_right(releases, (time + 1, 0)) :]}
+        return nodes
 
-    def _covering(self, thread: int, time: int) -> set[int]:
-        lists = (
-            self._releases.get(key, []) for key in (("thread", thread), ("block", thread >> self._shift))
-        )
-        return {node for each in lists for _, node in each[bisect_right(each, (time + 1, 0)) :]}
+    def _keys(self, scope_name: str, access: Access, positions: Any = slice(None)) -> Any:
+        """Return a key for each address. In shared memory and in block scope, each block has keys of its own."""
+        if scope_name == "grid" and access.point.memory.space == "global":
+            return access.addresses[positions]
+        return self._blocks[access.active[positions]] << ADDRESS_BITS | access.addresses[positions]
 
-    def _keys(self, name: str, access: Access, chosen: Any = slice(None)) -> Indices:
-        """A block has cells of its own in shared memory, and for what is released to it alone."""
-        is_per_block = name == "block" or access.point.memory.space != "global"
-        blocks = self._threads.numbers[access.active[chosen]] >> self._shift
-        return (blocks * is_per_block) << ADDRESS_BITS | access.addresses[chosen]  # type: ignore[no-any-return]
-
-    def _release(self, name: str, members: Indices) -> int:
-        """Return the node for all that some threads of one block have released, and make it theirs."""
-        scope = self._scopes[name]
-        node, fenced = self._pooled(scope.released[members]), members[scope.fenced_at[members] != 0]
+    def _release(self, scope: FenceScope, members: Indices) -> int:
+        """Make one node for all that some threads of a block have released. Give it to each of them, and return it."""
+        node = self._graph.join(scope.released[members].tolist())
+        fenced = members[scope.fence_time[members] != 0]
         if len(fenced):
-            numbers, clocks = self._threads.numbers[fenced], scope.clocks_then[fenced]
-            barrier, before = int(clocks[:, 0].max()), self._releases["block", int(numbers[0]) >> self._shift]
-            place = bisect_right(before, (barrier, 0))
-            if barrier and (place == len(before) or before[place][0] != barrier):
-                before.insert(place, (barrier, self._graph.node()))
-            whole_block = before[place][1] if barrier else 0
-            node = self._graph.node(node, whole_block, self._pooled(scope.acquired_then[fenced]))
-            times = dict(zip(numbers.tolist(), scope.fenced_at[fenced].tolist(), strict=True))
-            for row, lane in np.argwhere(
-                clocks[:, 1:] > barrier
-            ).tolist():  # Its warp, up to their last syncwarp.
+            numbers, clocks = self._threads.numbers[fenced], scope.clocks_at_fence[fenced]
+            # A fence covers the whole block's accesses up to the last barrier before it.
+            barrier, block_node = int(clocks[:, 0].max()), 0
+            if barrier:
+                releases = self._releases["block", int(self._blocks[fenced[0]])]
+                position = bisect_right(releases, (barrier, 0))
+                if position == len(releases) or releases[position][0] != barrier:
+                    releases.insert(position, (barrier, self._graph.add()))
+                block_node = releases[position][1]
+            acquired = self._graph.join(scope.acquired_at_fence[fenced].tolist())
+            node = self._graph.add(node, block_node, acquired)
+            # It also covers the thread's own accesses, and each other lane's up to their last syncwarp together.
+            times = dict(zip(numbers.tolist(), scope.fence_time[fenced].tolist(), strict=True))
+            for row, lane in np.argwhere(clocks[:, 1:] > barrier).tolist():
                 other = int(numbers[row]) // WARP_SIZE * WARP_SIZE + lane
                 times[other] = max(times.get(other, 0), int(clocks[row, 1 + lane]))
-            for thread, time in times.items():
-                insort(self._releases["thread", thread], (time, node))
-            self._far_reaching |= {node, whole_block} if name == "grid" else set()
-        scope.released[members], scope.fenced_at[members] = node, 0
+            for number, time in times.items():
+                insort(self._releases["thread", number], (time, node))
+            if scope.name == "grid":
+                self._grid_releases |= {node, block_node}
+        scope.released[members], scope.fence_time[members] = node, 0
         return node
-
-    def _pooled(self, nodes: Indices) -> int:
-        return self._graph.join(*nodes.tolist())
-
-    def _joined(self, ones: Indices, others: Indices) -> list[int]:
-        pairs = list(zip(ones.tolist(), others.tolist(), strict=True))
-        joined = {pair: self._graph.join(*pair) for pair in dict.fromkeys(pairs)}
-        return [joined[pair] for pair in pairs]

@@ -1,32 +1,33 @@
-"""What each line of the source did: how often it ran, and what its memory traffic cost."""
+"""`launch.lines`: a profile that shows how often each source line ran, and what its memory traffic cost."""
 
-import linecache
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from math import ceil
+from typing import Any
 
+from explainer.base.locations import Location
 from explainer.base.tables import ShownAsTable, Table
 from explainer.simulator.frontend.ir import WARP_SIZE
 
-# A line's cost is worth a remark if it is this many times the least possible.
-WASTEFUL = 2
-MAX_REMARKS = 3
+# A line is reported as uncoalesced if it fetches at least this many times the fewest sectors possible.
+UNCOALESCED_RATIO = 2
+MAX_NOTES = 3
+BAR_WIDTH = 8
 
 
 @dataclass(frozen=True)
 class Line:
-    """`runs` counts each time that a thread comes to the line, as a profiler of Python would."""
+    """The counts for one source line, summed over all threads."""
 
     file: str
     function: str
     line: int
-    runs: int = 0
+    runs: int = 0  # How often a thread reached the line, as a Python profiler would count it.
     sectors: int = 0
-    fewest_sectors: int = 0
-    """What the same requests would take if each one's elements lay side by side."""
+    fewest_sectors: int = 0  # What the same requests would fetch if each one's elements were adjacent.
     bank_conflicts: int = 0
     lanes: int = field(default=0, repr=False)
     warps: int = field(default=0, repr=False)
@@ -35,32 +36,35 @@ class Line:
 
     @property
     def lane_utilisation(self) -> float:
-        """The share of a warp's 32 lanes that are active when it runs the line."""
+        """The fraction of a warp's 32 lanes that are active when it runs the line."""
         return self.lanes / (WARP_SIZE * self.warps) if self.warps else 0.0
 
     @property
+    def location(self) -> Location:
+        return Location(self.file, self.function, self.line)
+
+    @property
     def source(self) -> str:
-        """The line of code, or nothing where the source is not at hand."""
-        return linecache.getline(self.file, self.line).rstrip()
+        """The text of the line, or an empty string if the source is not available."""
+        return self.location.source
 
     def __add__(self, other: "Line") -> "Line":
-        return replace(
-            self, **{name: value + vars(other)[name] for name, value in list(vars(self).items())[3:]}
-        )
+        counts = vars(self).keys() - Location._fields
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in counts})
 
 
 class Lines(ShownAsTable, Sequence[Line]):
-    """A row for each line that has code, worked out when it is first read. Those of several launches add up."""
+    """One row for each line that has code, computed on first use. The profiles of several launches can be added."""
 
-    def __init__(self, rows: Callable[[], Iterator[Line]] | Sequence[Line] = ()) -> None:
-        self._given = rows
+    def __init__(self, parts: Callable[[], Iterator[Line]] | Sequence[Line] = ()) -> None:
+        self._parts = parts  # The parts for the same line are summed to make its row.
 
     @cached_property
     def _rows(self) -> list[Line]:
         functions: dict[tuple[str, str], dict[int, Line]] = defaultdict(dict)
-        for row in self._given() if callable(self._given) else self._given:
-            rows = functions[row.file, row.function]
-            rows[row.line] = rows[row.line] + row if row.line in rows else row
+        for part in self._parts() if callable(self._parts) else self._parts:
+            rows = functions[part.file, part.function]
+            rows[part.line] = rows[part.line] + part if part.line in rows else part
         return [rows[line] for rows in functions.values() for line in sorted(rows)]
 
     def __len__(self) -> int:
@@ -72,57 +76,49 @@ class Lines(ShownAsTable, Sequence[Line]):
     def __add__(self, other: "Lines") -> "Lines":
         return Lines([*self._rows, *other])
 
-    def __radd__(self, _: int) -> "Lines":  # For sum.
+    def __radd__(self, _: int) -> "Lines":  # `sum` starts from 0.
         return self
 
     def __reduce__(self) -> Any:
         return Lines, (self._rows,)
 
     def _table(self) -> Table:
-        dearest = max((row.sectors + row.bank_conflicts for row in self), default=0) or 1
+        highest_cost = max((row.sectors + row.bank_conflicts for row in self), default=0) or 1
         header = "line", "runs", "sectors", "fewest", "conflicts", "lanes %", "", "source"
-        rows: list[Sequence[object]] = []
-        for (_, function), some in groupby(self, lambda row: (row.file, row.function)):
-            own = list(some)
-            indent = min(len(row.source) - len(row.source.lstrip()) for row in own)
-            rows.append((*[""] * 7, f"def {function}:"))
-            for row in own:
-                cost = row.sectors + row.bank_conflicts
-                counts = (each or "" for each in (row.sectors, row.fewest_sectors, row.bank_conflicts))
+        cells: list[Sequence[object]] = []
+        for (_, function), group in groupby(self, lambda row: (row.file, row.function)):
+            rows = list(group)
+            indent = min(len(row.source) - len(row.source.lstrip()) for row in rows)
+            cells.append(["" for _ in header[:-1]] + [f"def {function}:"])
+            for row in rows:
+                counts = (count or "" for count in (row.sectors, row.fewest_sectors, row.bank_conflicts))
                 lanes = round(100 * row.lane_utilisation) if row.warps else ""
-                bar = "█" * -(-8 * cost // dearest) if row.runs else "never ran"
-                rows.append((row.line, row.runs, *counts, lanes, bar, f"  {row.source[indent:]}"))
+                width = ceil(BAR_WIDTH * (row.sectors + row.bank_conflicts) / highest_cost)
+                bar = "█" * width if row.runs else "never ran"
+                cells.append((row.line, row.runs, *counts, lanes, bar, f"  {row.source[indent:]}"))
         title = f"{self[0].function}, by line (the cost is a model)" if self else "No line ran"
-        return Table(title, header, rows, list(self._remarks()), is_code=True)
+        return Table(title, header, cells, self._notes(), is_code=True)
 
-    def _remarks(self) -> Iterator[str]:
-        """Yield a sentence on the worst line of each array, for the few arrays that waste most."""
-        worst: dict[str, _Remark] = {}
-        for remark in sorted((remark for row in self for remark in _remarks_on(row)), reverse=True):
-            worst.setdefault(remark.array, remark)
-        for remark in list(worst.values())[:MAX_REMARKS]:
-            yield remark.text
-        if never := sum(not row.runs for row in self):
-            yield f"Nothing was checked on the {'line' if never == 1 else f'{never} lines'} that never ran."
-
-
-class _Remark(NamedTuple):
-    extra_transactions: int
-    array: str
-    text: str
+    def _notes(self) -> list[str]:
+        """Return a note on the worst line of each of the few most wasteful arrays, and on lines that never ran."""
+        worst: dict[str, str] = {}
+        for _, array, note in sorted((waste for row in self for waste in _waste(row)), reverse=True):
+            worst.setdefault(array, note)
+        notes = list(worst.values())[:MAX_NOTES]
+        if count := sum(not row.runs for row in self):
+            lines = "line" if count == 1 else f"{count} lines"
+            notes.append(f"Nothing was checked on the {lines} that never ran.")
+        return notes
 
 
-def _remarks_on(row: Line) -> Iterator[_Remark]:
-    """Sectors are blamed only on a global array, and bank conflicts only on a shared one."""
-    place = f"Line {row.line} of {row.function}"
-    if row.sectors >= WASTEFUL * row.fewest_sectors > 0:
-        [(array, extra_sectors)] = row.extra_sectors_by_array.most_common(1)
-        text = (
-            f"{place} fetches {row.sectors / row.fewest_sectors:.1f} times the fewest sectors: neighbouring "
-            f"threads touch elements of {array} that lie apart in memory."
-        )
-        yield _Remark(extra_sectors, array, text)
+def _waste(row: Line) -> Iterator[tuple[int, str, str]]:
+    """Yield the extra transactions, the array and a note, for a line's worst global array and its worst shared one."""
+    if row.sectors >= UNCOALESCED_RATIO * row.fewest_sectors > 0:
+        [(array, extra)] = row.extra_sectors_by_array.most_common(1)
+        effect = f"it fetches {row.sectors / row.fewest_sectors:.1f} times as many sectors as it needs"
+        cause = f"neighbouring threads access elements of {array} that are not adjacent"
+        yield extra, array, f"Uncoalesced access on {row.location}: {effect}, because {cause}."
     if row.bank_conflicts:
-        [(array, conflicts)] = row.bank_conflicts_by_array.most_common(1)
-        text = f"{place} has bank conflicts: threads of a warp touch different words of {array} in one bank."
-        yield _Remark(conflicts, array, text)
+        [(array, extra)] = row.bank_conflicts_by_array.most_common(1)
+        cause = f"threads of a warp access different words of {array} in the same bank"
+        yield extra, array, f"Bank conflicts on {row.location}: {cause}."

@@ -1,4 +1,8 @@
-"""From the threads that ran each basic block to the ways that they took through the source."""
+"""Works out which source lines ran, and in what order, from the number of threads that ran each basic block.
+
+`launch.lines` and coverage.py need this, and it is much faster than following every line as the kernel runs. As in
+coverage.py, an *arc* goes from one line to the next, and minus a function's first line stands for its entry and exit.
+"""
 
 import dis
 from collections import Counter, defaultdict
@@ -8,125 +12,121 @@ from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
-from explainer.base.locations import Location
 from explainer.simulator.checks.lines import Line
-from explainer.simulator.frontend.ir import BasicBlock, Program
+from explainer.simulator.frontend.ir import BasicBlock, Instruction, Program
 
 PATH_MARKS = ("frame", "line", "leave", "resume")
-# Bytecode that leaves nothing in numba's IR, as in `pass`, `break` and `while True`.
-SILENT = (
-    "NOP",
-    "JUMP_FORWARD",
-    "JUMP_BACKWARD",
-    "POP_TOP",
-    "POP_ITER",
-    "END_FOR",
-    "LOAD_FAST",
-    "EXTENDED_ARG",
-)
-ENDS = ("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN", "RAISE")
-WHOLE_EXPRESSIONS = ("CALL", "BINARY", "BUILD", "COMPARE", "STORE_SUBSCR")
+JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD")
+# Bytecode that leaves nothing in numba's IR. A line with only these is *silent*: `pass`, `break` or `while True`.
+SILENT_OPCODES = (*JUMPS, "NOP", "POP_TOP", "POP_ITER", "END_FOR", "LOAD_FAST", "EXTENDED_ARG")
+NO_FALL_THROUGH = (*JUMPS, "RETURN", "RAISE")
+EXPRESSION_OPCODES = ("CALL", "BINARY", "BUILD", "COMPARE", "STORE_SUBSCR")
 
 
-class Source(NamedTuple):
-    """A function's lines: those that can follow each, which are `silent`, and where each one's expression ends."""
+class LineGraph(NamedTuple):
+    """The control flow between the lines of one function."""
 
-    following: dict[int, set[int]]
+    successors: dict[int, set[int]]
     silent: set[int]
-    ends: dict[int, int]
+    expression_ends: dict[int, int]  # The last line of the expression that starts on each line.
 
-    def way(self, start: int, end: int, seen: tuple[int, ...] = ()) -> list[int]:
-        """Return the lines from one to another, with any silent ones between them."""
-        if end in self.following.get(start, ()):
+    def path(self, start: int, end: int, visited: tuple[int, ...] = ()) -> list[int]:
+        """Return the lines from `start` to `end`, including any silent lines that must have run between them."""
+        successors = self.successors.get(start, set())
+        if end in successors:
             return [start, end]
-        for line in sorted(self.following.get(start, set()) & self.silent - {*seen}):
-            if rest := self.way(line, end, (*seen, line)):
+        for line in sorted((successors & self.silent).difference(visited)):
+            if rest := self.path(line, end, (*visited, line)):
                 return [start, *rest]
-        return [] if seen else [start, end]
+        return [] if visited else [start, end]
 
 
 @lru_cache(maxsize=256)
-def source_of(code: CodeType) -> Source:
-    """Return the ways through a function. As in coverage.py, minus its first line is the way in and out."""
-    steps, lines = list(dis.get_instructions(code)), {}
-    start = next(step.offset for step in steps if step.opname == "RESUME")
-    line, loud, source = -code.co_firstlineno, set(), Source(defaultdict(set), set(), {})
-    for step in steps:
-        if step.offset > start and step.positions and step.positions.lineno:
-            line = step.positions.lineno
-            if step.opname.startswith(WHOLE_EXPRESSIONS):
-                source.ends[line] = max(source.ends.get(line, 0), step.positions.end_lineno or 0)
-        lines[step.offset] = line
-        loud |= set() if step.opname.startswith(SILENT) else {line}
-    for step, after in pairwise([*steps, steps[-1]]):
-        targets = [] if step.opname.startswith(ENDS) else [after.offset]
-        targets += [step.argval] if step.opcode in dis.hasjrel else []
-        source.following[lines[step.offset]] |= {lines[each] for each in targets} - {lines[step.offset]}
-    source.silent.update(source.following.keys() - loud)
-    return source
+def line_graph(code: CodeType) -> LineGraph:
+    """Return the line graph of a function, from its bytecode."""
+    bytecode = list(dis.get_instructions(code))
+    body_start = next(instruction.offset for instruction in bytecode if instruction.opname == "RESUME")
+    line, line_at, ends = -code.co_firstlineno, {}, dict[int, int]()
+    for instruction in bytecode:
+        if instruction.offset > body_start and instruction.positions and instruction.positions.lineno:
+            line = instruction.positions.lineno
+            if instruction.opname.startswith(EXPRESSION_OPCODES):
+                ends[line] = max(ends.get(line, 0), instruction.positions.end_lineno or 0)
+        line_at[instruction.offset] = line
+    graph = LineGraph({line: set() for line in line_at.values()}, set(line_at.values()), ends)
+    for instruction, following in pairwise([*bytecode, bytecode[-1]]):
+        line = line_at[instruction.offset]
+        if not instruction.opname.startswith(SILENT_OPCODES):
+            graph.silent.discard(line)
+        if not instruction.opname.startswith(NO_FALL_THROUGH):
+            graph.successors[line].add(line_at[following.offset])
+        if instruction.opcode in dis.hasjrel:
+            graph.successors[line].add(line_at[instruction.argval])
+        graph.successors[line].discard(line)
+    return graph
 
 
 class Paths:
-    """`arcs` has, for each function, how many threads went from one line to another."""
+    """The paths of one launch. For each function, `arcs` counts the threads that went from one line to another."""
 
     def __init__(self, program: Program, threads: Sequence[int], warps: Sequence[int]) -> None:
-        self._program, self._threads = program, dict(zip(program.blocks, threads, strict=True))
+        self._program = program
+        self._threads = dict(zip(program.blocks, threads, strict=True))
         self._warps = dict(zip(program.blocks, warps, strict=True))
         self._marks = {
-            block: [each for each in block.instructions if each.operation in PATH_MARKS]
+            block: [mark for mark in block.instructions if mark.operation in PATH_MARKS]
             for block in program.blocks
         }
-        self._marked = {each.detail[:3] for marks in self._marks.values() for each in marks}
-        self._before: dict[BasicBlock, list[BasicBlock]] = defaultdict(list)
-        for block in filter(self._threads.get, program.blocks):
+        self._marked_lines = {mark.detail[:3] for marks in self._marks.values() for mark in marks}
+        executed = [block for block in program.blocks if self._threads[block]]
+        self._predecessors: dict[BasicBlock, list[BasicBlock]] = defaultdict(list)
+        for block in executed:
             for successor in block.successors:
-                self._before[successor].append(block)
+                self._predecessors[successor].append(block)
         self.arcs: dict[CodeType, Counter[tuple[int, int]]] = defaultdict(Counter)
-        for block in filter(self._threads.get, program.blocks):
-            sources = self._sources(block, self._threads[block], False)
-            for operation, _, _, location in self._marks[block]:
-                if operation in ("line", "leave"):
-                    for line, count, has_turned in sources:
-                        self._add(location, line, _end(operation, location), count, has_turned)
-                sources = iter([(_end(operation, location), self._threads[block], False)])
+        for block in executed:
+            previous_lines = list(self._trace_back(block, self._threads[block], False))
+            for mark in self._marks[block]:
+                if mark.operation in ("line", "leave"):
+                    for line, count, has_looped in previous_lines:
+                        if count and (line != _arc_line(mark) or has_looped):
+                            self._add_arcs(line, mark, count)
+                previous_lines = [(_arc_line(mark), self._threads[block], False)]
 
-    def _sources(self, block: BasicBlock, count: int, has_turned: bool) -> Iterator[tuple[int, int, bool]]:
-        """Yield the lines that so many threads came to a block from, and whether by way of a loop's turn."""
-        for before in self._before[block]:
-            share = (
-                count
-                if len(self._before[block]) == 1
-                else self._threads[before] * count // self._threads[block]
-            )
+    def _trace_back(self, block: BasicBlock, count: int, has_looped: bool) -> Iterator[tuple[int, int, bool]]:
+        """Trace `count` threads back from a basic block. Yield a line, its share, and whether a loop repeated."""
+        predecessors = self._predecessors[block]
+        for before in predecessors:
+            share = count if len(predecessors) == 1 else count * self._threads[before] // self._threads[block]
             if marks := self._marks[before]:
-                yield _end(marks[-1].operation, marks[-1].detail), share, has_turned
-            elif not (has_turned and before.end == "back_edge"):
-                yield from self._sources(before, share, has_turned or before.end == "back_edge")
+                yield _arc_line(marks[-1]), share, has_looped
+            elif not (has_looped and before.end == "back_edge"):
+                yield from self._trace_back(before, share, has_looped or before.end == "back_edge")
 
-    def _add(self, location: Location, start: int, end: int, count: int, has_turned: bool) -> None:
+    def _add_arcs(self, start: int, mark: Instruction, count: int) -> None:
+        location = mark.detail
         code = self._program.source_of(location)
-        if count and (start != end or has_turned):
-            source = source_of(code)
-            silent = {line for line in source.silent if (*location[:2], line) not in self._marked}
-            for arc in pairwise(source._replace(silent=silent).way(start, end)):
-                self.arcs[code][arc] += count
+        graph = line_graph(code)
+        unmarked = {line for line in graph.silent if (*location[:2], line) not in self._marked_lines}
+        for arc in pairwise(graph._replace(silent=unmarked).path(start, _arc_line(mark))):
+            self.arcs[code][arc] += count
 
-    def rows(self) -> Iterator[Line]:
-        """Yield parts of rows, which add up to each line's runs and lanes."""
+    def line_parts(self) -> Iterator[Line]:
+        """Yield partial rows for `Lines`, which add up to each line's runs, lanes and warps."""
         for code in self._program.sources:
-            source, place = source_of(code), (code.co_filename, code.co_name)
-            yield from (Line(*place, line) for line in source.following if line > 0)
+            graph, file, function = line_graph(code), code.co_filename, code.co_name
+            yield from (Line(file, function, line) for line in graph.successors if line > 0)
             for (start, end), count in self.arcs[code].items():
-                if end > 0 and not end < start <= source.ends.get(end, 0):  # That only finishes the line.
-                    yield Line(*place, end, count)
-        busiest: dict[
-            Location, BasicBlock
-        ] = {}  # A line may lie in several blocks, and this one stands for it.
+                finishes_expression = end < start <= graph.expression_ends.get(end, 0)
+                if end > 0 and not finishes_expression:
+                    yield Line(file, function, end, runs=count)
+        busiest = {}  # A line may be spread over several basic blocks. Its lanes are those of the busiest.
         for block in sorted(self._marks, key=self._threads.__getitem__):
-            busiest |= {each.detail: block for each in self._marks[block] if each.operation == "line"}
-        for location, block in busiest.items():
-            yield Line(*location[:3], lanes=self._threads[block], warps=self._warps[block])
+            busiest.update({mark.detail: block for mark in self._marks[block] if mark.operation == "line"})
+        for (file, function, line, _), block in busiest.items():
+            yield Line(file, function, line, lanes=self._threads[block], warps=self._warps[block])
 
 
-def _end(operation: str, location: Location) -> int:
-    return -location.line if operation in ("frame", "leave") else location.line
+def _arc_line(mark: Instruction) -> int:
+    line: int = mark.detail.line
+    return -line if mark.operation in ("frame", "leave") else line

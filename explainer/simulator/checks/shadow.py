@@ -1,12 +1,15 @@
-"""For each cell of memory, the fewest earlier accesses that can prove any race with a later one.
+"""The race check's shadow memory: for each cell, the fewest earlier accesses that can prove a race with any later one.
 
-A cell has a linked list of *witnesses* for reads, one for writes and one for atomics. A new access drops those of
-its own kind that are ordered before it, since whatever races with them races with it too. And it is left out if two
-witnesses are as far apart as it is from them: no later thread is in two blocks or two warps, or is two threads.
-Fences can order even those, so with fences a list may grow to a *crowd* of witnesses before any are left out.
+Those accesses are *witnesses*. A cell has one linked list of them for reads, one for writes and one for atomics.
+- A new access replaces the witnesses of its kind that are ordered before it: what races with them races with it too.
+- It is not stored if two witnesses are at least as far from each other as it is from them. No later thread can be in
+  both of their blocks, or both of their warps, or be both threads, so it would race with one of them.
+- Fences can order even those two. So in a kernel with fences, a list fills up to a limit before anything is omitted.
 
-Without fences, a read that races with nothing, and leaves two such witnesses, makes its cell *quiet*. Until time moves
-on or the cell is next looked at, reads from the newest one's warp or block would be left out, and are passed over.
+Without fences there is a shortcut. A read that cannot race, and that leaves two such witnesses, marks its cell *quiet*.
+Until the time or the cell's lists change, reads from the newest witness's warp or block are skipped at once.
+
+The compiled loops index with unsigned numbers, so that numba does not test for a negative index.
 """
 
 from typing import Any
@@ -20,107 +23,109 @@ from explainer.simulator.engine.events import Indices
 
 Table = NDArray[np.int32]
 
-READ, WRITE, ATOMIC, WAS_CROWDED = range(4)
-# Without fences that column has the time at which the cell became quiet, and in its low bits for what distance.
-QUIET = WAS_CROWDED
-# The columns of a witness. Row 0 is no witness: its NEXT starts the list of free rows, and its TIME counts used rows.
-THREAD, TIME, PLACE, NEXT, VALUE_LOW, VALUE_HIGH = range(6)
-# The columns of a clash, which are followed by those of its witness.
+# The columns of `heads`: the first witness in each list, and whether a full list has omitted an access.
+READ, WRITE, ATOMIC, HAS_OMITTED = range(4)
+# Without fences, the last column has `time << 2 | distance` for a quiet cell instead.
+QUIET = HAS_OMITTED
+# The columns of a witness. Row 0 is special: its NEXT starts the list of free rows, and its TIME counts the used rows.
+WITNESS_COLUMNS = 6
+THREAD, TIME, PLACE, NEXT, VALUE_LOW, VALUE_HIGH = range(WITNESS_COLUMNS)
+# The columns of a conflict that was found. A copy of its witness starts at the column WITNESS.
 POSITION, ADDRESS, IS_SAME_VALUE, WITNESS = range(4)
-CLASH_COLUMNS = WITNESS + 6
-# The *facts* of an instruction on an array. A cell has 2 ** CELL_SHIFT bytes, and an access covers CELLS of them.
-KIND, OWN_PLACE, CELL_SHIFT, CELLS, BLOCK_SHIFT, CROWD, NOW, GRID_TIME = range(8)
-# The columns of a thread's clock: its number, its last barrier, and its last syncwarp with each lane.
+CLASH_COLUMNS = WITNESS + WITNESS_COLUMNS
+# The entries of `facts`, which describe one access. It covers CELLS cells, each of 2 ** CELL_SHIFT bytes.
+KIND, OWN_PLACE, CELL_SHIFT, CELLS, BLOCK_SHIFT, LIST_LIMIT, NOW, GRID_TIME = range(8)
+# The columns of a thread's clock: its number, the time of its last barrier, and of its last syncwarp with each lane.
 NUMBER, BARRIER, SYNCWARPS = range(3)
+# The distances between two threads.
+TOGETHER, OTHER_THREAD, OTHER_WARP, OTHER_BLOCK = range(4)
+WARP_SHIFT = 5
 
 
 class Shadow:
-    """The witnesses of one allocation. Pages of zeros cost nothing until they are touched."""
+    """The witnesses of one allocation. The pages of `heads` take no memory until they are touched."""
 
     def __init__(self, cells: int) -> None:
         self.heads = np.zeros((cells, 4), np.int32)
-        """Each kind's first witness, and last whether any was left out."""
-        self.witnesses = np.zeros((64, 6), np.int32)
-        self._promised = 0
+        self.witnesses = np.zeros((64, WITNESS_COLUMNS), np.int32)
+        self._reserved = 0  # An upper bound on the used rows, which is cheaper to keep than to read.
 
     def make_room(self, count: int) -> None:
-        """Make sure that so many more witnesses fit."""
-        self._promised += count
-        if self._promised >= len(self.witnesses):
+        """Make sure that `count` more witnesses fit."""
+        self._reserved += count
+        if self._reserved >= len(self.witnesses):
             used = int(self.witnesses[0, TIME])
-            self._promised = used + count
-            if 3 * self._promised >= 2 * len(self.witnesses):
-                rows = 2 * self._promised + 1
-                grown = allocate((rows, 6), np.int32, "checking races", "Simulate smaller arrays.")
+            self._reserved = used + count
+            if 3 * self._reserved >= 2 * len(self.witnesses):
+                shape = 2 * self._reserved + 1, WITNESS_COLUMNS
+                grown = allocate(shape, np.int32, "checking for races", "Simulate smaller arrays.")
                 grown[: used + 1] = self.witnesses[: used + 1]
                 self.witnesses = grown
 
 
 @inlined
-def _distance(one: int, other: int, shift: int, near: int) -> int:
-    """Return 3 for threads of two blocks, 2 for two warps, 1 for two that only a barrier orders, and else 0."""
-    apart = one ^ other
-    return 3 if apart >> shift else 2 if apart >> 5 else 1 if apart >> near else 0
+def _distance(one: int, other: int, block_shift: int, has_syncwarps: bool) -> int:
+    """Return how far apart two threads are. The lanes of a warp count as together if a syncwarp could order them."""
+    different_bits = one ^ other
+    if different_bits >> block_shift:
+        return OTHER_BLOCK
+    if different_bits >> WARP_SHIFT:
+        return OTHER_WARP
+    return OTHER_THREAD if different_bits and not has_syncwarps else TOGETHER
 
 
 @inlined
-def _is_ordered(other: int, time: int, clocks: Table, thread: Any, shift: int, grid_time: int) -> bool:
-    """Return whether barriers put a witness before what a thread of the batch does now."""
-    apart = other ^ clocks[thread, NUMBER]
-    if not apart or time < grid_time:
+def _is_ordered(other: int, time: int, clocks: Table, thread: Any, block_shift: int, grid_time: int) -> bool:
+    """Return whether barriers order what thread number `other` did at `time` before what `thread` does now."""
+    different_bits = other ^ clocks[thread, NUMBER]
+    if not different_bits or time < grid_time:
         return True
-    if apart >> shift:
+    if different_bits >> block_shift:
         return False
     if time < clocks[thread, BARRIER]:
         return True
-    return clocks.shape[1] > SYNCWARPS and not apart >> 5 and time < clocks[thread, SYNCWARPS + (other & 31)]
+    may_share_syncwarp = clocks.shape[1] > SYNCWARPS and not different_bits >> WARP_SHIFT
+    return may_share_syncwarp and time < clocks[thread, SYNCWARPS + (other & 31)]
 
 
 @inlined
-def _is_listed(key: int, keys: Indices) -> bool:
-    low, high = 0, len(keys)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if keys[middle] > key else (middle, high)
-    return bool(keys[low] == key)
+def _contains(sorted_keys: Indices, key: int) -> bool:
+    position = np.searchsorted(sorted_keys, key)
+    return bool(position < len(sorted_keys) and sorted_keys[position] == key)
 
 
 @inlined
-def _drop(heads: Table, witnesses: Table, cell: Any, listed: int, previous: Any, row: Any) -> None:
+def _remove(heads: Table, witnesses: Table, cell: Any, kind: int, previous: Any, row: Any) -> None:
+    """Unlink a row from one of a cell's lists, and add it to the free rows."""
     if previous:
         witnesses[previous, NEXT] = witnesses[row, NEXT]
     else:
-        heads[cell, listed] = witnesses[row, NEXT]
+        heads[cell, kind] = witnesses[row, NEXT]
     witnesses[row, NEXT], witnesses[0, NEXT] = witnesses[0, NEXT], row
 
 
 @inlined
-def _push(heads: Table, witnesses: Table, cell: Any, listed: int) -> Any:
-    """Return a new row at the head of a list."""
+def _push(heads: Table, witnesses: Table, cell: Any, kind: int) -> Any:
+    """Link a new row at the head of one of a cell's lists, and return it."""
     row = np.uint32(witnesses[0, NEXT])
     if row:
         witnesses[0, NEXT] = witnesses[row, NEXT]
     else:
         witnesses[0, TIME] += 1
         row = np.uint32(witnesses[0, TIME])
-    witnesses[row, NEXT], heads[cell, listed] = heads[cell, listed], row
+    witnesses[row, NEXT], heads[cell, kind] = heads[cell, kind], row
     return row
 
 
 @inlined
-def _note(
-    clashes: Indices, count: int, position: int, address: Any, is_same: bool, witnesses: Table, row: Any
-) -> int:
-    if count == len(clashes):
-        return count
-    clashes[count, POSITION], clashes[count, ADDRESS], clashes[count, IS_SAME_VALUE] = (
-        position,
-        address,
-        is_same,
-    )
-    for column in range(6):
-        clashes[count, WITNESS + column] = witnesses[row, column]
-    return count + 1
+def _set_conflict(conflicts: Indices, slot: int, details: Any, witnesses: Table, row: Any) -> int:
+    """Fill in a row of `conflicts`, if there is room. Return the number of the next row."""
+    if slot == len(conflicts):
+        return slot
+    conflicts[slot, POSITION], conflicts[slot, ADDRESS], conflicts[slot, IS_SAME_VALUE] = details
+    for column in range(WITNESS_COLUMNS):
+        conflicts[slot, WITNESS + column] = witnesses[row, column]
+    return slot + 1
 
 
 @compiled
@@ -133,91 +138,104 @@ def suspects(
     addresses: Indices,
     chosen: Indices,
 ) -> list[tuple[int, int, int]]:
-    """Return the position, the list and the row of each conflict of the chosen accesses that no barrier orders."""
+    """Return (position, witness's kind, witness's row) for each conflict at `chosen` that no barrier orders."""
     found = []
+    block_shift, grid_time = facts[BLOCK_SHIFT], facts[GRID_TIME]
     for position in chosen:
         first = addresses[position] >> facts[CELL_SHIFT]
         for cell in range(first, first + facts[CELLS]):
-            for listed in range(3):
-                row = heads[cell, listed] if listed != facts[KIND] or listed == WRITE else 0
+            for kind in range(3):
+                row = heads[cell, kind] if kind != facts[KIND] or kind == WRITE else 0
                 while row:
                     other, time = witnesses[row, THREAD], witnesses[row, TIME]
-                    if not _is_ordered(
-                        other, time, clocks, active[position], facts[BLOCK_SHIFT], facts[GRID_TIME]
-                    ):
-                        found.append((position, listed, row))
+                    if not _is_ordered(other, time, clocks, active[position], block_shift, grid_time):
+                        found.append((position, kind, row))
                     row = witnesses[row, NEXT]
     return found
 
 
 @compiled
 def record(
-    heads: Table, witnesses: Table, clocks: Table, facts: Indices, active: Indices, addresses: Indices,
-    bits: NDArray[np.uint64], excused: Indices, clashes: Indices,
-) -> tuple[int, bool]:  # fmt: skip
-    """Check and record accesses. Return the number of clashes, and whether a race may have been lost in a crowd.
-
-    `excused` has, sorted, `position << 32 | witness` for each pair that a fence orders.
-    """
-    kind, place, cell_shift, cells, shift, crowd, now, grid_time = facts
-    near, count, is_unsure = 5 if clocks.shape[1] > SYNCWARPS else 0, 0, False
-    may_be_quiet = kind == READ and not crowd and not near
+    heads: Table,
+    witnesses: Table,
+    clocks: Table,
+    facts: Indices,
+    active: Indices,
+    addresses: Indices,
+    values: NDArray[np.uint64],
+    fenced_pairs: Indices,  # Sorted: `position << 32 | row` for each thread and witness that fences order.
+    conflicts: Indices,
+) -> tuple[int, bool]:
+    """Check and record an access. Return how many `conflicts` it filled in, and whether a full list may hide a race."""
+    own_kind, place, cell_shift, cells, block_shift, list_limit, now, grid_time = facts
+    count, may_hide_race = 0, False
+    has_syncwarps = clocks.shape[1] > SYNCWARPS
+    may_be_quiet = own_kind == READ and not list_limit and not has_syncwarps
     for position in range(len(active)):
         thread, start = np.uint64(active[position]), np.uint64(addresses[position] >> cell_shift)
         number = clocks[thread, NUMBER]
         if may_be_quiet and cells == 1 and heads[start, QUIET] >> 2 == now:
-            apart = witnesses[np.uint32(heads[start, READ]), THREAD] ^ number
-            if not apart >> (5 if heads[start, QUIET] & 3 == 1 else shift):
+            different_bits = witnesses[np.uint32(heads[start, READ]), THREAD] ^ number
+            if not different_bits >> (WARP_SHIFT if heads[start, QUIET] & 3 == OTHER_THREAD else block_shift):
                 continue
-        value, agreed = bits[position if len(bits) > 1 else 0], False
+        value, has_same_value_race = values[position if len(values) > 1 else 0], False
         low, high = np.int32(value), np.int32(value >> np.uint64(32))
         for cell in range(start, start + np.uint64(cells)):
-            first, spread, length, has_other_value, is_settled = -1, 0, 0, False, may_be_quiet
-            if not crowd:
+            # The unordered witnesses of this kind: the first one's thread, how far apart they are, and how many.
+            first, spread, length = -1, TOGETHER, 0
+            has_kept_other_value, is_quiet = False, may_be_quiet
+            if not list_limit:
                 heads[cell, QUIET] = 0
-            for listed in range(3):
-                previous, row, widest, noted = np.uint32(0), np.uint32(heads[cell, listed]), 0, 0
+            for kind in range(3):
+                previous, row = np.uint32(0), np.uint32(heads[cell, kind])
+                farthest, slot = TOGETHER, count  # Each list reports one race: that with the farthest thread.
                 while row:
                     other, time = witnesses[row, THREAD], witnesses[row, TIME]
-                    following, is_excused = np.uint32(witnesses[row, NEXT]), False
-                    is_ordered = _is_ordered(other, time, clocks, thread, shift, grid_time)
-                    if (
-                        listed != READ
-                    ):  # Is it ordered before every thread of the block, and not only this one?
-                        is_settled &= is_ordered and time < max(grid_time, clocks[thread, BARRIER])
-                    if not is_ordered and len(excused) and time < now:
-                        is_ordered = is_excused = _is_listed(position << 32 | np.int64(row), excused)
-                        is_unsure |= is_excused and heads[cell, WAS_CROWDED] != 0
+                    following, is_fenced = np.uint32(witnesses[row, NEXT]), False
+                    is_ordered = _is_ordered(other, time, clocks, thread, block_shift, grid_time)
+                    if kind != READ:  # It must be ordered before the whole block, and not only this thread.
+                        is_quiet &= is_ordered and time < max(grid_time, clocks[thread, BARRIER])
+                    if not is_ordered and len(fenced_pairs) and time < now:
+                        is_ordered = is_fenced = _contains(fenced_pairs, position << 32 | np.int64(row))
+                        may_hide_race |= is_fenced and heads[cell, HAS_OMITTED] != 0
                     is_same = witnesses[row, VALUE_LOW] == low and witnesses[row, VALUE_HIGH] == high
-                    if not is_ordered and (listed != kind or kind == WRITE):
-                        address, width = cell << np.uint64(cell_shift), _distance(other, number, shift, 0)
-                        if listed == kind and is_same:
-                            if not agreed:
-                                count = _note(clashes, count, position, address, True, witnesses, row)
-                            agreed = True
-                        elif width > widest:  # One clash for each list: that with the furthest thread.
-                            noted, widest = noted if widest else count, width
-                            count = max(
-                                count, _note(clashes, noted, position, address, False, witnesses, row)
-                            )
-                    is_dropped = is_ordered and (listed == kind or (is_excused and kind == WRITE))
-                    if is_dropped and listed == WRITE and not (is_same or has_other_value or is_excused):
-                        is_dropped, has_other_value = False, True  # Proof that not all writes here agree.
-                    if is_dropped:
-                        _drop(heads, witnesses, cell, listed, previous, row)
+
+                    # Report a race.
+                    if not is_ordered and (kind != own_kind or own_kind == WRITE):
+                        is_same_value_race = kind == own_kind and is_same
+                        details = position, cell << np.uint64(cell_shift), is_same_value_race
+                        distance = _distance(other, number, block_shift, False)
+                        if is_same_value_race and not has_same_value_race:
+                            has_same_value_race = True
+                            count = _set_conflict(conflicts, count, details, witnesses, row)
+                        elif not is_same_value_race and distance > farthest:
+                            slot = count if farthest == TOGETHER else slot
+                            farthest = distance
+                            count = max(count, _set_conflict(conflicts, slot, details, witnesses, row))
+
+                    # Remove the witness if this access replaces it, but keep one write of a different value.
+                    is_replaced = is_ordered and (kind == own_kind or (is_fenced and own_kind == WRITE))
+                    if is_replaced and kind == WRITE and not (is_same or has_kept_other_value or is_fenced):
+                        is_replaced, has_kept_other_value = False, True
+                    if is_replaced:
+                        _remove(heads, witnesses, cell, kind, previous, row)
                     else:
                         previous = row
-                        if listed == kind and not is_ordered:
+                        if kind == own_kind and not is_ordered:
                             first = other if first < 0 else first
-                            spread, length = max(spread, _distance(first, other, shift, near)), length + 1
+                            spread = max(spread, _distance(first, other, block_shift, has_syncwarps))
+                            length += 1
                     row = following
-            distance = _distance(first, number, shift, near) if first >= 0 else 0
-            if spread and spread >= distance and length >= crowd:
-                heads[cell, WAS_CROWDED] = crowd > 0
+
+            # Store this access, unless the existing witnesses can prove any race that it could.
+            distance = _distance(first, number, block_shift, has_syncwarps) if first >= 0 else TOGETHER
+            if spread != TOGETHER and spread >= distance and length >= list_limit:
+                heads[cell, HAS_OMITTED] = list_limit > 0
             else:
-                row, spread = _push(heads, witnesses, cell, kind), max(spread, distance)
+                row = _push(heads, witnesses, cell, own_kind)
                 witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, PLACE] = number, now, place
-                witnesses[row, VALUE_LOW], witnesses[row, VALUE_HIGH], distance = low, high, 0
-            if is_settled and spread and distance <= 2:
-                heads[cell, QUIET] = now << 2 | min(spread, 2)
-    return count, is_unsure
+                witnesses[row, VALUE_LOW], witnesses[row, VALUE_HIGH] = low, high
+                spread, distance = max(spread, distance), TOGETHER
+            if is_quiet and spread != TOGETHER and distance != OTHER_BLOCK:
+                heads[cell, QUIET] = now << 2 | min(spread, OTHER_WARP)
+    return count, may_hide_race

@@ -1,7 +1,10 @@
+"""`launch.lines` counts the runs and the memory cost of each source line."""
+
 import json
 import subprocess
 import sys
 from collections import Counter
+from math import ceil
 
 import numpy as np
 import pytest
@@ -16,7 +19,9 @@ def test_an_uncoalesced_line_stands_out_and_one_that_never_ran_is_marked():
     rows = {row.line - line_of(transpose, 0): row for row in lines}
     assert {line: row.runs for line, row in rows.items()} == {1: 4096, 2: 4096, 3: 4096, 5: 0}
     assert (rows[3].sectors, rows[3].fewest_sectors, rows[3].lane_utilisation) == (4096 + 512, 1024, 1)
-    assert all(words in repr(lines) for words in ("never ran", "████████", "elements of out that lie apart"))
+    for text in ("never ran", "████████", "elements of out that are not adjacent"):
+        assert text in repr(lines)
+    assert f"Uncoalesced access on line {rows[3].line} of transpose" in repr(lines)
     assert "x &lt; a.shape" in lines._repr_html_()
 
 
@@ -29,8 +34,9 @@ def test_sectors_are_blamed_on_the_global_array_and_conflicts_on_the_shared_one(
         out[x, y] = tile[x, y]
 
     summary = repr(ex.simulate(by_columns, 1, (32, 32), np.zeros((32, 32), np.float32)).lines)
-    assert "fetches 8.0 times the fewest sectors: neighbouring threads touch elements of out" in summary
-    assert "different words of tile in one bank" in summary
+    assert "fetches 8.0 times as many sectors as it needs" in summary
+    assert "because neighbouring threads access elements of out" in summary
+    assert "different words of tile in the same bank" in summary
     assert "elements of tile" not in summary and "words of out" not in summary
 
 
@@ -42,7 +48,7 @@ def test_the_lines_add_up_to_the_cost():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_sectors_and_conflicts_are_those_of_each_warps_set_of_addresses(seed):
+def test_sectors_and_conflicts_depend_on_a_warps_distinct_addresses(seed):
     def gather(values, picks):
         tile = cuda.shared.array(512, np.float32)
         tile[picks[cuda.threadIdx.x]] = 0
@@ -51,7 +57,7 @@ def test_sectors_and_conflicts_are_those_of_each_warps_set_of_addresses(seed):
     picks = np.random.default_rng(seed).integers(2 ** (5 + seed), size=32)
     _, shared, wide = ex.simulate(gather, 1, 32, np.zeros(512, np.float32), picks, ignore="all").lines
     assert shared.bank_conflicts == np.bincount(np.unique(picks) % 32).max() - 1
-    assert (wide.sectors, wide.fewest_sectors) == (8 + len({*picks // 8}), 8 + -(-len({*picks}) // 8))
+    assert (wide.sectors, wide.fewest_sectors) == (8 + len({*picks // 8}), 8 + ceil(len({*picks}) / 8))
 
 
 PROGRAM = """
@@ -69,8 +75,8 @@ def kernel(out, n):
         if total == 2:
             continue
         pass
-    for turn in range(n):
-        total += helper(turn) if turn else 3
+    for i in range(n):
+        total += helper(i) if i else 3
         if total < 0:
             total = 0
     while total > 3:
@@ -110,8 +116,8 @@ for module in (simulated, omitted):
     module.helper = cuda.jit(device=True)(module.helper)
     explainer.simulate(module.kernel, 1, 1, numpy.zeros(1), 3)
 """)
-    for words in (["run", "--branch", "--include=plain.py,simulated.py", "main.py"], ["json"]):
-        subprocess.run([sys.executable, "-m", "coverage", *words], cwd=tmp_path, check=True)
+    for arguments in (["run", "--branch", "--include=plain.py,simulated.py", "main.py"], ["json"]):
+        subprocess.run([sys.executable, "-m", "coverage", *arguments], cwd=tmp_path, check=True)
     files = json.loads((tmp_path / "coverage.json").read_text())["files"]
     assert files.keys() == {"plain.py", "simulated.py"} and files["plain.py"]["missing_lines"] == [19]
     assert files["simulated.py"] == files["plain.py"]

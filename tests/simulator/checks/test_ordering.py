@@ -1,4 +1,4 @@
-"""Fences, grid barriers and spins order what they should, and nothing more."""
+"""Fences, grid barriers and spin loops order the accesses that CUDA says they do, and no others."""
 
 import pytest
 import samples
@@ -31,7 +31,7 @@ def test_the_last_block_may_sum_after_a_fence(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_order_passes_along_a_chain_but_a_block_fence_does_not_reach(seed):
+def test_a_chain_of_signals_orders_blocks_only_with_grid_fences(seed):
     values, ready, out = zeros(20, 20, 1)
     ex.simulate(relay, 20, 1, values, ready, out, 2, seed=seed).raise_if_failed()
     assert out[0] == 38
@@ -71,7 +71,7 @@ def test_a_grid_barrier_that_a_block_skips_is_divergent():
 
 
 @pytest.mark.parametrize(("blocks", "threads"), [(1, 1), (8, 64)])
-def test_a_wait_that_no_one_ends_is_stopped(blocks, threads):
+def test_a_spin_on_a_flag_that_nobody_sets_is_stopped(blocks, threads):
     def kernel(flag):
         while cuda.atomic.add(flag, 0, 0) == 0:
             pass
@@ -80,7 +80,7 @@ def test_a_wait_that_no_one_ends_is_stopped(blocks, threads):
     assert finding.kind == "step-limit"
 
 
-def test_a_race_between_the_first_block_and_the_last_of_many():
+def test_a_race_between_the_first_block_and_the_last_of_many_is_found():
     def kernel(values, out):
         if cuda.grid(1) == 0:
             values[0] = 1
@@ -91,7 +91,7 @@ def test_a_race_between_the_first_block_and_the_last_of_many():
     assert (finding.kind, finding.block, finding.other.block) == ("race", 1999, 0)
 
 
-def test_an_atomic_that_steers_is_named_and_one_that_counts_is_not():
+def test_other_atomic_orders_are_listed_as_not_checked_only_if_the_result_decides_something():
     assert "other orders" in " ".join(ex.simulate(samples.winner_writes, 1, 4, *zeros(1, 1)).not_checked)
 
     def count(total):
@@ -126,17 +126,17 @@ def test_a_seed_changes_the_order_of_an_append():
 
 
 @pytest.mark.parametrize(
-    ("release", "waits", "acquire", "said"),
+    ("release", "waits", "acquire", "expected"),
     [
         (2, True, True, None),
         (0, True, True, "block 0 thread 0 needs a cuda.threadfence() between its access and the atomic"),
         (2, True, False, "block 1 thread 0 needs a cuda.threadfence() after the atomic"),
         (1, True, True, "reaches only its own block"),
         (2, False, True, "has not waited for that signal"),
-        (0, True, False, "to release, and another after the one that sees the signal, to acquire"),
+        (0, True, False, "(to release), and one after the atomic that sees the signal (to acquire)"),
     ],
 )
-def test_the_message_names_the_fence_that_is_missing(release, waits, acquire, said):
+def test_the_message_names_the_fence_that_is_missing(release, waits, acquire, expected):
     def kernel(flag, value, out):
         if cuda.blockIdx.x == 0:
             value[0] = 1
@@ -154,10 +154,10 @@ def test_the_message_names_the_fence_that_is_missing(release, waits, acquire, sa
             out[0] = value[0]
 
     launch = ex.simulate(kernel, 2, 1, *zeros(1, 1, 1))
-    assert launch.ok if said is None else said in launch.findings[0].message
+    assert launch.ok if expected is None else expected in launch.findings[0].message
 
 
-def test_a_crowd_that_fences_order_is_named_as_not_checked():
+def test_too_many_readers_ordered_by_fences_are_listed_as_not_checked():
     def kernel(value, done, out):
         seen = value[0]
         cuda.threadfence()
@@ -167,4 +167,5 @@ def test_a_crowd_that_fences_order_is_named_as_not_checked():
 
     few, many = (ex.simulate(kernel, blocks, 1, *zeros(1, 1, 1)) for blocks in (100, 200))
     assert few.ok and many.ok
-    assert ["more than 128 threads" in " ".join(each.not_checked) for each in (few, many)] == [False, True]
+    assert "more than 128 threads" not in " ".join(few.not_checked)
+    assert "more than 128 threads" in " ".join(many.not_checked)

@@ -1,4 +1,4 @@
-"""Races in random scripts of accesses and barriers are those that comparing every pair of accesses finds."""
+"""On random scripts of accesses and barriers, the race check agrees with comparing every pair of accesses."""
 
 from itertools import combinations, product
 
@@ -13,7 +13,7 @@ NO_BARRIER, WARP_BARRIER, BLOCK_BARRIER = range(3)
 BLOCKS, THREADS, STEPS = 2, 64, 6
 
 
-def follow(actions, cells, barriers, values, halves, out):
+def run_script(actions, cells, barriers, values, halves, out):
     thread = cuda.grid(1)
     for step in range(len(barriers)):
         action, cell = actions[step, thread], cells[step, thread]
@@ -49,14 +49,15 @@ def has_race(actions, cells, barriers):
 @pytest.mark.parametrize("seed", [None, 5])
 def test_races_are_those_that_brute_force_finds(seed):
     random, outcomes = np.random.default_rng(0), []
-    for cast, count in list(product(([0, 1, 2], [0, 1, 33, 34], [0, 1, 33, 64]), (2, 3, 5, 8))) * 25:
+    for threads, count in list(product(([0, 1, 2], [0, 1, 33, 34], [0, 1, 33, 64]), (2, 3, 5, 8))) * 25:
         actions, cells = np.zeros((2, STEPS, BLOCKS * THREADS), np.int64)
-        chosen = random.integers(STEPS, size=count), random.choice(cast, count)
+        chosen = random.integers(STEPS, size=count), random.choice(threads, count)
         actions[chosen] = random.choice([READ, READ, WRITE, ATOMIC, READ_HALF], count)
         cells[chosen] = random.integers(2, size=count)
         barriers, values = random.integers(3, size=STEPS), np.zeros(2, np.int64)
-        given = actions, cells, barriers, values, values.view(np.int32), np.zeros(BLOCKS * THREADS, np.int64)
-        launch = ex.simulate(follow, BLOCKS, THREADS, *given, seed=seed, trace_limit=0)
+        out = np.zeros(BLOCKS * THREADS, np.int64)
+        arguments = actions, cells, barriers, values, values.view(np.int32), out
+        launch = ex.simulate(run_script, BLOCKS, THREADS, *arguments, seed=seed, trace_limit=0)
         outcomes.append(has_race(actions, cells, barriers))
         assert {finding.kind for finding in launch.findings} == ({"race"} if outcomes[-1] else set())
     assert 0.2 < np.mean(outcomes) < 0.8

@@ -1,3 +1,5 @@
+"""`launch.trace` lists a launch's events, and `launch.cost` models its memory traffic."""
+
 import numpy as np
 import pytest
 from numba import cuda, float32
@@ -18,7 +20,8 @@ def launch(stride=1, blocks=2, threads=32, **options):
 def test_the_trace_has_every_read_write_and_barrier():
     trace, line = launch(2).trace, through_shared.__code__.co_firstlineno
     assert len(trace) == 3 * 64 and not trace.truncated
-    assert [(e.kind, e.line - line, e.array, e.index, e.value) for e in trace.of_thread(1, 3)] == [
+    events = trace.of_thread(1, 3)
+    assert [(event.kind, event.line - line, event.array, event.index, event.value) for event in events] == [
         ("read", 2, "values", 70, 70.0),
         ("write", 2, "tile", 6, 70.0),
         ("barrier", 3, None, None, None),
@@ -26,14 +29,12 @@ def test_the_trace_has_every_read_write_and_barrier():
 
 
 def test_a_seed_decides_the_order():
-    assert (
-        launch().trace == launch().trace
-        and launch(seed=1).trace == launch(seed=1).trace != launch(seed=2).trace
-    )
+    assert launch().trace == launch().trace
+    assert launch(seed=1).trace == launch(seed=1).trace != launch(seed=2).trace
     assert {launch(seed=seed).trace[0].block for seed in range(8)} == {0, 1}
 
 
-def test_a_cut_trace_says_so_and_changes_nothing_else():
+def test_a_truncated_trace_says_so_and_changes_nothing_else():
     whole, cut = launch(0), launch(0, trace_limit=5)
     assert cut.trace.truncated and len(cut.trace) == 5 and "cut at the first 5" in repr(cut.trace)
     assert cut.findings == whole.findings != () and cut.cost == whole.cost
@@ -44,17 +45,10 @@ def test_a_cut_trace_says_so_and_changes_nothing_else():
 )
 def test_a_warps_stride_decides_sectors_and_bank_conflicts(stride, sectors, conflicts):
     cost = launch(stride, blocks=1).cost
-    assert (cost["values"].loads, cost["values"].sectors, cost["tile"].bank_conflicts) == (
-        32,
-        sectors,
-        conflicts,
-    )
-    assert (cost.global_loads, cost.global_stores, cost.sectors, cost.bank_conflicts) == (
-        32,
-        0,
-        sectors,
-        conflicts,
-    )
+    assert cost["values"].loads == cost.global_loads == 32
+    assert cost.global_stores == 0
+    assert cost["values"].sectors == cost.sectors == sectors
+    assert cost["tile"].bank_conflicts == cost.bank_conflicts == conflicts
 
 
 def test_idle_lanes_lower_the_utilisation():
@@ -78,14 +72,13 @@ def test_the_cost_has_the_busiest_threads_work_and_the_barriers():
 
 
 @pytest.mark.parametrize("limit", [1, 7, 40, 41, 100, 199])
-def test_a_cut_trace_keeps_the_first_blocks_whole(limit):
+def test_a_truncated_trace_keeps_the_first_blocks_whole(limit):
     def kernel(values):
         for step in range(10):
             values[step, cuda.grid(1)] = step
 
-    whole, cut = (
-        ex.simulate(kernel, 5, 4, np.zeros((10, 20)), trace_limit=each).trace for each in (200, limit)
-    )
+    whole = ex.simulate(kernel, 5, 4, np.zeros((10, 20)), trace_limit=200).trace
+    cut = ex.simulate(kernel, 5, 4, np.zeros((10, 20)), trace_limit=limit).trace
     in_order = sorted(whole, key=lambda event: event.block)
     assert sorted(cut, key=lambda event: event.block) == in_order[:limit]
 
