@@ -1,9 +1,8 @@
 """Pictures. `plot_*` returns a matplotlib Figure, and `explore_*` a widget."""
 
-from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan
+from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan, explore_prefix_sum
 from explainer.pictures.explorers.kernels import explore_kernel, explore_trace
 from explainer.pictures.explorers.structs import explore_layout
-from explainer.pictures.explorers.sums import explore_prefix_sum
 from explainer.pictures.figures.blocks import plot_balance, plot_blocks
 from explainer.pictures.figures.byte_map import plot_layout
 from explainer.pictures.figures.charts import plot_growth, plot_traffic

@@ -10,7 +10,7 @@ from cases import EDGE_CASES
 
 import explainer as ex
 from explainer import datasets, viz
-from explainer.pictures import schedules
+from explainer.pictures import measures
 from explainer.pictures.drawing import lettering, still
 
 PLANS = {name: ex.build_plan(*relations, 7) for name, relations in EDGE_CASES.items()}
@@ -88,7 +88,7 @@ def test_clicking_about_a_long_trace_keeps_every_mark_on_the_sheet():
 @pytest.mark.parametrize("count", [1, 2, 20, 32])
 def test_each_round_of_the_real_scan_doubles_what_a_thread_covers(count):
     rounds = range((count - 1).bit_length() + 1)
-    assert schedules.scan_coverage(count) == [
+    assert measures.scan_coverage(count) == [
         [range(max(0, t + 1 - 2**n), t + 1) for t in range(count)] for n in rounds
     ]
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from explainer.base.tables import counted
-from explainer.pictures import schedules
+from explainer.pictures import measures
 from explainer.pictures.drawing import lettering
 from explainer.pictures.drawing.marks import INERT, TITLE_HEIGHT, Box, Live, Sheet, page_of, tagged
 from explainer.pictures.drawing.palette import BLUE, FAINT, INK, LINE, PAPER, block_colour
@@ -76,7 +76,7 @@ def draw_balance(sheet: Sheet, plan: WorkPlan, block: int) -> None:
         sheet.title(summary(plan), y=sheet.height)
         area = Box(2, sheet.height + TITLE_HEIGHT, sheet.width - 4, 195)
         sheet.outline(
-            draw_blocks(sheet, area, plan, block, hand)[block].column(0, schedules.full_block(plan))
+            draw_blocks(sheet, area, plan, block, hand)[block].column(0, measures.full_block(plan))
         )
         sheet.height, sheet.caption = (
             area.y + area.height + 2,
@@ -114,7 +114,7 @@ def blocks_of(plan: WorkPlan, items: range) -> range:
 
 def draw_blocks(sheet: Sheet, area: Box, plan: WorkPlan, chosen: int, hand: Hand) -> dict[int, Box]:
     """Draw the blocks around the chosen one, each as its rows. Return the place of each one's first item."""
-    unit, count = schedules.full_block(plan), plan.block_count
+    unit, count = measures.full_block(plan), plan.block_count
     head = lettering.width(f"block {count:,}") + 10
     most_across = max(1, int(area.width // (head - 34 + NARROWEST_ITEM * max(unit, 2.2))))
     if is_part := count > most_across * (area.height // SHORTEST_LINE):
@@ -207,13 +207,13 @@ def _row(plan: WorkPlan, row: int, item: int) -> Live:
 
 
 def _draw_schedules(sheet: Sheet, plan: WorkPlan, tall: float, chosen: int | None = None) -> None:
-    by_row, by_block = schedules.busiest_to_mean(plan)
+    by_row, by_block = measures.busiest_to_mean(plan)
     sheet.summary = f"Busiest to mean: {by_row:,.1f} by row, {by_block:,.1f} by block"
     if not (total := plan.total_work):
         sheet.nothing(NO_WORK)
         return
     held, half, hand = (
-        schedules.warp_times(plan),
+        measures.warp_times(plan),
         sheet.width / 2,
         Hand(lambda item: {"block": item // plan.block_work_unit}),
     )
@@ -238,7 +238,7 @@ def _draw_schedules(sheet: Sheet, plan: WorkPlan, tall: float, chosen: int | Non
         sheet, left, f"One thread a row: busiest is {by_row:,.1f} × mean", "row", plan.row_count, most, total
     )
 
-    runs, most = runs_of(plan.block_count, MAX_COLOURED_BLOCKS), schedules.full_block(plan)
+    runs, most = runs_of(plan.block_count, MAX_COLOURED_BLOCKS), measures.full_block(plan)
     colours = [block_colour(run[0]) if len(runs) == plan.block_count else LINE for run in runs]
     shares = [len(_span(plan, run[:1])[0]) / most for run in runs]
     draw_bars(sheet, right, shares, colours, [_block(plan, run[0], hand) for run in runs])

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from explainer.backends.run import PlanRun
 from explainer.base.report import one_of
 from explainer.base.tables import counted
-from explainer.pictures import schedules
+from explainer.pictures import measures
 from explainer.pictures.drawing.marks import TITLE_HEIGHT, Box, Live, Sheet, page_of
 from explainer.pictures.drawing.palette import ALERT, FAINT, INK, block_colour
 from explainer.pictures.drawing.still import expect, plot
@@ -57,7 +57,7 @@ def plot_block_output(run: PlanRun, block: int | None = None) -> Figure:
 def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
     """Return the picture of the first blocks' hits and misses, by the thread that probes each item."""
     expect(run, PlanRun, "run_plan")
-    plan, names, unit = run.plan, Names(run.plan), schedules.full_block(run.plan)
+    plan, names, unit = run.plan, Names(run.plan), measures.full_block(run.plan)
 
     def draw(sheet: Sheet) -> None:
         sheet.summary = f"{counted(len(run.triangles), 'hit')} among {counted(plan.total_work, 'item')}"
@@ -107,7 +107,7 @@ class _Flow:
 
     def __init__(self, sheet: Sheet, run: PlanRun, names: Names, block: int, phase: str) -> None:
         self.sheet, self.run, self.names, self.chosen, self.phase = sheet, run, names, block, phase
-        self.unit, self.side, self.own = schedules.full_block(run.plan), SIDE * sheet.width, run.block(block)
+        self.unit, self.side, self.own = measures.full_block(run.plan), SIDE * sheet.width, run.block(block)
         self.edges = (
             whole_graph(run.plan) if sheet.is_still else whole_graph(run.plan, room_to_point(self.side))
         )
