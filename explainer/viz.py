@@ -1,4 +1,4 @@
-"""Pictures. `plot_*` returns a matplotlib Figure, and `explore_*` a widget."""
+"""The pictures. Each `plot_*` returns a matplotlib Figure, and each `explore_*` an interactive widget."""
 
 from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan, explore_prefix_sum
 from explainer.pictures.explorers.kernels import explore_kernel, explore_trace

@@ -1,1 +1,1 @@
-"""Figures, the explorers that move them, and the measures that they show. `explainer.viz` is the front door."""
+"""Still figures and interactive explorers. Users import them from `explainer.viz`."""

@@ -1,4 +1,4 @@
-"""Every control is moved, and what is shown is held to the plan's own numbers."""
+"""Move every control, and compare what is shown with the plan's own numbers."""
 
 import io
 import sys
@@ -85,7 +85,7 @@ def test_a_redrawn_step_is_the_picture_that_a_new_figure_gives(run):
         assert np.array_equal(pixels(image.value), pixels(viz.plot_block_output(run, block)._repr_png_()))
 
 
-def test_the_trace_lights_each_step_of_the_chosen_thread(run):
+def test_the_trace_highlights_each_step_of_the_chosen_thread(run):
     launch = next(launch for launch in run.launches if launch.kernel == "count_hits")
     explorer = viz.explore_trace(launch)
     move(explorer, step=10**6)
@@ -94,11 +94,8 @@ def test_the_trace_lights_each_step_of_the_chosen_thread(run):
         pictures = set()
         for step, event in enumerate(events):
             pictures.add(move(explorer, block=block, thread=thread, step=step))
-            assert (
-                event.who in explorer.caption
-                and event.element in explorer.caption
-                and event.where in explorer.caption
-            )
+            for part in (event.who, event.element, event.location):
+                assert part in explorer.caption
         assert len(pictures) == len(events) == explorer.controls["step"].max + 1
 
 
@@ -126,7 +123,7 @@ def test_an_error_shows_in_place_as_text_and_clears():
     assert "Mine" in explorer.caption and explorer.image.layout.display is None
 
 
-def test_a_fault_of_ours_is_shown_and_raised(monkeypatch):
+def test_an_internal_error_is_shown_and_raised(monkeypatch):
     explorer = viz.explore_plan(PLAN)
     monkeypatch.setattr(joins, "draw_items", None)
     with pytest.raises(TypeError):
@@ -160,7 +157,7 @@ def test_on_colab_the_output_names_the_widget_manager_that_can_render_it(monkeyp
 
 def test_the_prefix_explorer_follows_each_control():
     explorer = viz.explore_prefix_sum([3, 0, 0, 9, 1])
-    for name, value, said in (
+    for name, value, expected in (
         ("item", 3, "item 3 is offset 0 of it, in block 0"),
         ("row", 1, "0 3 3 3 12 13:"),
         ("work", 2, "0 3 5 5 14 15: 15 items in 4 blocks of 4. After 3 rounds"),
@@ -168,7 +165,7 @@ def test_the_prefix_explorer_follows_each_control():
         ("round", 1, "up to 2 values"),
     ):
         before, explorer.controls[name].value = explorer.image.value, value
-        assert said in explorer.caption and explorer.image.value != before
+        assert expected in explorer.caption and explorer.image.value != before
     assert "0 items" in viz.explore_prefix_sum([0]).caption
     assert "first 32 of 99" in viz.explore_prefix_sum([10**9] * 99).caption
     for bad in ([], [-1], [0.5], "12"):
@@ -176,7 +173,7 @@ def test_the_prefix_explorer_follows_each_control():
             viz.explore_prefix_sum(bad)
 
 
-def test_the_layout_explorer_keeps_its_struct_and_order_and_names_other_faults():
+def test_the_layout_explorer_keeps_its_struct_and_order_and_lists_errors_in_other_structs():
     source = "#[repr(C)] struct A { a: u8 }\n#[repr(C)] struct B { x: u8, y: u64, z: u8 }"
     explorer = viz.explore_layout(source, "B")
     explorer.controls["source"].value = source.replace("a: u8", "a: Unknown")

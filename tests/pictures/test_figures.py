@@ -1,3 +1,5 @@
+"""Still figures are legible at any size, and show the plan's own numbers."""
+
 import itertools
 
 import matplotlib
@@ -100,7 +102,7 @@ def test_traces_are_legible():
     assert_legible(viz.plot_growth([ex.build_plan(*datasets.looped_star(n)) for n in (3, 300)]))
 
 
-def test_the_numbers_drawn_are_the_plans():
+def test_the_numbers_drawn_match_the_plan():
     plan = PLANS["lesson"]()
 
     def lines(figure):
@@ -108,7 +110,7 @@ def test_the_numbers_drawn_are_the_plans():
         groups = itertools.groupby(texts, key=lambda text: round(text.get_position()[1] / 12))
         return [[text.get_text() for text in line] for _, line in groups]
 
-    work, prefix = (list(map(str, each)) for each in (plan.work, plan.xy_work_prefix))
+    work, prefix = (list(map(str, array)) for array in (plan.work, plan.xy_work_prefix))
     assert lines(viz.plot_prefix_sum(plan))[-2:] == [["work", *work], ["xy_work_prefix", *prefix]]
     assert lines(viz.plot_scan(plan))[-1][-21:] == ["prefix", *prefix[:-1]]
     run = ex.run_plan(plan, "cpu")

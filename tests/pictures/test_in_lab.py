@@ -20,7 +20,7 @@ CELLS = {
     "hits": "viz.explore_join(run)",
     "balance": "viz.explore_balance()",
     "kernel": "viz.explore_kernel(ex.run_plan(plan, 'simulator', threads_per_block=1024).launches[-3])",
-    "trace": "viz.explore_trace(next(each for each in run.launches if each.kernel == 'count_hits'), 1, 1)",
+    "trace": "viz.explore_trace(next(launch for launch in run.launches if launch.kernel == 'count_hits'), 1, 1)",
 }
 
 
@@ -39,34 +39,34 @@ def page(home):
         yield page
 
 
-def shown(page, name):
+def scroll_to(page, name):
     """Scroll to an explorer, and wait until it has been laid out for the room that it has."""
     page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({list(CELLS).index(name) + 1})")
     explorer = page.locator(".jp-Cell", has_text=CELLS[name]).locator(".explainer")
-    explorer.evaluate("each => each.scrollIntoView()")
+    explorer.evaluate("node => node.scrollIntoView()")
     picture = explorer.locator(".explainer-view svg")
     page.wait_for_function("svg => svg.viewBox.baseVal.width < 960", arg=picture.element_handle())
-    explorer.evaluate("each => each.scrollIntoView()")
+    explorer.evaluate("node => node.scrollIntoView()")
     page.wait_for_timeout(300)
     return explorer
 
 
 @pytest.mark.parametrize("name", CELLS)
-def test_the_picture_and_its_controls_share_one_screen(page, name):
-    explorer = shown(page, name)
+def test_the_picture_and_its_controls_fit_on_one_screen(page, name):
+    explorer = scroll_to(page, name)
     if folder := os.environ.get("EXPLAINER_SCREENSHOTS"):
         page.screenshot(path=f"{folder}/{name}.png")
     window = page.locator(".jp-WindowedPanel-outer").bounding_box()
     assert explorer.bounding_box()["height"] <= window["height"]
-    assert explorer.evaluate("each => each.scrollWidth <= each.clientWidth + 2")
+    assert explorer.evaluate("node => node.scrollWidth <= node.clientWidth + 2")
     assert (
         explorer.locator(".explainer-view svg").evaluate("svg => svg.clientWidth / svg.viewBox.baseVal.width")
         > 0.95
     )
 
 
-def test_rows_slide_past_the_cuts_while_the_hand_is_still_down(page):
-    explorer = shown(page, "sums")
+def test_rows_slide_past_the_cuts_before_the_mouse_button_is_released(page):
+    explorer = scroll_to(page, "sums")
     caption, cut, later = explorer.locator(".caption"), mark(explorer, "cut0"), mark(explorer, "row2")
     (x, y), cut_was, later_was = middle(mark(explorer, "sum0.1")), middle(cut), middle(later)
     page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x, y - 40, steps=10)
@@ -91,8 +91,8 @@ def test_rows_slide_past_the_cuts_while_the_hand_is_still_down(page):
     expect(caption).to_contain_text("item 33 is offset 0")
 
 
-def test_a_field_is_dragged_and_the_order_buttons_tell_the_truth(page):
-    explorer = shown(page, "layout")
+def test_a_field_is_dragged_and_the_order_buttons_match_the_order(page):
+    explorer = scroll_to(page, "layout")
     flag, count = (explorer.locator(f'[data-tip^="{name}:"]').first for name in ("flag", "count"))
     end = middle(count)
     page.mouse.move(*middle(flag)), page.mouse.down(), page.mouse.move(*end, steps=8)
@@ -104,7 +104,7 @@ def test_a_field_is_dragged_and_the_order_buttons_tell_the_truth(page):
 
 
 def test_play_takes_each_block_through_its_phases_and_moves_the_hits(page):
-    explorer = shown(page, "hits")
+    explorer = scroll_to(page, "hits")
     caption = explorer.locator(".caption")
     mark(explorer, "hit12").click()
     expect(caption).to_contain_text("Block 1 copies 5 triangles")
@@ -115,11 +115,11 @@ def test_play_takes_each_block_through_its_phases_and_moves_the_hits(page):
     explorer.locator(".widget-play button").first.click()
 
 
-def test_save_and_run_work_while_a_picture_has_the_keyboard(page, home):
+def test_save_and_run_work_while_a_picture_has_keyboard_focus(page, home):
     notebook = "jupyterapp.shell.currentWidget.content"
     cell = f"{notebook}.widgets[{list(CELLS).index('sums') + 1}].model"
     page.evaluate(f"{cell}.sharedModel.setSource({CELLS['sums'] + '  # edited'!r})")
-    mark(shown(page, "sums"), "sum0.0").click()
+    mark(scroll_to(page, "sums"), "sum0.0").click()
     expect(page.locator(".explainer-view:focus")).to_have_count(1)
     page.keyboard.press("Control+s")
     page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty", timeout=30_000)
@@ -127,13 +127,13 @@ def test_save_and_run_work_while_a_picture_has_the_keyboard(page, home):
 
     for keys in ("Control+Enter", "Shift+Enter"):
         runs = page.evaluate(f"{cell}.executionCount")
-        mark(shown(page, "sums"), "sum0.0").click()
+        mark(scroll_to(page, "sums"), "sum0.0").click()
         page.keyboard.press(keys)
         page.wait_for_function(f"{cell}.executionCount > {runs}", timeout=30_000)
 
 
 def test_the_keys_that_a_picture_uses_do_not_reach_the_notebook(page):
-    explorer = shown(page, "sums")
+    explorer = scroll_to(page, "sums")
     mark(explorer, "sum0.0").click()
     active_cell = "jupyterapp.shell.currentWidget.content.activeCellIndex"
     before = page.evaluate(active_cell)
@@ -146,7 +146,7 @@ def test_the_keys_that_a_picture_uses_do_not_reach_the_notebook(page):
 def test_an_overview_is_clicked_in_the_dark_theme(page):
     page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
     page.wait_for_selector("#jupyterlab-splash", state="detached")
-    explorer = shown(page, "plan")
+    explorer = scroll_to(page, "plan")
     expect(explorer.locator(".explainer-view")).to_have_css("background-color", "rgb(17, 17, 17)")
     explorer.locator('[data-tags="run20"]').click()
     expect(explorer.locator(".caption")).to_contain_text("Item 20,480 is in block 20.")
@@ -155,7 +155,7 @@ def test_an_overview_is_clicked_in_the_dark_theme(page):
 
 
 def test_with_no_kernel_it_says_to_run_the_cell_again(page):
-    explorer = shown(page, "balance")
+    explorer = scroll_to(page, "balance")
     expect(explorer.locator(".notice")).to_be_hidden()
     page.evaluate(f"{KERNEL}.restart()")
     explorer.locator(".noUi-handle").first.click()

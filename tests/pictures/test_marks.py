@@ -1,4 +1,4 @@
-"""Whatever the data and the width, a live picture is well formed, stays on its sheet, and its gestures work."""
+"""Whatever the data and the width, an explorer's SVG is valid and stays on its sheet, and clicks and drags work."""
 
 import itertools
 import json
@@ -20,19 +20,20 @@ PLANS |= {
 PLANS["2,000 edges"] = ex.build_plan(*datasets.kronecker(8).relations(), 256)
 
 
-def ask(explorer, **request):
-    explorer._answer(explorer._view, {"view": "test", **request}, [])
+def send_request(explorer, **request):
+    explorer._handle_request(explorer._view, {"view": "test", **request}, [])
     assert explorer.error is None
     frame = explorer._view.frame
     return frame, ElementTree.fromstring(f"<svg>{frame['marks']}</svg>")
 
 
 def collisions(sheet):
-    """The pairs of texts that are written over each other."""
+    """Return the pairs of texts that overlap."""
     texts = []
-    for mark in (each for each in sheet.marks if each.shape == "text" and each.text.strip()):
+    for mark in (mark for mark in sheet.marks if mark.shape == "text" and mark.text.strip()):
         wide = lettering.width(mark.text, mark.size)
-        left = mark.place[0] - wide * (0 if "start" in mark.style else 1 if "end" in mark.style else 0.5)
+        anchor = {"start": 0, "end": 1}.get(mark.style.partition(" ")[0], 0.5)
+        left = mark.place[0] - wide * anchor
         texts.append((left, left + wide, mark.place[1], mark.size, mark.text))
     return [
         (one[4], other[4])
@@ -41,27 +42,27 @@ def collisions(sheet):
     ]
 
 
-def wander(explorer, random):
+def click_at_random(explorer, random):
     for width in (300, 700, 2000):
-        frame, picture = ask(explorer, width=width)
-        assert not collisions(explorer._drawn(frame["width"], {}))
+        frame, picture = send_request(explorer, width=width)
+        assert not collisions(explorer._sheet(frame["width"], {}))
         for _ in range(4):
             for box in picture.iter("rect"):
                 x, y, wide, tall = (float(box.get(name)) for name in ("x", "y", "width", "height"))
                 assert (
                     -8 <= x <= x + wide <= frame["width"] + 8 and -2 <= y <= y + tall <= frame["height"] + 2
                 )
-            if targets := [each for each in picture.iter() if each.get("data-sets")]:
+            if targets := [node for node in picture.iter() if node.get("data-sets")]:
                 target = targets[random.integers(len(targets))]
                 sets, drag = json.loads(target.get("data-sets")), json.loads(target.get("data-drag", "null"))
-                ask(explorer, sets=sets)
+                send_request(explorer, sets=sets)
                 assert {name: explorer.controls[name].value for name in sets} == sets
-                frame, picture = ask(explorer, sets=sets, adds={drag[1]: 1} if drag else {})
+                frame, picture = send_request(explorer, sets=sets, adds={drag[1]: 1} if drag else {})
         assert frame["height"] < 440
 
 
 @pytest.mark.parametrize("name", PLANS)
-def test_clicking_about_a_plan_keeps_every_mark_on_the_sheet(name):
+def test_clicking_around_a_plan_keeps_every_mark_on_the_sheet(name):
     plan, random = PLANS[name], np.random.default_rng(0)
     explorers = [
         viz.explore_plan(plan),
@@ -69,20 +70,20 @@ def test_clicking_about_a_plan_keeps_every_mark_on_the_sheet(name):
         viz.explore_join(ex.run_plan(plan, "cpu")),
     ]
     for explorer in [*explorers, *([viz.explore_prefix_sum(plan)] if plan.row_count else [])]:
-        wander(explorer, random)
+        click_at_random(explorer, random)
 
 
 @pytest.mark.parametrize(
     "fields",
     ["", "a: (), b: u8", "a: u8, b: [u64; 900]", ",".join(f"f{n}: u{8 << n % 4}" for n in range(40))],
 )
-def test_dragging_about_a_struct_keeps_every_mark_on_the_sheet(fields):
-    wander(viz.explore_layout(f"#[repr(C)] struct S {{ {fields} }}"), np.random.default_rng(0))
+def test_dragging_around_a_struct_keeps_every_mark_on_the_sheet(fields):
+    click_at_random(viz.explore_layout(f"#[repr(C)] struct S {{ {fields} }}"), np.random.default_rng(0))
 
 
-def test_clicking_about_a_long_trace_keeps_every_mark_on_the_sheet():
+def test_clicking_around_a_long_trace_keeps_every_mark_on_the_sheet():
     for launch in ex.run_plan(PLANS["skewed, unit 33"], "simulator", threads_per_block=2).launches:
-        wander(viz.explore_trace(launch), np.random.default_rng(0))
+        click_at_random(viz.explore_trace(launch), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("count", [1, 2, 20, 32])
@@ -107,7 +108,7 @@ def test_the_join_opens_on_a_block_that_has_a_hit():
     assert run.block_counts[:2].tolist() == [0, 1] and viz.explore_join(run).controls["block"].value == 1
 
 
-def test_saving_changes_no_control_and_names_what_is_wrong(tmp_path):
+def test_saving_changes_no_control_and_a_failed_save_keeps_the_old_file(tmp_path):
     explorer, changes = viz.explore_layout(), []
     explorer.controls["order"].observe(changes.append)
     explorer.save(tmp_path / "page.html")

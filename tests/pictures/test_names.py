@@ -1,4 +1,4 @@
-"""A picture shows the user's ids, or tags with a legend, and never a key."""
+"""A picture shows the user's ids, or abbreviations with a legend, and never a key."""
 
 import warnings
 
@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 import explainer as ex
 from explainer import viz
-from explainer.pictures.figures.naming import Names
+from explainer.pictures.figures.naming import KeyNames
 
 NUMBERS = [(1, 2), (2, 3), (1, 3), (3, 100), (100, 4), (4, 3)]
 SCRIPTS = [("王小明", "김민준"), ("김민준", "अनिल"), ("अनिल", "<b>Ann</b>"), ("<b>Ann</b>", "김민준")]
@@ -19,24 +19,24 @@ def plan_of(edges):
 
 
 def texts(figure):
-    return {each.get_text().replace("\xa0", " ") for each in figure.findobj(Text)}
+    return {text.get_text().replace("\xa0", " ") for text in figure.findobj(Text)}
 
 
-def test_an_id_is_whole_where_there_is_room_and_tagged_where_there_is_not():
+def test_a_name_is_abbreviated_only_where_it_does_not_fit():
     long = "Alexandra Johnson-Whitfield the Younger"
     shown = texts(viz.plot_block_output(ex.run_plan(plan_of([*NUMBERS, (3, long), (4, long)]))))
     assert {"1", "2", "3", "4", "100", "AJ", f"AJ = {long}"} <= shown
 
 
-def test_tags_differ_even_where_names_start_alike():
+def test_abbreviations_differ_even_where_names_start_alike():
     people = [f"Alexandra Johnson {number}" for number in range(40)] + ["Al", "a"]
     plan = plan_of([(person, "AJ") for person in people])
-    names = Names(plan)
+    names = KeyNames(plan)
     for is_still in (True, False):
-        assert len({names.tag(key, is_still) for key in range(43)}) == 43
+        assert len({names.abbreviation(key, is_still) for key in range(43)}) == 43
 
 
-def test_twenty_people_fill_the_tables():
+def test_the_relations_of_twenty_long_names_still_have_text_in_their_cells():
     plan = plan_of(
         [(f"Person {a}", f"Person {b}") for a, b in networkx.gnm_random_graph(20, 70, seed=1).edges]
     )
@@ -59,7 +59,7 @@ def test_any_script_is_readable_as_text_with_no_warning():
         assert "김민준" in viz.explore_plan(plan).caption
 
 
-def test_the_trace_says_what_a_key_stands_for():
+def test_the_trace_gives_the_name_of_a_key():
     launch = ex.run_plan(plan_of(NUMBERS), "simulator", threads_per_block=4).launches[0]
     assert "(the key of 1)" in viz.explore_trace(launch).caption
 

@@ -21,10 +21,10 @@ def page():
 
 @pytest.fixture
 def saved(page, tmp_path, monkeypatch):
-    faults = []
+    errors_and_requests = []
     listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "request": lambda request: faults.append(request.url),
+        "pageerror": lambda error: errors_and_requests.append(error),
+        "request": lambda request: errors_and_requests.append(request.url),
     }
 
     def save(explorer, frames=200):
@@ -39,10 +39,10 @@ def saved(page, tmp_path, monkeypatch):
     yield save
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
-    assert set(faults) == {(tmp_path / "page.html").as_uri()}
+    assert set(errors_and_requests) == {(tmp_path / "page.html").as_uri()}
 
 
-def test_a_scan_cell_lights_what_it_adds_and_rounds_come_one_at_a_time(saved, page):
+def test_a_scan_cell_highlights_what_it_adds_and_rounds_come_one_at_a_time(saved, page):
     view = saved(viz.explore_prefix_sum([3, 0, 0, 9, 1, 0, 2, 1]))
     mark(view, "sum2.4").hover()
     expect(view.locator(".tip")).to_contain_text("0 + 10 = 10")
@@ -58,7 +58,7 @@ def test_a_scan_cell_lights_what_it_adds_and_rounds_come_one_at_a_time(saved, pa
     assert "keeps only" not in page.locator("body").inner_text()
 
 
-def test_an_item_a_row_a_block_and_an_edge_each_light_the_others(saved, page):
+def test_an_item_a_row_a_block_and_an_edge_highlight_one_another(saved, page):
     view = saved(viz.explore_plan(PLAN), 60)
     mark(view, "item9").hover()
     assert {"row5", "block1", "node7", "yz3", "xz2"} <= lit(view)
@@ -79,7 +79,7 @@ def test_an_item_a_row_a_block_and_an_edge_each_light_the_others(saved, page):
     expect(page.locator("body")).to_contain_text("keeps only the 60 frames")
 
 
-def test_a_hit_is_followed_and_play_moves_it(saved, page):
+def test_a_hit_is_highlighted_through_to_the_output_and_play_animates_it(saved, page):
     view = saved(viz.explore_join(ex.run_plan(PLAN, "cpu")))
     mark(view, "hit12").click()
     expect(view.locator(".tip")).to_contain_text("slot 9 of scratch, and then row 2 + 1 = 3")
@@ -94,7 +94,7 @@ def test_a_hit_is_followed_and_play_moves_it(saved, page):
     expect(view.locator(".caption")).to_contain_text("Block 2 probes", timeout=20_000)
 
 
-def test_the_keyboard_alone_reaches_and_chooses(saved, page):
+def test_the_keyboard_alone_can_move_and_select(saved, page):
     view = saved(viz.explore_balance(PLAN), 20)
     view.focus()
     page.keyboard.press("End")
@@ -106,7 +106,7 @@ def test_the_keyboard_alone_reaches_and_chooses(saved, page):
     assert not lit(view)
 
 
-def test_a_hole_says_why_and_a_step_is_clicked(saved, page):
+def test_a_hole_explains_its_padding_and_a_trace_step_can_be_clicked(saved, page):
     view = saved(viz.explore_layout(), 30)
     view.locator(".hatch").first.hover()
     expect(view.locator(".tip")).to_contain_text("address must start at a multiple of 8")
@@ -130,11 +130,11 @@ def test_names_stay_text_in_any_script_and_theme(saved, page):
     names = ["王小明", "محمد علي", "</script><img src=x onerror=alert(1)>", '"&amp;$x$', "a\0\ud800"]
     edges = [(a, b) for a in names for b in names if a < b]
     view = saved(viz.explore_plan(ex.build_plan(*ex.Graph(edges).relations())), 5)
-    tips = view.locator('[data-tags^="node"]').evaluate_all("all => all.map(each => each.dataset.tip)")
+    tips = view.locator('[data-tags^="node"]').evaluate_all("all => all.map(node => node.dataset.tip)")
     assert all(any(name in tip for tip in tips) for name in names[:4]) and not page.locator("img").count()
     assert {"王小明", "\u2068محمد علي\u2069"} <= set(view.locator("text").all_text_contents())
     colours = set()
     for theme in ("dark", "light"):
         page.emulate_media(color_scheme=theme)
-        colours.add(mark(view, "block0").evaluate("each => getComputedStyle(each).fill"))
+        colours.add(mark(view, "block0").evaluate("node => getComputedStyle(node).fill"))
     assert colours == {"rgb(51, 34, 136)", "rgb(156, 140, 240)"}

@@ -1,1 +1,1 @@
-"""Marks, and the two ways to show them. Nothing here knows of any one picture."""
+"""The drawing model, and its matplotlib and SVG renderers. Nothing here is specific to one picture."""

@@ -1,1 +1,1 @@
-"""The live pictures: controls above a view of a sheet."""
+"""Interactive pictures: Jupyter controls above a diagram that can be pointed at, clicked and dragged."""

@@ -1,8 +1,7 @@
-"""Controls above a live picture, which leaves a still one where widgets cannot run."""
+"""The widget behind every `explore_*`: controls above a picture that is redrawn whenever they change."""
 
 import base64
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -20,20 +19,20 @@ from explainer.pictures.drawing.marks import NARROWEST, WIDEST, Sheet
 from explainer.pictures.explorers import page
 
 STILL_NOTE = "This is a still picture. Run the cell again to point, click and drag."
-# In a page, how many things can be dragged, and by how much either way.
-MOST_GESTURES, DRAG_REACH = 33, 6
+# In a saved page: how many things can be dragged, and how far in each direction.
+MAX_DRAGS, MAX_DRAG_DISTANCE = 33, 6
 Values = Mapping[str, Any]
 
 
-class View(anywidget.AnyWidget):  # type: ignore[misc]
-    """The picture in the browser. It shows `frame`, and sends requests to set controls."""
+class BrowserView(anywidget.AnyWidget):  # type: ignore[misc]
+    """The picture in the browser (view.js). It shows `frame`, and sends requests to change the controls."""
 
-    _esm, _css = page.VIEW, page.STYLE
+    _esm, _css = page.VIEW_SCRIPT, page.STYLE
     frame = traitlets.Dict().tag(sync=True)
 
 
-class Still(ipywidgets.Image):  # type: ignore[misc]
-    """The picture as a PNG. That is slow to make, so it is made when it is read or while it is on show."""
+class LazyImage(ipywidgets.Image):  # type: ignore[misc]
+    """The picture as a PNG. Rendering is slow, so it is done only when the image is read or is on screen."""
 
     render: Callable[[], bytes] | None = None
 
@@ -43,8 +42,8 @@ class Still(ipywidgets.Image):  # type: ignore[misc]
             self.value = render()
         return super().__getattribute__(name)
 
-    def outdate(self, render: Callable[[], bytes]) -> None:
-        """Say how to make the next picture."""
+    def invalidate(self, render: Callable[[], bytes]) -> None:
+        """Mark the image as out of date. `render` makes the new one."""
         self.render = render
         if self._view_count:
             self.send_state("value")
@@ -53,9 +52,9 @@ class Still(ipywidgets.Image):  # type: ignore[misc]
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """What each `explore_*` returns.
 
-    `controls` holds its widgets by name, `caption` says what is shown, and `error` is why nothing is, if so.
-    `draw` fills a sheet from the controls' values, and `reconcile` moves the others after one has changed.
-    The controls named in `stepping` work in a saved page too.
+    `controls` holds its widgets by name, `caption` describes the picture, and `error` is set if drawing failed.
+    `draw` fills a sheet from the controls' values. The controls named in `saved_controls` work in a saved page.
+    `reconcile` updates the other controls after the named one changes. It is called once with "" at the start.
     """
 
     # ipywidgets 7 would display itself through this, and leave out the still picture.
@@ -65,32 +64,35 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self,
         controls: Values,
         draw: Callable[[Sheet, Values], None],
-        stepping: Sequence[str],
+        saved_controls: Sequence[str],
         reconcile: Callable[[str], None] = lambda name: None,
     ) -> None:
-        self.controls, self.caption = dict(controls), ""
+        self.controls = dict(controls)
         self.error: Exception | None = None
-        self._draw, self._stepping, self._reconcile = draw, stepping, reconcile
-        self._view, self._width, self._is_updating = View(), WIDEST, False
-        self._image = Still(format="png", layout={"max_width": "100%"}, _view_count=0)
+        self._draw, self._reconcile = draw, reconcile
+        self._saved_controls = [name for name in saved_controls if name in controls]
+        self._width = WIDEST
+        self._is_updating = False
+        self._view = BrowserView()
+        self._image = LazyImage(format="png", layout={"max_width": "100%"}, _view_count=0)
         layout = {"flex_flow": "row wrap", "align_items": "center", "max_width": f"{WIDEST}px"}
         super().__init__([ipywidgets.Box(list(controls.values()), layout=layout), self._view])
         self.add_class("explainer").children[0].add_class("explainer-controls")
         for name, control in controls.items():
             control.observe(lambda change, name=name: self._update({name: change.new}), "value")
-        self._view.on_msg(self._answer)
+        self._view.on_msg(self._handle_request)
         self._update({"": None})
 
     @property
     def image(self) -> Any:
-        """An Image widget of the present picture."""
-        _ = self._image.value
+        """An Image widget of the current picture."""
+        _ = self._image.value  # Reading the value renders it.
         return self._image
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file in which hover, clicks and stepping work, with no Python and no network.
+        """Write one HTML file in which hovering, clicking and stepping work, with no Python and no network.
 
-        It has at most 1,000 frames, which are those around the present choice.
+        It holds at most 1,000 frames: those nearest to the controls' current values.
         """
         if self.error:
             raise self.error
@@ -99,82 +101,80 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             partial.write_text(document, "utf-8")
 
     def as_html(self, most_frames: int | None = None) -> str:
-        """Return what `save` writes, as a part of a page."""
+        """Return what `save` writes, as a fragment to put in another page."""
 
-        def draw(values: Values) -> tuple[Sheet, bool]:
+        def draw(values: Values) -> Sheet:
             try:
-                return self._drawn(page.WIDTH, values), False
+                return self._sheet(page.WIDTH, values)
             except ExplainerError as error:
-                return Sheet(caption=f"{type(error).__name__}: {error}"), True
+                return _error_sheet(error)
 
-        limited = self._drawn(page.WIDTH, {}).limits
-        axes = [
-            _axis(name, self.controls[name], name in limited)
-            for name in self._stepping
-            if name in self.controls
-        ]
+        sheet = self._sheet(page.WIDTH, {})
+        axes = [page.axis_of(name, self.controls[name], sheet) for name in self._saved_controls]
         interval = self.controls["play"].interval if "play" in self.controls else 0
-        with ExitStack() as undo:
+        with ExitStack() as stack:  # Neither the browser nor the user's observers may see the trial drags.
             for widget in (self._view, *self.controls.values()):
-                undo.enter_context(widget.hold_sync())
-                undo.enter_context(_unobserved(widget))
-            gestures = list(self._gestures())
-        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES, gestures)
+                stack.enter_context(widget.hold_sync())
+                stack.enter_context(_unobserved(widget))
+            drags = list(self._record_drags(sheet))
+        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES, drags)
 
-    def _gestures(self) -> Iterator[page.Gesture]:
-        """Make each drag that the picture offers, and then undo it."""
-        offered, before = {}, self._values()
-        for live in (mark.live for mark in self._drawn(page.WIDTH, {}).marks):
-            if live.drag and live.drag.control not in self._stepping:
-                sets = {
-                    name: value for name, value in (live.sets or {}).items() if name not in self._stepping
-                }
+    def _record_drags(self, sheet: Sheet) -> Iterator[page.SavedDrag]:
+        """Perform each drag that the sheet offers, keep its frames, and undo it."""
+        saved, before = self._saved_controls, self._values()
+        offered = {}
+        for live in (mark.live for mark in sheet.marks):
+            if live.drag and live.drag.control not in saved:
+                sets = {name: value for name, value in (live.sets or {}).items() if name not in saved}
                 offered[*sets.items(), live.drag.control] = sets, live.drag
-        for sets, (_, name, start, *_) in list(offered.values())[:MOST_GESTURES]:
-            control, sheets = self.controls[name], {}
-            for value in range(
-                max(control.min, start - DRAG_REACH), min(control.max, start + DRAG_REACH) + 1
-            ):
-                self._update(sets | {name: value})
-                sheets[value] = self._drawn(page.WIDTH, {})
-            self._update(sets | {name: start})
-            self._update({each: before[each] for each in (*self._stepping, *sets) if each in before})
-            yield page.Gesture(sets, name, start, sheets)
+        for sets, drag in list(offered.values())[:MAX_DRAGS]:
+            lowest = max(self.controls[drag.control].min, drag.value - MAX_DRAG_DISTANCE)
+            highest = min(self.controls[drag.control].max, drag.value + MAX_DRAG_DISTANCE)
+            sheets = {}
+            for value in range(lowest, highest + 1):
+                self._update(sets | {drag.control: value})
+                sheets[value] = self._sheet(page.WIDTH, {})
+            self._update(sets | {drag.control: drag.value})
+            self._update({name: before[name] for name in (*saved, *sets)})
+            yield page.SavedDrag(sets, drag.control, drag.value, sheets)
 
     def _values(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items()}
 
-    def _drawn(self, width: float, values: Values) -> Sheet:
-        sheet = Sheet(width, is_still=False)
-        self._draw(sheet, self._values() | dict(values))
+    def _sheet(self, width: float, overrides: Values, is_still: bool = False) -> Sheet:
+        sheet = Sheet(width, is_still)
+        self._draw(sheet, self._values() | dict(overrides))
         return sheet
 
-    def _answer(self, view: View, request: Values, _: Any) -> None:
+    def _handle_request(self, view: BrowserView, request: Values, _buffers: Any) -> None:
         try:
-            width, self._width = self._width, min(max(request.get("width", self._width), NARROWEST), WIDEST)
-            if request.get("sets") or request.get("adds") or width != self._width:
-                self._update(request.get("sets") or {}, request.get("adds") or {})
-        finally:  # Even if nothing changed, or the view would go on waiting.
+            old_width = self._width
+            self._width = min(max(request.get("width", old_width), NARROWEST), WIDEST)
+            if request.get("sets") or request.get("adds") or self._width != old_width:
+                self._update(request.get("sets") or {}, request.get("adds"))
+        finally:  # Reply even if nothing changed, or the view would go on waiting.
             view.send({"view": request["view"]})
 
     def _update(self, sets: Values, adds: Values | None = None) -> None:
-        if self._is_updating:  # These are our own changes to the controls.
+        """Set some controls, add to others, and redraw."""
+        if self._is_updating:  # This call was triggered by our own change to a control.
             return
-        self._is_updating, self.error, sheet = True, None, Sheet(self._width)
+        self._is_updating, self.error = True, None
+        sheet = Sheet(self._width)
         try:
-            for name, value in (*sets.items(), *(adds or {}).items()):
-                if name:
-                    value = tuple(value) if isinstance(value, list) else value  # JSON has no tuples.
-                    self.controls[name].value = (
-                        self.controls[name].value + value if name in (adds or {}) else value
-                    )
+            for name, value in sets.items():
+                if name:  # JSON turns a tuple into a list.
+                    self.controls[name].value = tuple(value) if isinstance(value, list) else value
                 self._reconcile(name)
-            sheet = self._drawn(self._width, {})
+            for name, change in (adds or {}).items():
+                self.controls[name].value += change
+                self._reconcile(name)
+            sheet = self._sheet(self._width, {})
             for name, limit in sheet.limits.items():
                 self.controls[name].max = limit
         except Exception as error:
-            # The last picture is of other values, so it must not stay beside the error.
-            self.error, sheet.caption = error, f"{type(error).__name__}: {error}"
+            # The previous picture shows other values, so the error replaces it.
+            self.error, sheet = error, _error_sheet(error)
             if not isinstance(error, ExplainerError):
                 raise
         finally:
@@ -182,14 +182,13 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             self._show(sheet)
 
     def _show(self, sheet: Sheet) -> None:
-        self.caption, marks = sheet.caption, "\n".join(svg.elements(sheet.marks))
-        frame = {"width": sheet.width, "height": sheet.height, "marks": marks, "is_error": bool(self.error)}
-        self._view.frame = frame | {"caption": svg.UNPRINTABLE.sub("\ufffd", sheet.caption)}
+        self.caption = sheet.caption
+        self._view.frame = page.frame(sheet) | {"marks": "\n".join(svg.elements(sheet.marks))}
         self._image.layout.display = "none" if self.error else None
-        self._image.outdate(bytes if self.error else lambda: self._picture().png())
+        self._image.invalidate(lambda: b"" if sheet.is_error else self._picture().png())
 
-    def _picture(self, *closing: str) -> still.Picture:
-        return still.plot(lambda sheet: self._draw(sheet, self._values()), closing=closing)
+    def _picture(self, last_line: str = "") -> still.Picture:
+        return still.to_figure(self._sheet(WIDEST, {}, is_still=True), last_line=last_line)
 
     def __repr__(self) -> str:
         return f"<Explorer: {self.caption}>"
@@ -199,55 +198,36 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             return {"text/html": self.as_html(page.PUBLISHED_FRAMES)}, {}
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         bundle = {"text/plain": f"{self!r}\n{STILL_NOTE}", "application/vnd.jupyter.widget-view+json": view}
-        if not self.error:
+        if not self.error:  # Viewers that cannot run widgets show a still picture.
             picture = self._picture(STILL_NOTE)
-            bundle["image/png"] = base64.b64encode(png := picture.png()).decode()
-            bundle |= {"text/html": picture.with_footnote(png)} if picture.footnote else {}
+            png = picture.png()
+            bundle["image/png"] = base64.b64encode(png).decode()
+            if picture.footnote:
+                bundle["text/html"] = picture.with_footnote(png)
         # Colab renders a third-party widget only if its output has the metadata that anywidget gives it.
         _, metadata = self._view._repr_mimebundle_()
         return bundle, metadata
 
 
+def _error_sheet(error: Exception) -> Sheet:
+    return Sheet(caption=f"{type(error).__name__}: {error}", is_error=True)
+
+
 def _unobserved(widget: Any) -> AbstractContextManager[Any]:
-    """Keep a widget's changes from all observers but its own, which tie its value to its index and label."""
-    own = {
-        name: {
-            kind: [each for each in all_ if isinstance(each, traitlets.ObserveHandler)]
-            for kind, all_ in kinds.items()
-        }
-        for name, kinds in widget._trait_notifiers.items()
-    }
+    """Disconnect a widget's observers, except its own, which keep its value, index and label in step."""
+    own: dict[str, dict[str, list[Any]]] = {trait: {} for trait in widget._trait_notifiers}
+    for trait, by_event in widget._trait_notifiers.items():
+        for event, observers in by_event.items():
+            own[trait][event] = [call for call in observers if isinstance(call, traitlets.ObserveHandler)]
     return patch.object(widget, "_trait_notifiers", own)
 
 
-def _axis(name: str, control: Any, has_limit: bool) -> page.Axis:
-    values: Sequence[Any]
-    if is_slider := hasattr(control, "max"):
-        if isinstance(control.value, int):
-            values = range(control.min, sys.maxsize if has_limit else control.max + 1)
-        else:
-            values = [
-                control.min + n * control.step
-                for n in range(round((control.max - control.min) / control.step) + 1)
-            ]
-    else:
-        values = [option[1] if isinstance(option, tuple) else option for option in control.options]
-    if control.value not in values:
-        values = [*values, control.value]
-    return page.Axis(name, control.description or name, values, values.index(control.value), is_slider)
-
-
-def compact(least: int = 180) -> dict[str, Any]:
-    """Return the options of a control that shares a line with others, and is at least so many pixels wide."""
-    layout = {
-        "flex": f"1 1 {least}px",
-        "width": "auto",
-        "max_width": f"{least + 140}px",
-        "margin": "1px 10px 1px 0",
-    }
-    return {"layout": layout, "style": {"description_width": "initial"}}
+def compact(min_width: int = 180) -> dict[str, Any]:
+    """Return the keyword arguments that let a control share a line with others."""
+    widths = {"flex": f"1 1 {min_width}px", "width": "auto", "max_width": f"{min_width + 140}px"}
+    return {"layout": widths | {"margin": "1px 10px 1px 0"}, "style": {"description_width": "initial"}}
 
 
 def slider(name: str, value: int, low: int, high: int) -> Any:
-    """Return a slider of whole numbers."""
+    """Return an integer slider."""
     return ipywidgets.IntSlider(value, min=low, max=max(low, high), description=name, **compact())

@@ -1,66 +1,74 @@
-// Stands in for Python behind the view, from frames that were drawn beforehand.
-async function standIn(el, packed) {
+// Takes Python's place in a saved page: it answers view.js from the frames that page.py drew in advance.
+const NO_FRAME = "This page does not have that picture. Run the notebook to see it.";
+const NO_FURTHER = "This page has nothing further that way. Run the notebook to go on.";
+
+async function showSavedExplorer(el, packed) {
   const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
   const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const { pool, frames, axes, drags, width, interval } = await new Response(unpacked).json();
-  const on = {}, bar = el.appendChild(document.createElement("div"));
+  const { pool, frames, axes, drags, interval } = await new Response(unpacked).json();
   const add = (parent, tag, properties) => Object.assign(parent.appendChild(document.createElement(tag)), properties);
-  let now = frames[0], player;
+  const toolbar = add(el, "div");
+  const handlers = {}; // view.js registers them, by event name.
+  let current = frames[0], player, viewId;
+  const reply = (notice) => handlers["msg:custom"]({ view: viewId, notice });
 
-  const inputs = axes.map(({ name, title, labels, isSlider }, axis) => {
-    const label = add(bar, "label", { textContent: title });
-    const input = isSlider ? add(label, "input", { type: "range", max: labels.length - 1 }) : add(label, "select");
-    for (const [value, textContent] of isSlider ? [] : labels.entries()) add(input, "option", { value, textContent });
-    input.oninput = () => on["msg:custom"]({ view: on.view, says: go(now.at.with(axis, +input.value)) });
-    return Object.assign(input, { name, readout: isSlider && add(label, "output") });
+  const inputs = axes.map(({ name, title, labels, is_slider }, axis) => {
+    const label = add(toolbar, "label", { textContent: title });
+    const input = is_slider ? add(label, "input", { type: "range", max: labels.length - 1 }) : add(label, "select");
+    if (!is_slider) labels.forEach((textContent, value) => add(input, "option", { value, textContent }));
+    input.oninput = () => reply(goTo(current.at.with(axis, Number(input.value))));
+    return Object.assign(input, { name, readout: is_slider && add(label, "output") });
   });
 
-  function go(at) { // The first axis may be shorter under other choices, so it gives way.
-    const others = frames.filter((frame) => frame.at.every((place, axis) => !axis || place === at[axis]));
-    now = least(others, (frame) => Math.abs(frame.at[0] - at[0])) ?? now;
+  // Show the frame at an index on each axis, and return a notice if there is none.
+  // The length of the first axis can depend on the others, so its nearest index is accepted.
+  function goTo(at) {
+    const matches = frames.filter((frame) => frame.at.every((index, axis) => axis === 0 || index === at[axis]));
+    current = minBy(matches, (frame) => Math.abs(frame.at[0] - at[0])) ?? current;
     inputs.forEach((input, axis) => {
-      input.value = now.at[axis];
-      if (input.readout) input.readout.value = input.ariaValueText = axes[axis].labels[now.at[axis]];
+      input.value = current.at[axis];
+      if (input.readout) input.readout.value = input.ariaValueText = axes[axis].labels[current.at[axis]];
     });
-    on["change:frame"]?.();
-    return others.length && !at.includes(-1) ? "" : "This page does not have that picture. Run the notebook to see it.";
+    handlers["change:frame"]?.();
+    return matches.length && !at.includes(-1) ? "" : NO_FRAME;
   }
 
-  function dragTo(drag, value) { // One change at a time, each from the picture as it was saved.
-    if (!(value in drag.sheets)) return "This page has nothing further that way. Run the notebook to go on.";
-    go(frames[0].at);
-    now = { ...drag.sheets[value], at: now.at, drag, value };
-    on["change:frame"]();
+  function dragTo(drag, value) { // Drags do not combine: each starts from the picture as it was saved.
+    if (!(value in drag.sheets)) return NO_FURTHER;
+    goTo(frames[0].at);
+    current = { ...drag.sheets[value], at: current.at, drag, value };
+    handlers["change:frame"]();
     return "";
   }
 
   function send({ sets, adds, view }) {
+    viewId = view;
     const changes = { ...sets, ...adds };
-    const drag = drags.find((each) => each.control in changes && Object.keys(each.sets).every((name) => each.sets[name] === sets[name]));
+    const drag = drags.find((saved) =>
+      saved.control in changes && Object.keys(saved.sets).every((name) => saved.sets[name] === sets[name]));
     if (drag) {
-      const value = sets?.[drag.control] ?? (now.drag === drag ? now.value : drag.start) + adds[drag.control];
-      return on["msg:custom"]({ view, says: dragTo(drag, value) });
+      const previous = current.drag === drag ? current.value : drag.start;
+      return reply(dragTo(drag, sets?.[drag.control] ?? previous + adds[drag.control]));
     }
-    if (now.drag && !axes.some(({ name }) => name in changes)) return on["msg:custom"]({ view });
+    if (current.drag && !axes.some(({ name }) => name in changes)) return reply("");
     const at = axes.map(({ name, values }, axis) =>
-      (name in (sets ?? {}) ? values.map(String).indexOf(String(sets[name])) : now.at[axis]) + (adds?.[name] ?? 0));
-    const says = go(at.includes(-1) ? at.map(() => -1) : at);
-    on["msg:custom"]({ view: (on.view = view), says });
+      (name in (sets ?? {}) ? values.map(String).indexOf(String(sets[name])) : current.at[axis]) + (adds?.[name] ?? 0));
+    reply(goTo(at.includes(-1) ? at.map(() => -1) : at));
   }
 
-  function step() { // Like an odometer, of the first two axes.
-    const [first, second, ...rest] = now.at, before = now;
-    go(first + 1 < axes[0].values.length ? [first + 1, second, ...rest] : [0, second + 1, ...rest]);
-    if (now === before) play.click();
+  function advance() { // Step along the first axis, and at its end start the next value of the second.
+    const before = current, [first, second, ...rest] = current.at;
+    goTo(first + 1 < axes[0].values.length ? [first + 1, second, ...rest] : [0, second + 1, ...rest]);
+    if (current === before) play.click();
   }
-  const play = interval && add(bar, "button", { textContent: "Play" });
+  const play = interval && add(toolbar, "button", { textContent: "Play" });
   if (play) play.onclick = () => {
-    player = player ? clearInterval(player) : setInterval(step, interval);
+    player = player ? clearInterval(player) : setInterval(advance, interval);
     play.textContent = player ? "Pause" : "Play";
-    if (player) go(now.at.with(0, 0));
+    if (player) goTo(current.at.with(0, 0));
   };
 
-  const get = () => ({ ...now, width, marks: now.runs.flatMap(([first, end]) => pool.slice(first, end)).join("\n") });
-  go(now.at);
-  render({ model: { get, send, on: (name, then) => (on[name] = then) }, el: add(el, "div") });
+  const get = () => ({ ...current, marks: current.runs.flatMap(([start, end]) => pool.slice(start, end)).join("\n") });
+  goTo(current.at);
+  render({ model: { get, send, on: (name, handler) => (handlers[name] = handler) }, el: add(el, "div") });
 }

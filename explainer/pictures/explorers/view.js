@@ -1,67 +1,82 @@
-// Knows nothing of any picture. It shows marks, lights them by tag, and reports clicks, drags and keys.
-const PATIENCE = 2500; // Milliseconds without an answer, before the reader is told.
-const SILENT = "Python is not answering. Unless it is still busy, run this cell again to use the picture.";
-const KEYS = "Arrow keys move about the picture, Enter chooses, and + and - change what can be dragged.";
+// Shows an explorer's SVG, highlights marks by tag, and reports clicks, drags and keys to Python.
+// It knows nothing about any one picture: svg.py puts all that it needs into each mark's data attributes.
+const TIMEOUT_MILLISECONDS = 2500;
+const NO_REPLY = "Python is not answering. Unless it is still busy, run this cell again to use the picture.";
+const KEY_HELP = "Arrow keys move around the picture, Enter selects, and + and - change what can be dragged.";
 
-const read = (mark, name) => JSON.parse(mark?.dataset[name] ?? "null");
+const readData = (mark, name) => JSON.parse(mark?.dataset[name] ?? "null");
 const centre = ({ left, right, top, bottom }) => [(left + right) / 2, (top + bottom) / 2];
-const least = (things, cost) => things.map((each) => [cost(each), each]).sort((a, b) => a[0] - b[0])[0]?.[1];
-const overlap = (a, b) =>
+const minBy = (items, cost) => items.map((item) => [cost(item), item]).sort((a, b) => a[0] - b[0])[0]?.[1];
+const overlapArea = (a, b) =>
   Math.max(0, Math.min(a.right, b.right) - Math.max(a.left, b.left)) *
   Math.max(0, Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top));
 
-function goToTheEnd({ key, target }) { // On a slider of ipywidgets 8, End goes to the maximum that it had at first.
+function fixEndKey({ key, target }) { // In ipywidgets 8, End moves a slider to its original maximum, not its current one.
   const slider = key === "End" && target.closest(".noUi-target")?.noUiSlider;
   if (slider) slider.set(slider.options.range.max);
 }
 
 function render({ model, el }) {
-  const me = Math.random().toString(36).slice(2);
+  const viewId = Math.random().toString(36).slice(2);
   el.innerHTML = `<div class="explainer-view tex2jax_ignore mathjax_ignore" tabindex="0" role="application"
-    aria-label="${KEYS}"><svg style="--hatch: url(#hatch-${me})">
-    <pattern id="hatch-${me}" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
+    aria-label="${KEY_HELP}"><svg style="--hatch: url(#hatch-${viewId})">
+    <pattern id="hatch-${viewId}" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
     <rect width="1.2" height="6" fill="#8a8f98"/></pattern><g></g></svg><div class="caption" aria-live="polite"></div>
-    <div class="tip" aria-live="polite"></div><div class="notice" role="status"></div><div class="held" hidden></div></div>`;
-  const root = el.firstChild, [svg, caption, tip, notice, held] = root.children, marks = svg.lastChild;
+    <div class="tip" aria-live="polite"></div><div class="notice" role="status"></div><div class="drag-outline" hidden></div></div>`;
+  const root = el.firstChild;
+  const [svg, caption, tip, notice, dragOutline] = root.children;
+  const marks = svg.lastChild;
+  const nodes = new Map(); // From each mark's SVG text to its element.
+  const queue = []; // The requests that have not been sent yet.
+  let hovered, pointer, drag, timer, isAwaitingReply, width; // `pointer` is null while the keyboard is in use.
   const targets = () => [...marks.querySelectorAll(":scope > [data-tip], .hidden > [data-tip]")];
-  let nodes = new Map(), pointed, pointer, drag, timer, isAsking, width;
-  const waiting = [];
+  const markAt = ([x, y]) => root.getRootNode().elementFromPoint(x, y)?.closest("[data-tip]");
 
-  function light(mark) {
-    const wanted = new Set(mark?.dataset.lights.split(" ").filter(Boolean)), lit = [];
-    for (const each of marks.children) {
-      const isLit = each === mark || each.tags.some((tag) => wanted.has(tag));
-      if (isLit !== each.classList.contains("lit")) each.classList.toggle("lit");
-      if (isLit && each !== mark) lit.push(...(each.matches(".shown") ? each.children : [each]));
+  function highlight(mark) {
+    const tags = new Set(mark?.dataset.lights.split(" ").filter(Boolean));
+    const highlighted = [];
+    for (const node of marks.children) {
+      const isLit = node === mark || node.tags.some((tag) => tags.has(tag));
+      node.classList.toggle("lit", isLit);
+      if (isLit && node !== mark) highlighted.push(...(node.matches(".shown") ? node.children : [node]));
     }
-    const hint = read(mark, "drag")?.[0], how = pointer ? "Drag" : "Press + or -";
-    pointed = mark;
-    tip.textContent = !mark || drag?.hasMoved ? "" : mark.dataset.tip + (hint ? `\n${how} to ${hint}.` : "");
-    if (tip.textContent) placeTip(mark.getBoundingClientRect(), lit.slice(0, 200));
+    hovered = mark;
+    tip.textContent = "";
+    if (!mark || drag?.hasMoved) return;
+    const hint = readData(mark, "drag")?.[0];
+    tip.textContent = mark.dataset.tip + (hint ? `\n${pointer ? "Drag" : "Press + or -"} to ${hint}.` : "");
+    placeTip(mark.getBoundingClientRect(), highlighted.slice(0, 200));
   }
 
-  function placeTip(own, lit) { // Near the mark, wherever it hides least of what is lit.
-    const frame = root.getBoundingClientRect(), [w, h] = [tip.offsetWidth, tip.offsetHeight];
-    const [x, y] = pointer ?? centre(own), boxes = [own, ...lit.map((each) => each.getBoundingClientRect())];
-    boxes.push(...Array(9).fill({ left: x - 14, right: x + 14, top: y - 14, bottom: y + 14 }));
-    const places = [18, 60, 120].flatMap((far) =>
-      [x + far, x - far - w].flatMap((left) => [y + far, y - far - h].map((top) => {
-        left = Math.max(frame.left, Math.min(left, frame.right - w));
-        top = Math.max(frame.top, Math.min(top, frame.bottom - h));
-        return { left, top, right: left + w, bottom: top + h, far };
+  function placeTip(markBox, highlighted) { // Try places near the mark, and take the one that hides the least.
+    const bounds = root.getBoundingClientRect();
+    const { offsetWidth: tipWidth, offsetHeight: tipHeight } = tip;
+    const [x, y] = pointer ?? centre(markBox);
+    const boxes = [markBox, ...highlighted.map((node) => node.getBoundingClientRect())];
+    boxes.push(...Array(9).fill({ left: x - 14, right: x + 14, top: y - 14, bottom: y + 14 })); // The pointer counts 9 times.
+    const places = [18, 60, 120].flatMap((gap) =>
+      [x + gap, x - gap - tipWidth].flatMap((left) => [y + gap, y - gap - tipHeight].map((top) => {
+        left = Math.max(bounds.left, Math.min(left, bounds.right - tipWidth));
+        top = Math.max(bounds.top, Math.min(top, bounds.bottom - tipHeight));
+        return { left, top, right: left + tipWidth, bottom: top + tipHeight, gap };
       })));
-    const best = least(places, (place) => boxes.reduce((sum, box) => sum + overlap(place, box), 4 * place.far));
-    Object.assign(tip.style, { left: `${best.left - frame.left}px`, top: `${best.top - frame.top}px` });
+    const best = minBy(places, (place) => boxes.reduce((sum, box) => sum + overlapArea(place, box), 4 * place.gap));
+    Object.assign(tip.style, { left: `${best.left - bounds.left}px`, top: `${best.top - bounds.top}px` });
   }
 
-  function paint() { // Marks that did not change stay in the page, so only new ones move.
-    const frame = model.get("frame"), wanted = new Set(frame.marks ? frame.marks.split("\n") : []);
-    const parser = marks.cloneNode(), fresh = [...wanted].filter((html) => !nodes.has(html));
-    for (const [html, node] of nodes) if (!wanted.has(html)) node.remove(), nodes.delete(html);
-    parser.innerHTML = fresh.join("");
-    [...parser.children].forEach((node, place) => {
+  function paint() { // Unchanged marks stay in the page, so that only new ones are animated.
+    const frame = model.get("frame");
+    const wanted = new Set(frame.marks ? frame.marks.split("\n") : []);
+    for (const [html, node] of nodes) {
+      if (wanted.has(html)) continue;
+      node.remove();
+      nodes.delete(html);
+    }
+    const added = [...wanted].filter((html) => !nodes.has(html));
+    const parsed = Object.assign(marks.cloneNode(), { innerHTML: added.join("") });
+    [...parsed.children].forEach((node, index) => {
       node.tags = node.dataset.tags?.split(" ") ?? [];
-      nodes.set(fresh[place], node);
+      nodes.set(added[index], node);
     });
     let next = marks.firstChild;
     for (const html of wanted)
@@ -70,37 +85,39 @@ function render({ model, el }) {
     svg.setAttribute("viewBox", `0 0 ${frame.width} ${frame.height}`);
     caption.textContent = frame.caption;
     caption.classList.toggle("error", frame.is_error);
-    if (pointer && !drag) light(under(pointer));
-    else if (pointed) light(pointed.isConnected ? pointed : targets().find((each) => each.dataset.tags === pointed.dataset.tags));
+    if (pointer && !drag) highlight(markAt(pointer));
+    else if (hovered?.isConnected) highlight(hovered);
+    else if (hovered) highlight(targets().find((node) => node.dataset.tags === hovered.dataset.tags));
   }
 
-  function ask(request) { // One request is in flight. Of a drag's, only the newest waits, so it never falls behind.
-    if (request?.isDrag && waiting.at(-1)?.isDrag) waiting.pop();
-    if (request) waiting.push(request);
-    if (isAsking || !waiting.length) return;
-    isAsking = true;
+  function request(message) { // One request is sent at a time. A drag keeps only its newest, so it never lags behind.
+    if (message?.isDrag && queue.at(-1)?.isDrag) queue.pop();
+    if (message) queue.push(message);
+    if (isAwaitingReply || !queue.length) return;
+    isAwaitingReply = true;
     timer = setTimeout(() => {
-      [isAsking, waiting.length, notice.textContent] = [false, 0, SILENT];
-    }, PATIENCE);
-    try { model.send({ ...waiting.shift(), view: me }); } catch { notice.textContent = SILENT; }
+      isAwaitingReply = false;
+      queue.length = 0;
+      notice.textContent = NO_REPLY;
+    }, TIMEOUT_MILLISECONDS);
+    try { model.send({ ...queue.shift(), view: viewId }); } catch { notice.textContent = NO_REPLY; }
   }
-  const greet = () => isAsking || ask({});
-  const under = ([x, y]) => root.getRootNode().elementFromPoint(x, y)?.closest("[data-tip]");
+  const ping = () => isAwaitingReply || request({});
 
-  function inSheet({ clientX, clientY }, frame) {
-    return [(clientX - frame.left) * frame.scale, (clientY - frame.top) * frame.scale];
-  }
+  const toSheet = ([x, y], { left, top, scale }) => [(x - left) * scale, (y - top) * scale];
   root.onpointerdown = (event) => {
-    const mark = event.target.closest("[data-tip]"), sets = read(mark, "sets"), how = read(mark, "drag");
     if (event.button) return;
+    const mark = event.target.closest("[data-tip]");
+    const sets = readData(mark, "sets"), rule = readData(mark, "drag"); // `rule` has the fields of Drag in marks.py.
     pointer = [event.clientX, event.clientY];
-    light(mark);
-    if (sets) ask({ sets });
-    if (!how) return;
-    const { left, top, width } = svg.getBoundingClientRect(), frame = { left, top, scale: svg.viewBox.baseVal.width / width };
-    drag = { sets, how, frame, start: inSheet(event, frame), last: how[2] };
+    highlight(mark);
+    if (sets) request({ sets });
+    if (!rule) return;
+    const { left, top, width } = svg.getBoundingClientRect();
+    const origin = { left, top, scale: svg.viewBox.baseVal.width / width };
+    drag = { sets, rule, origin, start: toSheet(pointer, origin), value: rule[2] };
     const box = mark.getBoundingClientRect();
-    held.style.cssText = `left: ${box.x - left}px; top: ${box.y - top}px; width: ${box.width}px; height: ${box.height}px`;
+    dragOutline.style.cssText = `left: ${box.x - left}px; top: ${box.y - top}px; width: ${box.width}px; height: ${box.height}px`;
     root.style.cursor = mark.getAttribute("cursor");
     root.setPointerCapture(event.pointerId); // Not on the mark, which the next frame replaces.
   };
@@ -108,60 +125,80 @@ function render({ model, el }) {
   root.onpointermove = (event) => {
     pointer = [event.clientX, event.clientY];
     const mark = event.target.closest("[data-tip]");
-    if (!drag) return void (mark === pointed || light(mark));
-    const [, control, start, [perX, perY], stops] = drag.how, [x, y] = inSheet(event, drag.frame);
-    const [across, down] = [x - drag.start[0], y - drag.start[1]];
-    if (!drag.hasMoved && Math.hypot(across, down) < 3) return;
-    const nearest = least(stops, ([, left, top, w, h]) =>
-      Math.hypot(Math.max(left - x, 0, x - left - w), Math.max(top - y, 0, y - top - h)));
-    const value = nearest?.[0] ?? start + Math.round(across * perX + down * perY);
-    [drag.hasMoved, tip.textContent, held.hidden] = [true, "", !nearest]; // What is dropped on a stop goes with the hand.
-    held.style.translate = `${across / drag.frame.scale}px ${down / drag.frame.scale}px`;
-    if (value !== drag.last) ask({ sets: { ...drag.sets, [control]: (drag.last = value) }, isDrag: true });
+    if (drag) continueDrag(...toSheet(pointer, drag.origin));
+    else if (mark !== hovered) highlight(mark);
   };
-  root.onlostpointercapture = () => ([drag, root.style.cursor, held.hidden] = [null, "", true]);
-  root.onpointerleave = (event) => event.pointerType === "touch" || ((pointer = null), light(null));
-  root.onblur = () => pointer || light(null);
-
-  function neighbour(key) { // Left and right go in reading order, and up and down to the nearest mark that way.
-    const places = new Map(targets().map((each) => [each, centre(each.getBoundingClientRect())]));
-    const inOrder = [...places].sort(([, a], [, b]) => Math.round(a[1]) - Math.round(b[1]) || a[0] - b[0]).map(([each]) => each);
-    if (key === "Home" || key === "End" || !places.has(pointed)) return inOrder.at(key === "End" ? -1 : 0);
-    const way = key === "ArrowLeft" || key === "ArrowUp" ? -1 : 1, [x, y] = places.get(pointed);
-    if (key === "ArrowLeft" || key === "ArrowRight") return inOrder.at((inOrder.indexOf(pointed) + way) % inOrder.length);
-    const beyond = [...places].filter(([, place]) => (place[1] - y) * way > 4);
-    return least(beyond, ([, place]) => Math.abs(place[0] - x) + 2 * Math.abs(place[1] - y))?.[0] ?? pointed;
+  function continueDrag(x, y) {
+    const [, control, startValue, [perX, perY], stops] = drag.rule;
+    const across = x - drag.start[0], down = y - drag.start[1];
+    if (!drag.hasMoved && Math.hypot(across, down) < 3) return;
+    const nearest = minBy(stops, ([, left, top, width, height]) =>
+      Math.hypot(Math.max(left - x, 0, x - left - width), Math.max(top - y, 0, y - top - height)));
+    const value = nearest?.[0] ?? startValue + Math.round(across * perX + down * perY);
+    drag.hasMoved = true;
+    tip.textContent = "";
+    dragOutline.hidden = !nearest; // A mark that snaps to stops has an outline that follows the pointer.
+    dragOutline.style.translate = `${across / drag.origin.scale}px ${down / drag.origin.scale}px`;
+    if (value !== drag.value) request({ sets: { ...drag.sets, [control]: value }, isDrag: true });
+    drag.value = value;
   }
-  root.onkeydown = (event) => { // Every key that the picture does not use goes on to the notebook, such as save and run.
-    const sets = read(pointed, "sets"), control = read(pointed, "drag")?.[1], by = { "+": 1, "=": 1, "-": -1 }[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && !by)) return;
-    if (/^(Arrow|Home$|End$)/.test(event.key)) (pointer = null), light(neighbour(event.key));
-    else if (by && control) ask({ sets, adds: { [control]: by } }); // A change and not a value, so that quick presses all count.
-    else if ([" ", "Enter"].includes(event.key) && sets) ask({ sets });
-    else if (event.key === "Escape" && pointed) light(null);
+  root.onlostpointercapture = () => {
+    drag = null;
+    root.style.cursor = "";
+    dragOutline.hidden = true;
+  };
+  function highlightWithoutPointer(mark) {
+    pointer = null;
+    highlight(mark);
+  }
+  root.onpointerleave = (event) => { if (event.pointerType !== "touch") highlightWithoutPointer(null); };
+  root.onblur = () => { if (!pointer) highlight(null); };
+
+  function neighbour(key) { // Left and right follow reading order. Up and down go to the nearest mark that way.
+    const centres = new Map(targets().map((node) => [node, centre(node.getBoundingClientRect())]));
+    const inOrder = [...centres].sort(([, a], [, b]) => Math.round(a[1]) - Math.round(b[1]) || a[0] - b[0]).map(([node]) => node);
+    if (key === "Home" || key === "End" || !centres.has(hovered)) return inOrder.at(key === "End" ? -1 : 0);
+    const direction = key === "ArrowLeft" || key === "ArrowUp" ? -1 : 1;
+    if (key === "ArrowLeft" || key === "ArrowRight") return inOrder.at((inOrder.indexOf(hovered) + direction) % inOrder.length);
+    const [x, y] = centres.get(hovered);
+    const beyond = [...centres].filter(([, point]) => (point[1] - y) * direction > 4);
+    return minBy(beyond, ([, point]) => Math.abs(point[0] - x) + 2 * Math.abs(point[1] - y))?.[0] ?? hovered;
+  }
+  root.onkeydown = (event) => { // Keys that the picture does not use, such as save and run, go on to the notebook.
+    const sets = readData(hovered, "sets"), control = readData(hovered, "drag")?.[1];
+    const change = { "+": 1, "=": 1, "-": -1 }[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && !change)) return;
+    if (/^(Arrow|Home$|End$)/.test(event.key)) highlightWithoutPointer(neighbour(event.key));
+    else if (change && control) request({ sets, adds: { [control]: change } }); // Relative, so that quick presses all count.
+    else if ([" ", "Enter"].includes(event.key) && sets) request({ sets });
+    else if (event.key === "Escape" && hovered) highlight(null);
     else return;
     event.preventDefault();
     event.stopPropagation();
   };
 
   model.on("change:frame", paint);
-  model.on("comm_live_update", greet);
-  model.on("msg:custom", ({ view, says }) => {
-    if (view !== me) return;
+  model.on("comm_live_update", ping);
+  model.on("msg:custom", (reply) => {
+    if (reply.view !== viewId) return;
     clearTimeout(timer);
-    [isAsking, notice.textContent] = [false, says ?? ""];
-    ask();
+    isAwaitingReply = false;
+    notice.textContent = reply.notice ?? "";
+    request();
   });
-  // Python lays the picture out for the width that it has, so that text keeps its size.
-  // Touching a control finds out whether it is there.
-  const watcher = new ResizeObserver(() => {
-    const around = el.closest(".explainer");
-    if (around) Object.assign(around, { onpointerenter: greet, onkeyup: greet, onkeydown: goToTheEnd });
-    if (root.clientWidth && root.clientWidth !== width) ask({ width: (width = root.clientWidth) });
+  // Python redraws the picture for the available width, so that text keeps its size.
+  // Touching a control pings Python, so that the reader finds out if the kernel has gone.
+  const observer = new ResizeObserver(() => {
+    const explorer = el.closest(".explainer");
+    if (explorer) Object.assign(explorer, { onpointerenter: ping, onkeyup: ping, onkeydown: fixEndKey });
+    if (root.clientWidth && root.clientWidth !== width) request({ width: (width = root.clientWidth) });
   });
-  watcher.observe(root);
+  observer.observe(root);
   paint();
-  return () => (watcher.disconnect(), clearTimeout(timer));
+  return () => {
+    observer.disconnect();
+    clearTimeout(timer);
+  };
 }
 
 export default { render };

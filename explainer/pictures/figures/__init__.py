@@ -1,1 +1,1 @@
-"""The diagrams, by topic, each as marks on a sheet. They draw results and compute none."""
+"""The diagrams, one file per topic. They draw results that were computed elsewhere."""

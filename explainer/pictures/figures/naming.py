@@ -1,14 +1,13 @@
-"""What a picture calls the user's ids. It never shows a key in place of one.
+"""Turns the join's keys back into the user's names, so that a picture never shows a key in place of a name.
 
-An id is written whole where there is room. Elsewhere it gets a short *tag*, which the tip explains, or in a
-still picture the legend.
+A name that does not fit is abbreviated. The tooltip gives it in full, or in a still picture the legend does.
 """
 
 import re
 import string
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, count, product
+from itertools import count, product
 
 import numpy as np
 
@@ -17,72 +16,69 @@ from explainer.pictures.drawing.marks import Sheet
 from explainer.pictures.drawing.svg import UNPRINTABLE
 from explainer.plan import WorkPlan
 
-# A plan with no more rows than this has the same tags in all its pictures.
-MAX_STABLE_ROWS = 2000
-# In pixels.
-WIDEST_TAG, NARROWEST_TAGGED, LONGEST_CELL = 21, 15, 130
+MAX_STABLE_ROWS = 2000  # Up to this size, a plan has the same abbreviations in all its pictures.
+WIDEST_ABBREVIATION, NARROWEST_CELL, WIDEST_CELL = 21, 15, 130  # In pixels.
 
 
-class Names:
-    """The ids of one plan, and the tags that they have been given in still pictures and in live ones."""
+class KeyNames:
+    """The names of one plan's keys. Still pictures have their own abbreviations, since their font is limited."""
 
     def __init__(self, plan: WorkPlan) -> None:
-        self._labels, relations = plan.labels, (plan.xy, plan.yz, plan.xz)
-        self._tags: dict[tuple[bool, int], str] = {}
+        self._labels = plan.labels
+        self._abbreviations: dict[tuple[bool, int], str] = {}
         self._taken: set[tuple[bool, str]] = set()
-        self.whole = lru_cache(maxsize=4096)(self._whole)
-        # Some keys stand for all, so that a cell keeps its width whichever are in view.
-        widths = [lettering.width(self.whole(key), 11) for key in plan.yz.col1[-32:].tolist()]
-        self.typical_room = min(LONGEST_CELL, 6 + max(widths, default=0))
+        self.full = lru_cache(maxsize=4096)(self._full)
+        # A fixed sample of keys decides the cell width, so that it does not change with the keys in view.
+        widths = [lettering.width(self.full(key), 11) for key in plan.yz.col1[-32:].tolist()]
+        self.cell_width = min(WIDEST_CELL, 6 + max(widths, default=0))
+        relations = plan.xy, plan.yz, plan.xz
         if max(map(len, relations)) <= MAX_STABLE_ROWS:
             keys = np.unique(np.concatenate([np.asarray(relation) for relation in relations])).tolist()
-            for key, is_still in product(
-                sorted(keys, key=lambda key: len(self.whole(key)) > 2), (True, False)
-            ):
-                self.tag(key, is_still)
+            keys.sort(key=lambda key: len(self.full(key)) > 2)  # Short names go first, and keep themselves.
+            for key, is_still in product(keys, (True, False)):
+                self.abbreviation(key, is_still)
 
-    def _whole(self, key: int) -> str:
-        """Return a key's id on one line, and fenced off if it would reorder the words around it."""
-        name = " ".join(
-            str(key if self._labels is None or key >= len(self._labels) else self._labels[key]).split()
-        )
-        name = UNPRINTABLE.sub("\ufffd", name)
-        return f"\u2068{name}\u2069" if lettering.runs_leftward(name) else name
+    def _full(self, key: int) -> str:
+        """Return a key's name on one line. Right-to-left text is isolated, or it would reorder nearby words."""
+        label = key if self._labels is None or key >= len(self._labels) else self._labels[key]
+        name = UNPRINTABLE.sub("\ufffd", " ".join(str(label).split()))
+        return f"\u2068{name}\u2069" if lettering.is_right_to_left(name) else name
 
     def listed(self, *keys: int) -> str:
-        """Return a pair or a triangle, as in (B, E)."""
-        return f"({', '.join(map(self.whole, keys))})"
+        """Return the names of a pair or a triangle, as in (B, E)."""
+        return f"({', '.join(map(self.full, keys))})"
 
-    def tag(self, key: int, is_still: bool) -> str:
-        """Return a character or two that stand for one key alone."""
-        if (is_still, key) not in self._tags:
-            tags = (tag for tag in _tags_for(self.whole(key)) if not is_still or lettering.can_draw(tag))
-            self._tags[is_still, key] = next(tag for tag in tags if (is_still, tag) not in self._taken)
-            self._taken.add((is_still, self._tags[is_still, key]))
-        return self._tags[is_still, key]
+    def abbreviation(self, key: int, is_still: bool) -> str:
+        """Return a character or two that no other key uses."""
+        if (is_still, key) not in self._abbreviations:
+            for short in _abbreviations_of(self.full(key)):
+                if (is_still, short) not in self._taken and (not is_still or lettering.can_draw(short)):
+                    break
+            self._abbreviations[is_still, key] = short
+            self._taken.add((is_still, short))
+        return self._abbreviations[is_still, key]
 
-    def within(self, sheet: Sheet, key: int, room: float) -> str:
-        """Return what to write for a key in a cell so wide: its id, its tag, or nothing."""
-        name = self.whole(key)
-        if lettering.size_to_fit(name, room - 2) and (not sheet.is_still or lettering.can_draw(name)):
+    def fitted(self, sheet: Sheet, key: int, width: float) -> str:
+        """Return what to write for a key in a cell of this width: its name, its abbreviation, or nothing."""
+        name = self.full(key)
+        if lettering.size_to_fit(name, width - 2) and (not sheet.is_still or lettering.can_draw(name)):
             return name
-        if name.isdigit() and not sheet.is_still:  # Letters among numbers would read as ids.
+        if name.isdigit() and not sheet.is_still:  # Letters among numbers would be mistaken for names.
             return "…"
-        if room < NARROWEST_TAGGED or not lettering.size_to_fit(
-            tag := self.tag(key, sheet.is_still), room - 2
-        ):
-            return ""
-        sheet.legend[tag] = name
-        return tag
+        if width >= NARROWEST_CELL:
+            short = self.abbreviation(key, sheet.is_still)
+            if lettering.size_to_fit(short, width - 2):
+                sheet.legend[short] = name
+                return short
+        return ""
 
 
-def _tags_for(name: str) -> Iterator[str]:
-    """Yield the id itself if it is short, then its initials, then its first letter with each other, then any."""
+def _abbreviations_of(name: str) -> Iterator[str]:
+    """Yield abbreviations without end, starting with those that are most like the name."""
     letters = re.findall(r"[^\W\d_]", name[:200])
     initials = re.findall(r"\b[^\W\d_]", name[:200])[:2]
-    reminders = ["".join(initials) if len(initials) > 1 else "", *(letters[0] + each for each in letters[1:])]
-    own = [name if len(name) <= 2 else "", *reminders, *letters]
-    arbitrary = (
-        "".join(each) for length in count(1) for each in product(string.ascii_lowercase, repeat=length)
-    )
-    return chain((tag for tag in own if 0 < lettering.width(tag) <= WIDEST_TAG), arbitrary)
+    choices = [name if len(name) <= 2 else "", "".join(initials) if len(initials) == 2 else ""]
+    choices += [letters[0] + letter for letter in letters[1:]] + letters
+    yield from (short for short in choices if 0 < lettering.width(short) <= WIDEST_ABBREVIATION)
+    for length in count(1):
+        yield from map("".join, product(string.ascii_lowercase, repeat=length))

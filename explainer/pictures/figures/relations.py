@@ -1,4 +1,4 @@
-"""The three relations, and a row's two ranges."""
+"""The picture of the join's input: the three sorted relations, and the two ranges that one row looks up."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,19 +8,19 @@ from explainer.base.tables import counted
 from explainer.data.graph import Graph
 from explainer.pictures.drawing.marks import TITLE_HEIGHT, Box, Sheet
 from explainer.pictures.drawing.palette import FAINT, INK, RELATIONS
-from explainer.pictures.drawing.still import expect, plot
-from explainer.pictures.figures.bars import draw_bars, peaks, runs_of, spelt
-from explainer.pictures.figures.items import ranges_of
-from explainer.pictures.figures.naming import Names
+from explainer.pictures.drawing.still import expect, to_figure
+from explainer.pictures.figures.bars import bins_of, draw_bars, named, peaks
+from explainer.pictures.figures.naming import KeyNames
 from explainer.pictures.figures.network import Network, whole_graph
+from explainer.pictures.measures import ranges_of
 from explainer.plan import WorkPlan, build_plan
 
 MAX_DRAWN_ROWS = 96
-SIDE, GUTTER, BAND, NARROWEST_CELL = 280, 46, 94, 21
+GRAPH_SIZE, GUTTER, RELATION_HEIGHT, NARROWEST_CELL = 280, 46, 94, 21
 
 
 def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
-    """Return the picture of a graph beside its three relations. With `row`, its two ranges are lit.
+    """Return a picture of a graph beside its three relations. With `row`, its two ranges are highlighted.
 
     Without `row`, large relations are summarised by the lengths of their ranges.
 
@@ -31,73 +31,77 @@ def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
     if isinstance(plan, Graph):
         plan = build_plan(*plan.relations())
     expect(plan, WorkPlan, "build_plan")
-    row = None if row is None else whole_number("row", row, low=0, high=plan.row_count - 1)
-    return plot(lambda sheet: _draw_relations(sheet, plan, row))
-
-
-def _draw_relations(sheet: Sheet, plan: WorkPlan, row: int | None) -> None:
-    sizes, names, lit = [len(getattr(plan, name)) for name in RELATIONS], Names(plan), {}
-    sheet.summary, sheet.height = "xy, yz and xz have {:,}, {:,} and {:,} rows".format(*sizes), 3 * BAND + 28
+    sizes = len(plan.xy), len(plan.yz), len(plan.xz)
+    sheet = Sheet(height=3 * RELATION_HEIGHT + 28)
+    sheet.summary = "xy, yz and xz have {:,}, {:,} and {:,} rows".format(*sizes)
+    names = KeyNames(plan)
+    ranges = {}  # The rows to highlight in each relation.
     if row is not None:
-        lit = {"xy": range(row, row + 1)} | ranges_of(plan, row)
-        lengths = f"ranges of {len(lit['yz']):,} in yz and {len(lit['xz']):,} in xz"
+        row = whole_number("row", row, low=0, high=plan.row_count - 1)
+        ranges = {"xy": range(row, row + 1)} | ranges_of(plan, row)
+        lengths = f"ranges of {len(ranges['yz']):,} in yz and {len(ranges['xz']):,} in xz"
         sheet.summary = f"Row {row:,} has {lengths}, so its work is {plan.work[row]:,}"
     if edges := whole_graph(plan):
-        network = Network(Box(2, TITLE_HEIGHT, SIDE - 10, SIDE), edges)
+        network = Network(Box(2, TITLE_HEIGHT, GRAPH_SIZE - 10, GRAPH_SIZE), edges)
         sheet.title("The graph")
         network.draw_edges(sheet)
-        for name in reversed(lit):
-            for pair in np.asarray(getattr(plan, name))[lit[name].start : lit[name].stop].tolist():
+        for name, rows in reversed(ranges.items()):
+            for pair in list(getattr(plan, name))[rows.start : rows.stop]:
                 sheet.line(network.points(*pair), RELATIONS[name], 3.2)
         network.draw_nodes(sheet, names)
-    left = GUTTER + (SIDE if edges else 0)
+    left = GUTTER + GRAPH_SIZE if edges else GUTTER
     sheet.title(sheet.summary, left - 2)
-    for band, name in enumerate(RELATIONS):
-        area = Box(left, TITLE_HEIGHT + 18 + band * BAND, sheet.width - left - 2, 56)
-        if lit or max(sizes) <= MAX_DRAWN_ROWS:
-            _draw_columns(sheet, area, plan, name, lit, names)
-        elif sizes[band]:
-            ordered = np.sort(np.unique(getattr(plan, name).col0, return_counts=True)[1])[::-1]
-            most = peaks(ordered, runs_of(len(ordered), area.width / 3))
-            draw_bars(sheet, area, [each / most[0] for each in most], [RELATIONS[name]] * len(most))
-            sheet.label(area, name)
-            words = (
-                f"The ranges of {counted(len(ordered), 'first key')}, from {counted(most[0], 'row')} down to"
-            )
-            sheet.note((left, area.y + 66), f"{words} {ordered[-1]:,}", "start")
+    for index, name in enumerate(RELATIONS):
+        area = Box(left, TITLE_HEIGHT + 18 + index * RELATION_HEIGHT, sheet.width - left - 2, 56)
+        if ranges or max(sizes) <= MAX_DRAWN_ROWS:
+            _draw_columns(sheet, area, plan, name, ranges, names)
+        elif sizes[index]:
+            _draw_range_lengths(sheet, area, plan, name)
+    return to_figure(sheet)
+
+
+def _draw_range_lengths(sheet: Sheet, area: Box, plan: WorkPlan, name: str) -> None:
+    lengths = np.sort(np.unique(getattr(plan, name).col0, return_counts=True)[1])[::-1]
+    bars = peaks(lengths, bins_of(len(lengths), area.width / 3))
+    draw_bars(sheet, area, [length / bars[0] for length in bars], [RELATIONS[name]] * len(bars))
+    sheet.label(area, name)
+    note = f"The ranges of {counted(len(lengths), 'first key')}, from {counted(bars[0], 'row')} down to"
+    sheet.note((area.x, area.y + 66), f"{note} {lengths[-1]:,}", "start")
 
 
 def _draw_columns(
-    sheet: Sheet, area: Box, plan: WorkPlan, name: str, lit: dict[str, range], names: Names
+    sheet: Sheet, area: Box, plan: WorkPlan, name: str, ranges: dict[str, range], names: KeyNames
 ) -> None:
-    relation, colour, within = getattr(plan, name), RELATIONS[name], lit.get(name, range(0))
-    longest, room = max(len(plan.xy), len(plan.yz), len(plan.xz)), names.typical_room
-    span = max(
-        1,
-        min(
-            longest,
-            int(area.width / (NARROWEST_CELL if longest <= MAX_DRAWN_ROWS else max(min(room, 48), 28))),
-        ),
-    )
-    cell = Box(area.x, area.y, min(area.width / span, max(room + 8, 52)), 26)
-    shown = range(len(relation))[max(0, min(within.start - 2, len(relation) - span)) :][:span]
-    is_walked, shade = bool(lit) and name == min(("yz", "xz"), key=lambda each: len(lit[each])), 0.38
+    """Draw as much of one relation as fits, around its highlighted rows."""
+    relation, highlighted = getattr(plan, name), ranges.get(name, range(0))
+    longest = max(len(plan.xy), len(plan.yz), len(plan.xz))
+    narrowest = NARROWEST_CELL if longest <= MAX_DRAWN_ROWS else max(min(names.cell_width, 48), 28)
+    cells = max(1, min(longest, int(area.width / narrowest)))
+    cell = Box(area.x, area.y, min(area.width / cells, max(names.cell_width + 8, 52)), 26)
+    first = max(0, min(highlighted.start - 2, len(relation) - cells))
+    shown = range(first, min(first + cells, len(relation)))
+    is_walked = bool(ranges) and name == min(("yz", "xz"), key=lambda side: len(ranges[side]))
     for level in (0, 1):
         sheet.label(cell.lowered(26 * level), f"{name}.{name[level]}")
-    if longest > span and shown:
-        sheet.note((area.x, area.y - 8), f"{spelt('row', shown)} of {len(relation):,}", "start")
+    if longest > cells and shown:
+        sheet.note((area.x, area.y - 8), f"{named('row', shown)} of {len(relation):,}", "start")
     elif name == "xy":
         sheet.label(cell.lowered(-21), "row")
-        for place in range(span):
-            sheet.note((cell.x + (place + 0.5) * cell.width, area.y - 8), place)
-    for place, row in enumerate(shown):
-        shade = 0.56 - shade if not place or relation.col0[row] != relation.col0[row - 1] else shade
-        fill = (colour, 1 if is_walked or name == "xy" else 0.4) if row in within else (FAINT, 1)
+        for row in range(cells):
+            sheet.note(cell.lowered(-8).at(row + 0.5, 0), row)
+    shade = 0.38
+    for row in shown:
+        if ranges:
+            strength = 1 if is_walked or name == "xy" else 0.4
+            fill = (RELATIONS[name], strength) if row in highlighted else (FAINT, 1)
+        elif row == first or relation.col0[row] != relation.col0[row - 1]:
+            shade = 0.56 - shade  # Two shades alternate from one range to the next.
+            fill = RELATIONS[name], shade
         for level, column in enumerate((relation.col0, relation.col1)):
-            text = names.within(sheet, int(column[row]), cell.width)
-            sheet.cell(cell.column(place).lowered(26 * level), *(fill if lit else (colour, shade)), text)
-    if lit and name != "xy":
-        note = f"[{within.start:,}, {within.stop:,}): {'walk' if is_walked else 'search'} this one"
-        is_left = (within.start - shown.start) * cell.width < area.width / 2
-        edge = cell.column(min(span, (within.start if is_left else within.stop) - shown.start))
-        sheet.text((edge.x, area.y + 63), note, INK, "start" if is_left else "end")
+            text = names.fitted(sheet, int(column[row]), cell.width)
+            sheet.cell(cell.column(row - first).lowered(26 * level), *fill, text)
+    if ranges and name != "xy":
+        note = f"[{highlighted.start:,}, {highlighted.stop:,}): {'walk' if is_walked else 'search'} this one"
+        is_left = (highlighted.start - first) * cell.width < area.width / 2
+        anchor, style = (highlighted.start, "start") if is_left else (highlighted.stop, "end")
+        sheet.text((cell.column(min(cells, anchor - first)).x, area.y + 63), note, INK, style)
