@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 
 from explainer.plan import Numbers, WorkPlan
-from explainer.simulator import device_array, simulate
-from explainer.simulator.frontend.ir import WARP_SIZE
+from explainer.simulator import WARP_SIZE, device_array, simulate
 
 
 def row_of(plan: WorkPlan, item: int) -> int:

@@ -105,11 +105,11 @@ class Sheet:
         if text != "" and (size := lettering.size_to_fit(str(text), room, largest)):
             motion = Live(comes_from=live.comes_from) if live.comes_from else INERT
             ink = ink_on(colour, strength)
-            self.marks.append(Mark("text", box.at(0.5, 0.5), ink, live=motion, text=str(text), size=size))
+            self.marks.append(Mark("text", box.at(0.5, 0.5), ink, 1, 0, motion, str(text), size))
 
     def shape(self, shape: str, place: Any, colour: str, strength: float = 1, live: Live = INERT) -> None:
         """Add a filled box, pill, hatch or polygon."""
-        self.marks.append(Mark(shape, place, colour, strength, live=live))
+        self.marks.append(Mark(shape, place, colour, strength, 0, live))
 
     def outline(self, place: Any, colour: str = INK, stroke: float = 2, shape: str = "box") -> None:
         """Add the outline of a box, pill or polygon."""
@@ -117,7 +117,7 @@ class Sheet:
 
     def line(self, points: Sequence[Point], colour: str, stroke: float = 1, live: Live = INERT) -> None:
         """Add a line through the points."""
-        self.marks.append(Mark("line", points, colour, stroke=stroke, live=live))
+        self.marks.append(Mark("line", points, colour, 1, stroke, live))
 
     def text(self, at: Point, text: object, colour: str = INK, style: str = "", size: float = FONT) -> None:
         """Add a line of text. It is centred on the point, unless its style is "start" or "end"."""

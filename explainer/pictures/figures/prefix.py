@@ -119,7 +119,7 @@ def _draw_scan(sheet: Sheet, first: Box, pitch: float, values: list[int], step: 
             arrow, lights = Live(f"to-{tag}"), f"to-{tag} sum{level - 1}.{thread}"
             sheet.line([above.column(thread).at(0.5, 1), cell.at(0.5, 0)], LINE, 1.2, arrow)
             rows = range(thread) if is_result else coverage[level][thread]
-            value = sum(values[rows.start : rows.stop])
+            value = own - values[thread] if is_result else sums[level][thread]
             if is_result:
                 tag, fill = f"prefix{thread}", (BLUE, 1.0)
                 tip = f"{own:,} − {values[thread]:,} = {value:,}: the cell above, minus its own value"

@@ -17,16 +17,12 @@ from explainer.pictures.drawing.marks import INERT, TITLE_HEIGHT, Box, Live, Poi
 from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, MUTED, ORANGE
 from explainer.pictures.drawing.still import expect, new_sheet, to_figure
 from explainer.pictures.figures.bars import OVERVIEW_HEIGHT, draw_overview, named
-from explainer.simulator import Event, Launch
-from explainer.simulator.checks.cost import SECTOR_BYTES
-from explainer.simulator.engine.events import Index
-from explainer.simulator.frontend.ir import WARP_SIZE
+from explainer.simulator import SECTOR_BYTES, WARP_SIZE, Event, Index, Launch
 from explainer.simulator.labels import VERBS
 
 MAX_LINES, MAX_ARRAYS, MAX_DRAWN_CELLS, MAX_DRAWN_SECTORS = 22, 14, 128, 64
 LIVE_STEPS, STILL_STEPS = 72, 400  # The steps on one page of an explorer, and of a still picture.
 GUTTER, LIVE_HEIGHT = 112, 376
-ACCESS_VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
 KEY_ARRAYS = re.compile(r"\.((xy|yz|xz)_)?[xyz]$|^triangles$")  # The join's arrays that hold keys.
 
 
@@ -148,11 +144,11 @@ class Steps:
         event = self.events[step]
         labels = self.launch.labels if isinstance(self.launch, JoinLaunch) else None
         action = "waits for its block" if event.kind == "barrier" else "waits for its warp"
-        if event.kind in ACCESS_VERBS:
+        if event.kind in VERBS:
             value = event.value if event.kind == "read" else f"now {event.value}"
             if labels is not None and KEY_ARRAYS.search(str(event.array)) and 0 <= event.value < len(labels):
                 value = f"{value} (the key of {labels[event.value]})"
-            action = f"{ACCESS_VERBS[event.kind]} {event.element}, which is {value},"
+            action = f"{VERBS[event.kind]} {event.element}, which is {value},"
         return f"Step {step}: {event.who} {action} at {event.location}."
 
 
@@ -169,7 +165,7 @@ def _draw_symbol(sheet: Sheet, point: Point, kind: str, live: Live) -> None:
     x, y = point
     if kind == "atomic":
         sheet.shape("polygon", [(x - 4, y), (x, y - 4), (x + 4, y), (x, y + 4)], ALERT, 1, live)
-    elif kind in ("read", "write"):
+    elif kind in VERBS:
         shape, colour = ("pill", BLUE) if kind == "read" else ("box", ALERT)
         sheet.shape(shape, Box(x - 3, y - 3, 6, 6), colour, 1, live)
     else:
