@@ -94,7 +94,7 @@ def test_the_trace_highlights_each_step_of_the_chosen_thread(run):
         pictures = set()
         for step, event in enumerate(events):
             pictures.add(move(explorer, block=block, thread=thread, step=step))
-            for part in (event.who, event.element, event.location):
+            for part in (event.who, event.element, event.location.with_code()):
                 assert part in explorer.caption
         assert len(pictures) == len(events) == explorer.controls["step"].max + 1
 

@@ -106,7 +106,7 @@ class Steps:
         colour, strength = (ORANGE, 0.25) if self._chosen in steps else stripe
         sheet.shape("box", box, colour, strength, live)
         sheet.note((box.x - 6, y), lettering.shortened(event.function, GUTTER - 8, 10.5), "end")
-        sheet.code((box.x + 2, y), f"{event.line:>3} {event.source.split('  #')[0]}", 0.57 * box.width)
+        sheet.code((box.x + 2, y), f"{event.line:>3} {event.location.code.strip()}", 0.57 * box.width)
         for step in steps:
             self._draw_step(sheet, (timeline.column(step + 0.5).x, y), step)
 
@@ -149,7 +149,7 @@ class Steps:
             if labels is not None and KEY_ARRAYS.search(str(event.array)) and 0 <= event.value < len(labels):
                 value = f"{value} (the key of {labels[event.value]})"
             action = f"{VERBS[event.kind]} {event.element}, which is {value},"
-        return f"Step {step}: {event.who} {action} at {event.location}."
+        return f"Step {step}: {event.who} {action} at {event.location.with_code()}."
 
 
 def _group_nearest(keys: dict[int, Any], chosen: int, max_groups: int) -> dict[Any, list[int]]:
