@@ -1,4 +1,4 @@
-"""The CPU path against its peers: two threads, warm, from one shuffled array to the answer.
+"""Time the CPU path against other functions: on two threads, warmed up, from a shuffled array to the answer.
 
 python benchmarks/cpu.py [GRAPH_FILE ...] [--only count list simple nodes join scaling memory loading]
 """
@@ -22,7 +22,7 @@ import pandas as pd
 import peers
 import pyarrow
 import pyarrow.csv
-from timing import race
+from timing import time_runs
 
 import explainer as ex
 from explainer import datasets
@@ -54,8 +54,8 @@ def size(result: Any) -> int:
     return result if isinstance(result, int) else len(result)
 
 
-def against(work: str, ours: Callable, rivals: dict[str, Callable], repeats: int) -> float:
-    seconds = race({"ours": ours, **rivals}, repeats, size)
+def against(work: str, ours: Callable, runs: dict[str, Callable], repeats: int) -> float:
+    seconds = time_runs({"ours": ours, **runs}, repeats, size)
     own = seconds.pop("ours")
     ratio = min(seconds.values()) / own
     others = ", ".join(f"{name} {1e3 * time:,.0f}" for name, time in seconds.items())
@@ -63,66 +63,52 @@ def against(work: str, ours: Callable, rivals: dict[str, Callable], repeats: int
     return ratio
 
 
-def count(files: list[str]) -> None:
-    rivals = {
-        "GraphBLAS": peers.graphblas_by("rows"),
-        "GraphBLAS dot": peers.graphblas_by("dot"),
-        "NetworKit": peers.networkit_count,
-    }
+def compare_counts(
+    files: list[str], get_edges: Callable, prefix: str, functions: dict[str, Callable]
+) -> None:
     ratios = []
     for name in (*files, *SCALES):
-        edges = edges_of(name)
-        ours, others = (
-            partial(ex.count_triangles, edges, backend="cpu"),
-            {k: partial(f, edges) for k, f in rivals.items()},
-        )
-        ratios.append(against(f"`count_triangles`, {label(name)}", ours, others, {20: 1, 18: 3}.get(name, 7)))
+        edges = get_edges(name)
+        ours = partial(ex.count_triangles, edges, backend="cpu")
+        others = {library: partial(function, edges) for library, function in functions.items()}
+        repeats = {20: 1, 18: 3}.get(name, 7)
+        ratios.append(against(f"`count_triangles`, {prefix}{label(name)}", ours, others, repeats))
     print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |")
+
+
+def compare_lists(files: list[str], get_edges: Callable, prefix: str, functions: dict[str, Callable]) -> None:
+    for name in (*files, 16):
+        edges = get_edges(name)
+        ours = partial(ex.list_triangles, edges, backend="cpu")
+        others = {library: partial(function, edges) for library, function in functions.items()}
+        against(f"`list_triangles`, {prefix}{label(name)}", ours, others, 3 if name == 16 else 7)
+
+
+def count(files: list[str]) -> None:
+    functions = {"GraphBLAS": peers.graphblas_by("rows"), "GraphBLAS dot": peers.graphblas_by("dot")}
+    compare_counts(files, edges_of, "", functions | {"NetworKit": peers.networkit_count})
 
 
 def list_(files: list[str]) -> None:
-    for name in (*files, 16):
-        edges = edges_of(name)
-        others = {"DuckDB": partial(peers.duckdb_list, edges), "igraph": partial(peers.igraph_list, edges)}
-        against(
-            f"`list_triangles`, {label(name)}",
-            partial(ex.list_triangles, edges, backend="cpu"),
-            others,
-            3 if name == 16 else 7,
-        )
+    compare_lists(files, edges_of, "", {"DuckDB": peers.duckdb_list, "igraph": peers.igraph_list})
 
 
 def simple(files: list[str]) -> None:
-    ratios = []
-    for name in (*files, *SCALES):
-        edges = simple_edges_of(name)
-        others = {
-            f"GraphBLAS {form}": partial(peers.graphblas_by(form, True), edges) for form in ("rows", "dot")
-        }
-        ours = partial(ex.count_triangles, edges, backend="cpu")
-        ratios.append(
-            against(f"`count_triangles`, simple {label(name)}", ours, others, {20: 1, 18: 3}.get(name, 7))
-        )
-    print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |")
-    for name in (*files, 16):
-        edges = simple_edges_of(name)
-        ours, duckdb = (
-            partial(ex.list_triangles, edges, backend="cpu"),
-            partial(peers.duckdb_list_simple, edges),
-        )
-        against(f"`list_triangles`, simple {label(name)}", ours, {"DuckDB": duckdb}, 3 if name == 16 else 7)
+    functions = {f"GraphBLAS {form}": peers.graphblas_by(form, is_simple=True) for form in ("rows", "dot")}
+    compare_counts(files, simple_edges_of, "simple ", functions)
+    compare_lists(files, simple_edges_of, "simple ", {"DuckDB": peers.duckdb_list_simple})
 
 
 def nodes(files: list[str]) -> None:
     for name in files[:1] or [12]:
         edges = simple_edges_of(name)
         graph = networkx.Graph(edges.tolist())
-        rivals = {
+        runs = {
             "ours": lambda edges=edges: ex.node_triangles(edges)["clustering"].sum(),
             "NetworKit": lambda edges=edges: peers.networkit_clustering(edges).sum(),
             "NetworkX": lambda graph=graph: sum(networkx.clustering(graph).values()),
         }
-        seconds = race(rivals, 5, lambda total: round(total, 6))
+        seconds = time_runs(runs, 5, lambda total: round(total, 6))
         ratios = ", ".join(
             f"{time / seconds['ours']:.1f} times {peer}" for peer, time in list(seconds.items())[1:]
         )
@@ -148,14 +134,14 @@ def scaling(_files: list[str]) -> None:
         numba.set_num_threads(threads)
         return ex.count_triangles(edges_of(18), backend="cpu")
 
-    one, two = race({threads: partial(on_threads, threads) for threads in (1, 2)}, 7).values()
+    one, two = time_runs({threads: partial(on_threads, threads) for threads in (1, 2)}, 7).values()
     print(f"Two threads against one, Kronecker 18: {one / two:.2f} times")
     for function in (ex.count_join, ex.triangle_join):
         stars = {
             n: partial(function, *[shuffled(datasets.looped_star(n)[0])] * 3, backend="cpu")
             for n in (200_000, 2_000_000)
         }
-        small, large = race(stars, 7, lambda _: None).values()
+        small, large = time_runs(stars, 7, lambda _: None).values()
         print(f"Ten times the looped star, {function.__name__}: {large / small:.1f} times as long")
 
 
@@ -170,9 +156,8 @@ def memory(_files: list[str]) -> None:
 
     extra, _ = peak(ex.count_triangles, edges_of(20))
     print(f"Memory to count Kronecker 20: {extra / edges_of(20).nbytes:.2f} times the input")
-    (counting, _), (listing, rows) = (
-        peak(function, edges_of(16)) for function in (ex.count_triangles, ex.list_triangles)
-    )
+    counting, _ = peak(ex.count_triangles, edges_of(16))
+    listing, rows = peak(ex.list_triangles, edges_of(16))
     print(f"More to list Kronecker 16: {(listing - counting) / rows.nbytes:.2f} times the output")
 
 
@@ -188,12 +173,12 @@ def loading(_files: list[str]) -> None:
             for path, rows in ((large, 4_000_000), (small, 400_000)):
                 pairs = ids[np.random.default_rng(0).integers(rows // 10, size=(rows, 2))]
                 pd.DataFrame(pairs, columns=["source", "target"]).to_csv(path, index=False)
-            rivals = {
+            runs = {
                 "ours": partial(ex.read_graph, large),
                 "Arrow": partial(arrow, large),
                 "tenth": partial(ex.read_graph, small),
             }
-            ours, parse, tenth = race(rivals, 3, lambda _: None).values()
+            ours, parse, tenth = time_runs(runs, 3, lambda _: None).values()
         print(
             f"read_graph, four million edges of {kind}: {ours:.2f} s, "
             f"{ours / parse:.1f} times Arrow, {ours / tenth:.1f} times a tenth"

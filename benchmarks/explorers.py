@@ -1,4 +1,4 @@
-"""How fast the explorers answer: a redraw in Python, and from the pointer to the paint in JupyterLab."""
+"""Time the explorers: a redraw in Python, and the delay from a pointer event to the paint in JupyterLab."""
 
 import sys
 from itertools import cycle
@@ -7,7 +7,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from timing import race
+from timing import time_runs
 
 import explainer as ex
 from explainer import datasets, viz
@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 import browser
 
 LESSON = ex.build_plan(*datasets.lesson_graph().relations(), 8)
-# Notes the time from the latest pointer event to the paint after each change of the picture.
+# This records the time from the latest pointer event to the paint after each change of the picture.
 STOPWATCH = """view => {
     let moved;
     window.waits = [];
@@ -28,24 +28,26 @@ STOPWATCH = """view => {
 
 def redraws(name: str, plan: ex.WorkPlan) -> None:
     run = ex.run_plan(plan, threads_per_block=8)
-    explorers = [(viz.explore_prefix_sum, plan, "work"), (viz.explore_plan, plan, "item")]
-    explorers += [
+    counting = [launch for launch in run.launches if launch.kernel == "count_hits"]
+    explorers = [
+        (viz.explore_prefix_sum, plan, "work"),
+        (viz.explore_plan, plan, "item"),
         (viz.explore_plan, plan, "unit"),
         (viz.explore_balance, plan, "unit"),
         (viz.explore_join, run, "block"),
     ]
-    explorers += [(viz.explore_trace, each, "step") for each in run.launches if each.kernel == "count_hits"][
-        :1
-    ]
-    explorers += [(lambda _: viz.explore_layout(), None, "position")] if plan is LESSON else []
+    if counting:
+        explorers.append((viz.explore_trace, counting[0], "step"))
+    if plan is LESSON:
+        explorers.append((lambda _: viz.explore_layout(), None, "position"))
     for explore, data, control in explorers:
         slider = explore(data).controls[control]
         values = cycle(range(slider.max, slider.min - 1, -max(1, slider.max // 20)))
-        rivals = {
+        runs = {
             "redraw": lambda slider=slider, values=values: setattr(slider, "value", next(values)),
             "figure": lambda: viz.plot_prefix_sum(LESSON)._repr_png_(),
         }
-        redraw, figure = (1e3 * seconds for seconds in race(rivals, 15, lambda _: None).values())
+        redraw, figure = (1e3 * seconds for seconds in time_runs(runs, 15, lambda _: None).values())
         title = f"{name}, {explore.__name__.replace('<lambda>', 'explore_layout')}, {control}"
         print(
             f"{title}: {redraw:.1f} ms, against {figure:.0f} for plot_prefix_sum, ratio {redraw / figure:.2f}"
@@ -77,11 +79,8 @@ def in_chromium(home: Path) -> None:
         page.mouse.down()
         drags = [wait_after(page, x, y - 8 * work) for work in [*range(1, 11), *range(9, 0, -1)]]
         sweeps = [wait_after(page, x, y - 8 * work, steps=11) for work in (12, 1) * 5]
-    for name, waits in {
-        "a hover": hovers,
-        "a step of a drag": drags,
-        "the end of a fast drag": sweeps,
-    }.items():
+    measured = {"a hover": hovers, "a step of a drag": drags, "the end of a fast drag": sweeps}
+    for name, waits in measured.items():
         print(f"pointer to paint, {name}: median {median(waits):.0f} ms, worst {max(waits):.0f} ms")
 
 

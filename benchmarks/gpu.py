@@ -1,4 +1,4 @@
-"""Plain kernels, tuned kernels and the CPU path, on a GPU. It needs only NumPy, numba and numba-cuda.
+"""Time the plain and tuned kernels on a GPU, and the CPU path. It needs only NumPy, numba and numba-cuda.
 
 python benchmarks/gpu.py [--scales 14 16 18 20 22]
 """
@@ -6,13 +6,14 @@ python benchmarks/gpu.py [--scales 14 16 18 20 22]
 import argparse
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import numba
-from timing import race
+from timing import time_runs
 
 import explainer as ex
 from explainer import datasets, gpu
@@ -30,12 +31,12 @@ print(time.perf_counter() - start)
 """
 
 
-def resident(kernels: str, relations: Relations) -> partial[int]:
-    """Return the whole join, planning included, with its relations already on the device."""
+def resident(kernels: str, relations: Relations) -> Callable[[], int]:
+    """Return a function that plans and counts the join, with its relations already on the GPU."""
     machine = machines.open_machine("cuda", RunOptions(kernels=kernels))
     columns = machine.upload_columns(relations)
     machine.upload_columns = lambda _: columns
-    return partial(lambda: gpu.start_join(machine, relations, ANSWER_UNIT).count())
+    return lambda: gpu.start_join(machine, relations, ANSWER_UNIT).count()
 
 
 def main() -> None:
@@ -59,15 +60,16 @@ def main() -> None:
 
     for scale in options.scales:
         graph = datasets.kronecker(scale)
-        rivals = {kernels: resident(kernels, graph.relations()) for kernels in KERNELS}
-        rivals["with copies"] = partial(ex.count_triangles, graph, backend="cuda")
-        rivals |= {"two": partial(on_cpu, graph, 2), "all": partial(on_cpu, graph, cores)}
-        plain, tuned, *others = (1e3 * seconds for seconds in race(rivals, 3 if scale < 22 else 1).values())
+        runs = {kernels: resident(kernels, graph.relations()) for kernels in KERNELS}
+        runs["with copies"] = partial(ex.count_triangles, graph, backend="cuda")
+        runs |= {"two": partial(on_cpu, graph, 2), "all": partial(on_cpu, graph, cores)}
+        plain, tuned, *others = (
+            1e3 * seconds for seconds in time_runs(runs, 3 if scale < 22 else 1).values()
+        )
         cells = [f"{cell:,.1f}" for cell in (plain, tuned, plain / tuned, *others)]
         print(f"| {scale} | {graph.edge_count:,} | {' | '.join(cells)} |", flush=True)
-    print(
-        "\nIn ms, from a built graph to its count. GPU_MIN_ROWS belongs where the CPU's time passes the start."
-    )
+    print("\nTimes are in ms, from a built graph to its count.")
+    print("Set GPU_MIN_ROWS to the size at which the CPU takes longer than starting CUDA.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""The other libraries, each in its best form, from a raw edge array to the answer.
+"""The other libraries that cpu.py times, each used in its fastest way, from a raw edge array to the answer.
 
-A raw array has self-loops, repeats and both directions, and cleaning it is included. With `is_simple` a peer is
-told that there are none. Edges are oriented by degree, here or by the library itself.
+A raw array has self-loops, repeats and both directions, and removing them is timed too. With `is_simple` a
+library may assume there are none. Edges are oriented by degree, here or by the library itself.
 """
 
 from collections.abc import Callable
@@ -33,19 +33,17 @@ def oriented_matrix(edges: np.ndarray, is_simple: bool) -> gb.Matrix:
     low, high = np.minimum(edges[:, 0], edges[:, 1]), np.maximum(edges[:, 0], edges[:, 1])
     upper = gb.Matrix.from_coo(low, high, True, nrows=size, ncols=size).select("offdiag").new()
     rows, columns, _ = upper.to_coo(values=False)
-    degrees = np.bincount(rows.view(np.int64), minlength=size) + np.bincount(
-        columns.view(np.int64), minlength=size
-    )
+    degrees = np.bincount(rows.view(np.int64), minlength=size)
+    degrees += np.bincount(columns.view(np.int64), minlength=size)
     ranks = np.empty(size, np.uint64)
     ranks[np.argsort(degrees, kind="stable")] = np.arange(size)
     rows, columns = ranks[rows], ranks[columns]
-    return gb.Matrix.from_coo(
-        np.minimum(rows, columns), np.maximum(rows, columns), True, nrows=size, ncols=size
-    )
+    low, high = np.minimum(rows, columns), np.maximum(rows, columns)
+    return gb.Matrix.from_coo(low, high, True, nrows=size, ncols=size)
 
 
 def graphblas_by(form: str, is_simple: bool = False) -> Callable[[np.ndarray], int]:
-    """The masked product on the degree-oriented matrix, by rows or by dot products."""
+    """Return a function that counts by a masked product of the oriented matrix, by rows or by dot products."""
 
     def count(edges: np.ndarray) -> int:
         matrix = oriented_matrix(edges, is_simple)

@@ -1,4 +1,4 @@
-"""The simulator, warm and with every check and the trace on, against numba's simulator and Oclgrind."""
+"""Time the simulator, warmed up and with every check and the trace on, against numba's simulator and Oclgrind."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 import numpy as np
-from timing import race
+from timing import time_runs
 from workloads import SIDE, TILE, WORKLOADS, product
 
 import explainer as ex
@@ -47,16 +47,16 @@ def oclgrind(folder: Path, side: int) -> None:
 
 
 def main() -> None:
-    for name, seconds in race(WORKLOADS, 3, lambda _: None).items():
+    for name, seconds in time_runs(WORKLOADS, 3, lambda _: None).items():
         print(f"{name}: {seconds:.3f} s")
 
     if shutil.which("oclgrind-kernel"):
         with tempfile.TemporaryDirectory() as folder:
             whole, start_up = (partial(oclgrind, Path(folder), side) for side in (SIDE, 1))
-            seconds = race({"ours": product, "whole": whole, "start-up": start_up}, 7)
+            seconds = time_runs({"ours": product, "whole": whole, "start-up": start_up}, 7)
         theirs = seconds["whole"] - seconds["start-up"]
         print(
-            f"The tiled product in Oclgrind, less its start-up: {theirs:.2f} s, {theirs / seconds['ours']:.0f} times"
+            f"The tiled product in Oclgrind, minus start-up: {theirs:.2f} s, {theirs / seconds['ours']:.0f} times"
         )
     else:
         print("Oclgrind is not installed")
@@ -66,7 +66,7 @@ def main() -> None:
     # No backend uses numba's simulator, so here it takes the place of a GPU.
     device.find_gpu = lambda: device.Availability(True, "numba's simulator")
     runs = {"ours": partial(run, "simulator"), "numba": partial(run, "cuda")}
-    seconds = race(runs, 3, lambda run: np.sum(run.triangles))
+    seconds = time_runs(runs, 3, lambda run: np.sum(run.triangles))
     print(
         f"The join on Les Misérables: ours {seconds['ours']:.3f} s, numba's simulator {seconds['numba']:.2f} s, "
         f"{seconds['numba'] / seconds['ours']:.0f} times"

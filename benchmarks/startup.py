@@ -1,4 +1,4 @@
-"""Whole processes, with warm caches: what a user waits for.
+"""Time whole processes, with warm disk caches, since that is what a user waits for.
 
 python benchmarks/startup.py [GRAPH_FILE]
 """
@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import race
+from timing import time_runs
 
 NETWORKX = "import sys, networkx as nx; print(sum(nx.triangles(nx.read_edgelist(sys.argv[1])).values()) // 3)"
 LAUNCH = """
@@ -41,7 +41,7 @@ def seconds(values):
     return time.perf_counter() - start
 
 arrays = cuda.managed_array(64), cuda.managed_array(20_000_000)
-small, large = map(min, zip(*([seconds(each) for each in arrays] for _ in range(9))))
+small, large = map(min, zip(*([seconds(array) for array in arrays] for _ in range(9))))
 print(f"{large / small:.1f}")
 """
 
@@ -67,17 +67,15 @@ def main(folder: Path) -> None:
     print("| Command | Ours, s | Peer, s | Times as long |\n|---|---:|---|---:|")
     for name, content in graphs.items():
         edges.write_bytes(content)
-        rivals = {
+        runs = {
             "ours": partial(ours, "triangles", edges),
             "NetworkX": partial(python, "-c", NETWORKX, edges),
         }
-        show(f"`explainer triangles`, {name}", race(rivals, 7))
+        show(f"`explainer triangles`, {name}", time_runs(runs, 7))
     script.write_text(LAUNCH)
     numbas = partial(python, script, NUMBA_ENABLE_CUDASIM="1")
-    show(
-        "`explainer run`, one tiny launch",
-        race({"ours": partial(ours, "run", script), "numba's simulator": numbas}, 7),
-    )
+    runs = {"ours": partial(ours, "run", script), "numba's simulator": numbas}
+    show("`explainer run`, one tiny launch", time_runs(runs, 7))
     script.write_text(SLICE)
     print(f"A launch on 64 of 20 million managed elements: {ours('run', script)} times one on an array of 64")
 

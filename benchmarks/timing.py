@@ -1,4 +1,4 @@
-"""Time rivals in turn, so that a slow moment on the machine falls on all of them."""
+"""Time several functions in alternation, so that a slow moment on the machine affects all of them alike."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,16 +6,16 @@ from statistics import median
 from typing import Any
 
 
-def race(
-    rivals: Mapping[str, Callable[[], Any]], repeats: int = 5, answer: Callable[[Any], Any] = lambda r: r
+def time_runs(
+    runs: Mapping[str, Callable[[], Any]], repeats: int = 5, answer: Callable = lambda result: result
 ) -> dict[str, float]:
-    """Return each rival's median seconds, after a first run that warms it and checks that all agree."""
-    answers = {name: answer(run()) for name, run in rivals.items()}
+    """Return each function's median time, after a warm-up run that also checks that their answers agree."""
+    answers = {name: answer(run()) for name, run in runs.items()}
     if len(set(answers.values())) > 1:
         raise SystemExit(f"the answers differ: {answers}")
-    seconds: dict[str, list[float]] = {name: [] for name in rivals}
+    seconds: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(repeats):
-        for name, run in rivals.items():
+        for name, run in runs.items():
             start = time.perf_counter()
             result = run()
             seconds[name].append(time.perf_counter() - start)

@@ -1,4 +1,4 @@
-"""What the simulator is timed on. It uses only released names, so it runs on any release."""
+"""The launches on which the simulator is timed. They use only public names, so they run on any release."""
 
 from collections.abc import Callable
 
@@ -58,6 +58,10 @@ def product() -> None:
     np.testing.assert_allclose(out, a @ b, rtol=1e-4)
 
 
+def long_loop() -> None:
+    ex.simulate(serial_sum, 1, 1, np.ones(20_000), np.zeros(1)).raise_if_failed()
+
+
 def join(graph: ex.Graph, unit: int = 1024, threads: int = 256) -> Callable[[], int]:
     plan = ex.build_plan(*graph.relations(), unit)
     return lambda: len(ex.run_plan(plan, "simulator", threads_per_block=threads).triangles)
@@ -75,9 +79,7 @@ WORKLOADS = {
     "The tiled product": product,
     "The join on Kronecker 9": join(datasets.kronecker(9)),
     "The join on the lesson graph": join(datasets.lesson_graph(), 8, 4),
-    "One thread, 20,000 turns": lambda: ex.simulate(
-        serial_sum, 1, 1, np.ones(20_000), np.zeros(1)
-    ).raise_if_failed(),
+    "One thread, 20,000 iterations": long_loop,
     "An endless count, 1 thread": endless(endless_count, 1, 1),
     "An endless count, 64 blocks of 32": endless(endless_count, 64, 32),
     "An endless search, 1 thread": endless(endless_search, 1, 1),

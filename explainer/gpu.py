@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from explainer.backends.choice import Choice, RunOptions, check_plan, choose_backend
-from explainer.backends.machine import Machine
+from explainer.backends.choice import Choice, RunOptions, choose_backend
+from explainer.backends.device import Machine
 from explainer.backends.machines import open_machine
-from explainer.backends.run import PlanRun
+from explainer.backends.run import PlanRun, check_plan
 from explainer.backends.waves import Waves
 from explainer.data.relation import Relations
 from explainer.kernels import Array, Kernel, plain

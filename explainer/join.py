@@ -9,16 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.backends.choice import (
-    Choice,
-    GpuOutOfMemory,
-    RunOptions,
-    check_plan,
-    choose_backend,
-    simulated_steps,
-    with_fallback,
-)
-from explainer.backends.run import PlanRun
+from explainer.backends.choice import Choice, GpuOutOfMemory, RunOptions, choose_backend, with_fallback
+from explainer.backends.run import PlanRun, check_plan
 from explainer.backends.small_join import SmallJoin
 from explainer.base.report import InputError, whole_number
 from explainer.data.columns import Keys
@@ -29,12 +21,12 @@ from explainer.data.small import is_small
 from explainer.plan import WorkPlan, build_plan
 
 if TYPE_CHECKING:
-    from explainer.backends.cpu import HubJoin, MarkJoin
+    from explainer.backends.cpu.hubs import HubJoin
+    from explainer.backends.cpu.marks import MarkJoin
     from explainer.backends.waves import Waves
 
-# How the functions that only count or list triangles launch the tuned kernels.
+# The items per block, for the functions that only count or list triangles.
 ANSWER_UNIT = 1024
-SIMULATED_ANSWER_THREADS = 32
 
 
 def run_plan(
@@ -62,11 +54,11 @@ def run_plan(
     """
     check_plan(plan)
     options = RunOptions(kernels, threads_per_block, memory_budget, seed)
-    steps = simulated_steps(plan, int(threads_per_block))
+    steps = options.simulated_steps(plan)
 
     def run(choice: Choice) -> PlanRun:
         if choice.backend == "cpu":
-            from explainer.backends.cpu import run_on
+            from explainer.backends.cpu.blocks import run_on
         else:
             from explainer.gpu import run_on
         return run_on(choice, plan, options)
@@ -82,7 +74,7 @@ def triangle_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> NDArra
     """
     relations, labels = number_relations(xy, yz, xz)
     choice = choose_backend(backend, len(relations[0]))
-    return with_fallback(choice, lambda chosen: _prepare(relations, chosen).rows(labels))
+    return with_fallback(choice, lambda where: _prepare(relations, where).rows(labels))
 
 
 def count_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> int:
@@ -93,7 +85,7 @@ def count_join(xy: Any, yz: Any, xz: Any, *, backend: str = "auto") -> int:
     """
     relations, _ = number_relations(xy, yz, xz)
     choice = choose_backend(backend, len(relations[0]))
-    return with_fallback(choice, lambda chosen: _prepare(relations, chosen).count())
+    return with_fallback(choice, lambda where: _prepare(relations, where).count())
 
 
 def iter_join(
@@ -118,7 +110,7 @@ def count_triangles(graph: Any, *, backend: str = "auto") -> int:
     """
     graph = Graph(graph)
     choice = choose_backend(backend, graph.edge_count)
-    return with_fallback(choice, lambda chosen: _prepare_graph(graph, chosen, in_order=False).count())
+    return with_fallback(choice, lambda where: _prepare_graph(graph, where, listing=False).count())
 
 
 def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
@@ -131,9 +123,7 @@ def list_triangles(graph: Any, *, backend: str = "auto") -> NDArray[Any]:
     """
     graph = Graph(graph)
     choice = choose_backend(backend, graph.edge_count)
-    return with_fallback(
-        choice, lambda chosen: _prepare_graph(graph, chosen, in_order=True).rows(graph.labels)
-    )
+    return with_fallback(choice, lambda where: _prepare_graph(graph, where, listing=True).rows(graph.labels))
 
 
 def node_triangles(graph: Any) -> Any:
@@ -157,7 +147,7 @@ def node_triangles(graph: Any) -> Any:
         degree = np.bincount(edges.ravel(), minlength=graph.node_count)
         triangles = np.bincount(join.rows().ravel(), minlength=graph.node_count)
     else:
-        from explainer.backends.cpu import count_by_node
+        from explainer.backends.cpu.nodes import count_by_node
 
         degree, triangles = count_by_node(graph.oriented.starts, graph.oriented.neighbours)
     clustering = 2 * triangles / np.maximum(degree * (degree - 1), 1)
@@ -172,14 +162,14 @@ def _if_small(relations: Relations) -> SmallJoin | None:
     return join if join and is_small(join.total_work) else None
 
 
-def _prepare_graph(graph: Graph, choice: Choice, in_order: bool) -> "SmallJoin | HubJoin | MarkJoin | Waves":
+def _prepare_graph(graph: Graph, choice: Choice, listing: bool) -> "SmallJoin | HubJoin | MarkJoin | Waves":
     if choice.backend != "cpu":
         return _prepare(graph.relations(), choice)
     if graph.is_small and (join := _if_small(graph.relations())):
         return join
-    from explainer.backends.cpu import HubJoin
+    from explainer.backends.cpu.hubs import HubJoin
 
-    neighbours = graph.relations()[0].col1 if in_order else graph.oriented.neighbours
+    neighbours = graph.relations()[0].col1 if listing else graph.oriented.neighbours
     return HubJoin(graph.oriented.starts, neighbours)
 
 
@@ -187,7 +177,7 @@ def _prepare(relations: Relations, choice: Choice) -> "SmallJoin | MarkJoin | Wa
     if choice.backend == "cpu":
         if join := _if_small(relations):
             return join
-        from explainer.backends.cpu import MarkJoin
+        from explainer.backends.cpu.marks import MarkJoin
 
         return MarkJoin(*relations)
     from explainer import gpu
@@ -196,9 +186,7 @@ def _prepare(relations: Relations, choice: Choice) -> "SmallJoin | MarkJoin | Wa
     if choice.backend == "cuda":
         machine = open_machine("cuda", RunOptions("tuned"))
     else:  # Only the simulator needs a plan from the host, to refuse a join that is too large for it.
-        machine = open_machine(
-            "simulator", RunOptions("tuned", SIMULATED_ANSWER_THREADS), build_plan(*relations)
-        )
+        machine = open_machine("simulator", RunOptions("tuned", threads_per_block=32), build_plan(*relations))
     return gpu.start_join(machine, relations, ANSWER_UNIT)
 
 

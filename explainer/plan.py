@@ -3,7 +3,7 @@
 Each *row* of xy has a range of yz (the same y) and a range of xz (the same x). Its *work* is the shorter
 length. Laid end to end, all the work is a line of *items*, which is cut into equal *blocks*. An item picks
 a *candidate* z from the shorter range, and it is a *hit* if the other range has that z too. The blocks'
-counts of hits, summed, tell each block where to write.
+counts of hits, summed, give the position where each block writes.
 
 kernels/plain.py has the same steps for one thread, and gpu.py launches them.
 """

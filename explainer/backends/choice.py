@@ -55,6 +55,16 @@ class RunOptions:
         """The user's own kernels, by the name of their stage."""
         return self.kernels if isinstance(self.kernels, Mapping) else {}
 
+    def simulated_steps(self, plan: WorkPlan, threads_per_step: int = THREADS_PER_STEP) -> float:
+        """Estimate the plain kernels' memory accesses and barriers, which decide how long a simulation takes."""
+        threads = int(self.threads_per_block)
+        search = log2(max(plan.row_count, len(plan.yz), len(plan.xz)) + 2)
+        rounds = ceil(min(plan.block_work_unit, plan.total_work) / threads)
+        scan = 4 * log2(threads) + 8
+        searches = search * (4 * plan.row_count + 2 * plan.total_work)
+        scans = scan * (plan.row_count + plan.block_count * rounds * threads)
+        return searches + scans + threads_per_step * rounds * (2 * search + scan)
+
 
 class GpuOutOfMemory(BackendError):
     """The GPU has too little free memory. `reason` is the message without its advice."""
@@ -88,7 +98,7 @@ def choose_backend(
 
     1. The CPU, if `row_count` is given and is too small to be worth starting a GPU.
     2. The GPU, if there is one that works.
-    3. The simulator, if the join `needs_kernels`, or if its `simulated_steps` are given and are few.
+    3. The simulator, if the join `needs_kernels`, or if its simulation's `steps` are given and are few.
     4. The CPU.
 
     >>> choose_backend("auto", row_count=100).backend
@@ -138,19 +148,3 @@ def with_fallback(choice: Choice, work: Callable[[Choice], Result]) -> Result:
     except GpuOutOfMemory as error:
         choice = choice.fall_back(error)
     return work(choice)  # Outside the `except` block, the failed attempt's arrays have been freed.
-
-
-def check_plan(plan: object) -> None:
-    """Raise InputError unless this is a WorkPlan."""
-    if not isinstance(plan, WorkPlan):
-        raise InputError(f"plan must be a WorkPlan from build_plan, not {type(plan).__name__}")
-
-
-def simulated_steps(plan: WorkPlan, threads: int, threads_per_step: int = THREADS_PER_STEP) -> float:
-    """Estimate the plain kernels' memory accesses and barriers, which decide how long a simulation takes."""
-    search = log2(max(plan.row_count, len(plan.yz), len(plan.xz)) + 2)
-    rounds = ceil(min(plan.block_work_unit, plan.total_work) / threads)
-    scan = 4 * log2(threads) + 8
-    searches = search * (4 * plan.row_count + 2 * plan.total_work)
-    scans = scan * (plan.row_count + plan.block_count * rounds * threads)
-    return searches + scans + threads_per_step * rounds * (2 * search + scan)

@@ -2,18 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 from numpy.typing import DTypeLike, NDArray
 
 from explainer.backends.choice import GpuOutOfMemory, RunOptions
-from explainer.backends.machine import Machine
+from explainer.data.relation import Relations
 from explainer.kernels import MAX_THREADS, Array, Kernel
+
+if TYPE_CHECKING:
+    from explainer.simulator import Launch
 
 REGISTERS_PER_BLOCK = 65_536
 JIT_OPTIONS = ("fastmath", "debug", "opt", "lineinfo", "launch_bounds", "max_registers")
@@ -27,17 +30,25 @@ HOW_TO_GET_CUDA = (
 )
 
 
-class GpuMachine(Machine):
-    """A GPU, or numba's own simulator under NUMBA_ENABLE_CUDASIM=1."""
+class Machine:
+    """The GPU, set up for one join. `SimulatedMachine` overrides the methods that call numba.cuda."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self.options = options
+        self.threads = int(options.threads_per_block)
+        # Functions that run in place of plain kernels. Each takes the machine, the launch's size and its arguments.
+        self.replacements: dict[Kernel, Callable[..., None]] = {}
+        self.unused_stages = list(options.user_kernels)  # Those of the user's kernels that have not run yet.
+        self.launches: list[Launch] = []
 
     def upload(self, values: NDArray[Any]) -> Array:
+        """Return a copy of a host array that kernels can read."""
         with _reporting_out_of_memory(f"{values.nbytes:,} bytes"):
             return cuda.to_device(values)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        if (
-            self.options.user_kernels
-        ):  # Poison it: what an earlier run left there could pass for their output.
+        """Return an uninitialised array."""
+        if self.options.user_kernels:  # Poison it, or old contents could pass for their output.
             from explainer.simulator import device_array
 
             return self.upload(device_array(shape, dtype).values)
@@ -45,18 +56,38 @@ class GpuMachine(Machine):
             return cuda.device_array(shape, np.dtype(dtype))
 
     def download(self, array: Array, start: int = 0) -> NDArray[Any]:
+        """Return a host copy of an array from `start` on."""
         return np.asarray((array[start:] if start else array).copy_to_host())
 
     def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
+        """Run exactly this kernel."""
         with warnings.catch_warnings(), _reporting_out_of_memory("a launch"):
-            warnings.filterwarnings(
-                "ignore", message=".*Grid size"
-            )  # The lessons use small grids on purpose.
+            warnings.filterwarnings("ignore", message=".*Grid size")  # Lessons use small grids on purpose.
             _with_register_limit(kernel)[blocks, threads](*arguments)
 
     def available_bytes(self) -> int:
+        """Return how much memory a wave of blocks may use."""
         free = cuda.current_context().get_memory_info().free
         return int(min(self.options.memory_budget, SHARE_OF_FREE_MEMORY * free))
+
+    def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
+        """Run a plain kernel, or its replacement."""
+        if kernel in self.replacements:
+            self.replacements[kernel](self, blocks, threads, *arguments)
+        else:
+            self.run(kernel, blocks, threads, *arguments)
+
+    def last(self, array: Array) -> int:
+        """Return an array's last number, or 0 if it is empty."""
+        return int(self.download(array, len(array) - 1)[0]) if len(array) else 0
+
+    def upload_columns(self, relations: Relations) -> list[Array]:
+        """Upload the six columns. A graph's three relations are one object, which is uploaded only once."""
+        uploaded: dict[int, tuple[Array, Array]] = {}
+        for relation in relations:
+            if id(relation) not in uploaded:
+                uploaded[id(relation)] = self.upload(relation.col0), self.upload(relation.col1)
+        return [column for relation in relations for column in uploaded[id(relation)]]
 
 
 class Availability(NamedTuple):
@@ -93,7 +124,7 @@ def _try_gpu() -> Availability:
         if not hasattr(np, "row_stack"):
             # numba-cuda 0.30 looks up this alias when it first compiles, and NumPy 2.5 removed it.
             vars(np)["row_stack"] = np.vstack
-        device = GpuMachine(RunOptions())
+        device = Machine(RunOptions())
         flag = device.upload(np.zeros(1, np.int64))
         device.run(_set_flag, 1, 1, flag)
         if device.last(flag) != 1:

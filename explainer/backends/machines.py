@@ -9,8 +9,7 @@ from math import ceil
 import numpy as np
 
 from explainer.backends.choice import RunOptions
-from explainer.backends.device import GpuMachine
-from explainer.backends.machine import Machine
+from explainer.backends.device import Machine
 from explainer.kernels import Array, plain, tuned
 from explainer.kernels.plain import Items, Plan, Scratch
 from explainer.plan import WorkPlan
@@ -23,7 +22,7 @@ def open_machine(backend: str, options: RunOptions, plan: WorkPlan | None = None
 
         machine: Machine = SimulatedMachine(options, plan)
     else:
-        machine = GpuMachine(options)
+        machine = Machine(options)
     if options.kernels == "tuned":
         machine.replacements = {plain.plan_rows: _tuned_plan_rows, plain.count_hits: _tuned_count_hits}
     for stage, kernel in options.user_kernels.items():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from explainer.backends.choice import GpuOutOfMemory
-from explainer.backends.machine import Machine
+from explainer.backends.device import Machine
 from explainer.backends.stages import STAGES, Outputs
 from explainer.base.report import CheckFailed, Finding, InputError, Report
 from explainer.kernels import Kernel, plain
@@ -26,7 +26,7 @@ def run_checked(
     try:
         machine.run(kernel, blocks, threads, *arguments)
     except CheckFailed:
-        findings = machine.launches[-1].findings
+        findings: tuple[Finding, ...] = machine.launches[-1].findings
     except GpuOutOfMemory:
         raise
     except InputError as error:
@@ -48,7 +48,7 @@ def _download(machine: Machine, parameters: list[str], arguments: tuple[Any, ...
     copies = dict(zip(parameters, arguments, strict=True))
     for name, argument in copies.items():
         if isinstance(argument, Plan | Scratch):
-            copies[name] = argument._make(map(machine.download, argument))
+            copies[name] = type(argument)(*map(machine.download, argument))
         elif not isinstance(argument, Items | int):
             copies[name] = machine.download(argument)
     return copies

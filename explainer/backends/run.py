@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from explainer.base.report import one_of
+from explainer.base.report import InputError, one_of
 from explainer.base.tables import ShownAsTable, Table, counted, preview
 from explainer.data import plan_struct
 from explainer.data.columns import Keys
@@ -11,6 +11,12 @@ from explainer.plan import Flags, Numbers, WorkPlan, block_items, probe
 
 if TYPE_CHECKING:
     from explainer.simulator import Launch
+
+
+def check_plan(plan: object) -> None:
+    """Raise InputError unless this is a WorkPlan."""
+    if not isinstance(plan, WorkPlan):
+        raise InputError(f"plan must be a WorkPlan from build_plan, not {type(plan).__name__}")
 
 
 class Block(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from explainer import simulator
-from explainer.backends.choice import RunOptions, simulated_steps
+from explainer.backends.choice import RunOptions
+from explainer.backends.device import Machine
 from explainer.backends.join_launch import JoinLaunch
-from explainer.backends.machine import Machine
 from explainer.base.report import InputError
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.kernels import Array, Kernel
@@ -34,7 +34,7 @@ class SimulatedMachine(Machine):
         self._events_traced: Counter[Kernel] = Counter()
         self._step_limit = 2**40  # Our own kernels always end, so they need no limit.
         if plan:
-            _refuse_a_long_simulation(plan, self.threads)
+            _refuse_a_long_simulation(plan, options)
         if plan and options.user_kernels:
             self._step_limit = STEP_LIMIT + ITERATIONS_PER_ITEM * min(plan.block_work_unit, plan.total_work)
 
@@ -48,6 +48,9 @@ class SimulatedMachine(Machine):
         values = array.values if isinstance(array, simulator.Buffer) else array
         return np.array(values[start:])
 
+    def available_bytes(self) -> int:
+        return int(self.options.memory_budget)
+
     def run(self, kernel: Kernel, blocks: int, threads: int, *arguments: Any) -> None:
         launch = simulator.simulate(
             kernel,
@@ -60,14 +63,14 @@ class SimulatedMachine(Machine):
         )
         self._events_traced[kernel] += len(launch.trace)
         report = {field.name: getattr(launch, field.name) for field in fields(launch)}
-        self.launches.append(JoinLaunch(**report | {"labels": self._labels}))
+        self.launches.append(JoinLaunch(**report, labels=self._labels))
         launch.raise_if_failed()
 
 
-def _refuse_a_long_simulation(plan: WorkPlan, threads: int) -> None:
-    accesses = simulated_steps(plan, threads, threads_per_step=0)
-    if accesses > ALWAYS_SIMULATED_ACCESSES and simulated_steps(plan, threads) > MAX_SIMULATED_STEPS:
+def _refuse_a_long_simulation(plan: WorkPlan, options: RunOptions) -> None:
+    accesses = options.simulated_steps(plan, threads_per_step=0)
+    if accesses > ALWAYS_SIMULATED_ACCESSES and options.simulated_steps(plan) > MAX_SIMULATED_STEPS:
         raise InputError(
             f"this plan is too large to simulate: {plan.row_count:,} rows and {plan.total_work:,} items in "
-            f"{plan.block_count:,} blocks of {threads:,} threads. Use backend='cpu', or a smaller input"
+            f"{plan.block_count:,} blocks of {options.threads_per_block:,} threads. Use backend='cpu' or less data"
         )

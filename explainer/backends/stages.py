@@ -48,7 +48,7 @@ def _count_hits(
 ) -> Outputs:
     triples, is_hit = probe_range(plan, items.first, items.end)
     counts = np.bincount(np.flatnonzero(is_hit) // items.unit, minlength=blocks)
-    packed = np.ma.masked_all((3, len(scratch.x)), np.uint32)
+    packed = np.ma.masked_array(np.zeros((3, len(scratch.x)), np.uint32), mask=True)
     packed[:, _scratch_slots(exclusive_scan(counts), items.unit)] = triples[is_hit].T
     return {"scratch.x": packed[0], "scratch.y": packed[1], "scratch.z": packed[2], "block_counts": counts}
 

@@ -1,13 +1,13 @@
 """Split a join's blocks into waves, each of which fits in device memory, and put the waves' outputs together."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from explainer.backends.choice import Choice
-from explainer.backends.machine import Machine
+from explainer.backends.device import Machine
 from explainer.backends.run import PlanRun
 from explainer.base.memory import allocate_triangles
 from explainer.data.columns import Column, Keys
@@ -21,13 +21,6 @@ MAX_BLOCKS = 2**31 - 1
 BYTES_PER_ITEM = 24
 # A block has a count, an offset, and the numbers of its first and last rows.
 BYTES_PER_BLOCK = 32
-
-
-class Wave(NamedTuple):
-    """The output of some consecutive blocks. `offsets` start at 0 in each wave, and end with its total."""
-
-    offsets: Numbers
-    triangles: Keys
 
 
 class Waves:
@@ -57,11 +50,12 @@ class Waves:
 
     def pieces(self) -> Iterator[Keys]:
         """Yield the sorted triangles one wave at a time."""
-        return (wave.triangles for wave in self._waves())
+        return (triangles for _, triangles in self._waves())
 
     def rows(self, labels: Column | None = None) -> NDArray[Any]:
         """Return the sorted triangles, as keys or as their labels."""
-        return self._all_waves(labels).triangles
+        _, triangles = self._all_waves(labels)
+        return triangles
 
     def record(self, given: WorkPlan, choice: Choice) -> PlanRun:
         """Return the whole run, with the plan that the kernels built from the relations of `given`."""
@@ -73,10 +67,8 @@ class Waves:
         reason = choice.reason
         if machine.unused_stages:
             reason += f"; this plan did not need your {' or '.join(machine.unused_stages)}"
-        counts, launches = np.diff(offsets), tuple(machine.launches)
-        return PlanRun(
-            built, triangles, counts, offsets[:-1], choice.backend, reason, machine.threads, launches
-        )
+        counts, starts, launches = np.diff(offsets), offsets[:-1], tuple(machine.launches)
+        return PlanRun(built, triangles, counts, starts, choice.backend, reason, machine.threads, launches)
 
     def _split(self, bytes_per_item: int = BYTES_PER_ITEM) -> list[Items]:
         """Return the items of each wave. With no work there is no wave, and so no launch."""
@@ -88,22 +80,23 @@ class Waves:
         """Return scratch that every one of these waves can reuse. The first wave is the largest."""
         return Scratch._make(self._machine.empty(waves[0].end if waves else 0, np.uint32) for _ in "xyz")
 
-    def _waves(self) -> Iterator[Wave]:
+    def _waves(self) -> Iterator[tuple[Numbers, Keys]]:
+        """Yield each wave's block offsets, which start at 0 and end with its total, and its triangles."""
         waves = self._split()
         scratch, download = self._scratch(waves), self._machine.download
         for items in waves:
             offsets = self._count(items, scratch)
-            yield Wave(download(offsets), download(self._write(items, scratch, offsets)))
+            yield download(offsets), download(self._write(items, scratch, offsets))
 
-    def _all_waves(self, labels: Column | None = None) -> Wave:
+    def _all_waves(self, labels: Column | None = None) -> tuple[Numbers, NDArray[Any]]:
         if labels is None and len(self._split()) == 1:
             return next(self._waves())
         # Count first, so that a result too large for memory is refused, and the rows are never held twice.
         triangles = allocate_triangles(self.count(), np.uint32 if labels is None else labels.dtype)
         offsets, written = [np.zeros(1, np.int64)], 0
-        for wave in self._waves():
-            offsets.append(wave.offsets[1:] + written)
-            rows = wave.triangles if labels is None else labels[wave.triangles]
+        for wave_offsets, keys in self._waves():
+            offsets.append(wave_offsets[1:] + written)
+            rows = keys if labels is None else labels[keys]
             triangles[written : written + len(rows)] = rows
             written += len(rows)
-        return Wave(np.concatenate(offsets), triangles)
+        return np.concatenate(offsets), triangles

@@ -1,4 +1,4 @@
-"""Check a plan and its output, ours or anyone's, against an independent oracle."""
+"""Check a plan and its output, from this package or any other program, against an independent oracle."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,16 +16,10 @@ from explainer.verify.oracle import Oracle, Output
 
 Values: TypeAlias = NDArray[np.int64]
 
-# Each is computed from those before it, so the first wrong one is the place to look.
-CHECK_ORDER = (
-    "row_count",
-    *RANGE_ARRAYS,
-    "xy_work_prefix",
-    "total_work",
-    *BLOCK_ARRAYS,
-    *SCRATCH_ARRAYS,
-    "triangles",
-)
+OUTPUT_ARRAYS = (*BLOCK_ARRAYS, *SCRATCH_ARRAYS, "triangles")
+# Each field is computed from those before it, so the first wrong one is the place to look.
+CHECK_ORDER = ("row_count", *RANGE_ARRAYS, "xy_work_prefix", "total_work", *OUTPUT_ARRAYS)
+NEEDS_UNIT = {*BLOCK_ARRAYS, *SCRATCH_ARRAYS}
 DEFAULT_UNIT = 1024
 
 
@@ -59,7 +53,7 @@ def verify_plan(run_or_fields: Any, xy: Any, yz: Any, xz: Any) -> Report:
     oracle = Oracle(*(columns[table] for table in order))
     findings = (*_check_plan(fields, oracle), *_check_output(fields, oracle, unit))
     not_checked = [name for name in CHECK_ORDER if name not in fields]
-    if "block_work_unit" not in fields and {*BLOCK_ARRAYS, *SCRATCH_ARRAYS} & set(fields):
+    if "block_work_unit" not in fields and NEEDS_UNIT & set(fields):
         not_checked.append(f"block_work_unit (not given, so taken as {DEFAULT_UNIT})")
     return Report("Plan check", findings, tuple(given), tuple(not_checked))
 
@@ -95,31 +89,29 @@ def _read_field(name: str, value: Any) -> Any:
         return int(values.item())
     if name == "triangles" and not values.size:
         values = values.reshape(0, 3)
-    if values.ndim == 0 or values.shape[1:] != ((3,) if name == "triangles" else ()):
-        raise InputError(
-            f"{name} must have shape {'(n, 3)' if name == 'triangles' else '(n,)'}, not {values.shape}"
-        )
+    row_shape, shape_text = ((3,), "(n, 3)") if name == "triangles" else ((), "(n,)")
+    if values.ndim == 0 or values.shape[1:] != row_shape:
+        raise InputError(f"{name} must have shape {shape_text}, not {values.shape}")
     return values.astype(np.int64, copy=False)
 
 
 def _check_plan(fields: dict[str, Any], oracle: Oracle) -> Iterator[Mismatch]:
-    expected = {"row_count": len(oracle.xy), **oracle.ranges, "xy_work_prefix": oracle.prefix}
-    for name, right in (expected | {"total_work": oracle.total_work}).items():
+    expected = {"row_count": len(oracle.xy), **oracle.ranges}
+    expected |= {"xy_work_prefix": oracle.prefix, "total_work": oracle.total_work}
+    for name in expected:
         if name in fields:
-            yield from _compare(
-                name, right, fields[name], oracle.prefix[1:] if name == "xy_work_prefix" else None
-            )
+            inclusive = oracle.prefix[1:] if name == "xy_work_prefix" else None
+            yield from _compare(name, expected[name], fields[name], inclusive)
 
 
 def _check_output(fields: dict[str, Any], oracle: Oracle, unit: int) -> Iterator[Mismatch]:
-    if not {*BLOCK_ARRAYS, *SCRATCH_ARRAYS, "triangles"} & set(fields):
+    if fields.keys().isdisjoint(OUTPUT_ARRAYS):
         return
     unit = min(unit, oracle.total_work + 1)
-    # Hits are kept only so far as there is something to compare them with, and one more shows that some lack.
-    keep = max(
-        (len(fields[name]) + 1 for name in (*SCRATCH_ARRAYS, "triangles") if name in fields), default=0
-    )
-    output = oracle.output(unit if {*BLOCK_ARRAYS, *SCRATCH_ARRAYS} & set(fields) else None, keep)
+    # Keep only as many hits as there are entries to compare them with, and one more to show that some are missing.
+    lengths = [len(fields[name]) for name in (*SCRATCH_ARRAYS, "triangles") if name in fields]
+    keep = max(lengths, default=-1) + 1
+    output = oracle.output(unit if NEEDS_UNIT & set(fields) else None, keep)
     counts, offsets = output.block_counts, output.block_ends - output.block_counts
     if "block_counts" in fields:
         yield from _compare("block_counts", counts, fields["block_counts"])
@@ -135,9 +127,8 @@ def _check_output(fields: dict[str, Any], oracle: Oracle, unit: int) -> Iterator
 def _check_scratch(fields: dict[str, Any], output: Output, offsets: Values, unit: int) -> Iterator[Mismatch]:
     blocks = output.items // unit
     slots = blocks * unit + np.arange(len(blocks)) - offsets[blocks]
-    needed = sum(
-        int(last * unit + output.block_counts[last]) for last in np.flatnonzero(output.block_counts)[-1:]
-    )
+    used_blocks = np.flatnonzero(output.block_counts)
+    needed = int(used_blocks[-1] * unit + output.block_counts[used_blocks[-1]]) if len(used_blocks) else 0
     scratch = {}
     for axis, name in enumerate(SCRATCH_ARRAYS):
         if name in fields and (length := len(fields[name])) < needed:
@@ -145,31 +136,37 @@ def _check_scratch(fields: dict[str, Any], output: Output, offsets: Values, unit
             yield Mismatch("wrong-length", message, name, None, needed, length)
         elif name in fields:
             scratch[axis] = fields[name][slots]
-    if scratch:
-        names = [SCRATCH_ARRAYS[axis] for axis in scratch]
-        found = np.column_stack(list(scratch.values()))
-        yield from _compare_scratch(names, output.triangles[:, list(scratch)], found, blocks, slots)
+    if not scratch:
+        return
+    expected, found = output.triangles[:, list(scratch)], np.column_stack(list(scratch.values()))
+    missing, extra = _unmatched(expected, found, blocks)
+    if len(extra):
+        # Both sides have equally many rows in each block, so their first unmatched rows are in the same block.
+        wanted, row, slot = expected[missing[0]], found[extra[0]], int(slots[extra[0]])
+        column = int(np.argmax(wanted != row))
+        name = SCRATCH_ARRAYS[list(scratch)[column]]
+        message = f"{name}[{slot}]: expected {wanted[column]}, found {row[column]}. "
+        message += f"Block {blocks[extra[0]]} holds {_row(row)} and lacks {_row(wanted)}"
+        yield Mismatch("wrong-value", message, name, slot, int(wanted[column]), int(row[column]))
 
 
 def _compare(name: str, expected: Any, found: Any, inclusive: Values | None = None) -> Iterator[Mismatch]:
-    """Yield the first difference, with its cause where the whole field fits one."""
+    """Yield the first difference, and its cause if one mistake explains the whole field."""
     if np.array_equal(expected, found):
         return
     kind, cause = "wrong-value", ""
-    if inclusive is not None and _is_inclusive(found, inclusive):
+    # Only the start is compared, since a buffer of row_count + 1 entries may hold anything in its last.
+    if inclusive is not None and inclusive.any() and np.array_equal(found[: len(inclusive)], inclusive):
         kind = "inclusive-prefix"
-        cause = (
-            ". This is an inclusive prefix sum; the exclusive one starts at 0 and leaves each entry's own out"
-        )
+        cause = ". This is an inclusive prefix sum; an exclusive one starts at 0 and omits the current value"
     elif np.shape(expected) == np.shape(found) and np.array_equal(expected % 2**32, found % 2**32):
         kind, cause = "wrapped", ". The sum has wrapped at 2^32; it needs more than 32 bits"
     if np.ndim(expected) == 0:
-        yield Mismatch(
-            kind, f"{name}: expected {expected}, found {found}{cause}", name, None, expected, found
-        )
+        message = f"{name}: expected {expected}, found {found}{cause}"
+        yield Mismatch(kind, message, name, None, expected, found)
         return
-    shared = min(len(expected), len(found))
-    wrong = np.flatnonzero(expected[:shared] != found[:shared])
+    common = min(len(expected), len(found))
+    wrong = np.flatnonzero(expected[:common] != found[:common])
     lengths = f"expected {len(expected)} entries, found {len(found)}"
     if not len(wrong):
         kind = kind if cause else "wrong-length"
@@ -177,24 +174,21 @@ def _compare(name: str, expected: Any, found: Any, inclusive: Values | None = No
         return
     index = int(wrong[0])
     message = f"{name}[{index}]: expected {expected[index]}, found {found[index]}"
-    message += f" (the first of {len(wrong):,} wrong entries)" if len(wrong) > 1 else ""
-    message += f"; {lengths}" if len(expected) != len(found) else ""
+    if len(wrong) > 1:
+        message += f" (the first of {len(wrong):,} wrong entries)"
+    if len(expected) != len(found):
+        message += f"; {lengths}"
     yield Mismatch(kind, message + cause, name, index, int(expected[index]), int(found[index]))
 
 
-def _is_inclusive(found: Values, inclusive: Values) -> bool:
-    # A buffer of row_count + 1 entries may hold anything in its last.
-    return bool(inclusive.any()) and np.array_equal(found[: len(inclusive)], inclusive)
-
-
 def _unmatched(expected: NDArray[Any], found: Values, blocks: Values | None = None) -> tuple[Values, Values]:
-    """Pair equal rows off one to one, within blocks if given. Return the positions left over on each side."""
+    """Match equal rows one to one, within blocks if given. Return the unmatched rows' positions on each side."""
     import pandas as pd
 
     if np.array_equal(expected, found):
         return np.empty(0, np.int64), np.empty(0, np.int64)
 
-    def numbered(rows: NDArray[Any]) -> Any:
+    def numbered(rows: NDArray[Any]) -> Any:  # Numbering a row's repeats makes every row distinct.
         frame = pd.DataFrame(rows.astype(np.int64)).assign(block=0 if blocks is None else blocks)
         return pd.MultiIndex.from_frame(frame.assign(repeat=frame.groupby(list(frame)).cumcount()))
 
@@ -202,38 +196,23 @@ def _unmatched(expected: NDArray[Any], found: Values, blocks: Values | None = No
     return np.flatnonzero(~right.isin(given)), np.flatnonzero(~given.isin(right))
 
 
-def _compare_scratch(
-    names: list[str], expected: NDArray[Any], found: Values, blocks: Values, slots: Values
-) -> Iterator[Mismatch]:
-    missing, extra = _unmatched(expected, found, blocks)
-    if not len(extra):
-        return
-    # Both sides have as many rows in each block, so the first left over on each are of the same block.
-    wanted, row = expected[missing[0]], found[extra[0]]
-    axis, slot = int(np.argmax(wanted != row)), int(slots[extra[0]])
-    message = (
-        f"{names[axis]}[{slot}]: expected {wanted[axis]}, found {row[axis]}. "
-        f"Block {blocks[extra[0]]} holds {_row(row)} and lacks {_row(wanted)}"
-    )
-    yield Mismatch("wrong-value", message, names[axis], slot, int(wanted[axis]), int(row[axis]))
-
-
 def _compare_triangles(
     oracle: Oracle, output: Output, found: Values, blocks: Values | None
 ) -> Iterator[Mismatch]:
     expected = output.triangles
     missing, extra = _unmatched(expected, found)
-    if len(expected) < output.total:  # A row that matches none of those kept may be one of the others.
-        others = extra[oracle.are_triangles(found[extra])]
-        others = others[_unmatched(expected, found[others])[1]]
-        extra = np.setdiff1d(extra, others[np.unique(found[others], axis=0, return_index=True)[1]])
-    lacking = output.total - len(found) + len(extra)
+    if len(expected) < output.total:  # An unmatched row may be a triangle that the oracle did not keep.
+        valid = extra[oracle.are_triangles(found[extra])]
+        _, not_kept = _unmatched(expected, found[valid])
+        _, first_copies = np.unique(found[valid[not_kept]], axis=0, return_index=True)
+        extra = np.setdiff1d(extra, valid[not_kept][first_copies])
+    missing_count = output.total - len(found) + len(extra)
     wanted = _row(expected[missing[0]]) if len(missing) else None
-    totals = f" ({lacking:,} missing and {len(extra):,} extra; the join has {output.total:,} rows)"
+    totals = f" ({missing_count:,} missing and {len(extra):,} extra; the join has {output.total:,} rows)"
     if len(extra):
         index, row = int(extra[0]), _row(found[extra[0]])
-        fault = "a repeat" if oracle.are_triangles(found[extra[:1]])[0] else "not a triangle"
-        message = f"triangles[{index}]: expected {wanted or 'no more rows'}, found {row}, which is {fault}"
+        problem = "a repeat" if oracle.are_triangles(found[extra[:1]])[0] else "not a triangle"
+        message = f"triangles[{index}]: expected {wanted or 'no more rows'}, found {row}, which is {problem}"
         yield Mismatch("wrong-triangle", message + totals, "triangles", index, wanted, row)
     elif len(missing):
         index = int(missing[0])
@@ -243,10 +222,9 @@ def _compare_triangles(
         missing, extra = _unmatched(expected, found, blocks)
         if len(extra):
             index, wanted, row = int(extra[0]), _row(expected[missing[0]]), _row(found[extra[0]])
-            message = (
-                f"triangles[{index}]: expected one of block {blocks[index]}'s, such as {wanted}, found {row}"
-            )
-            yield Mismatch("wrong-block", f"{message} from another block", "triangles", index, wanted, row)
+            message = f"triangles[{index}]: expected one of block {blocks[index]}'s, such as {wanted}, "
+            message += f"found {row} from another block"
+            yield Mismatch("wrong-block", message, "triangles", index, wanted, row)
 
 
 def _row(values: NDArray[Any]) -> tuple[int, ...]:

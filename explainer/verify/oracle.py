@@ -1,7 +1,7 @@
-"""What a plan and its output must be, worked out by other means than the code that is checked.
+"""Work out the correct plan and output by different methods from the code that is being checked.
 
-Where that code sorts packed keys, searches and marks, this sorts by two keys, counts by merging and looks
-pairs up in a hash table. It shares nothing with plan.py, backends/ or kernels/.
+That code sorts packed keys, searches and marks. This sorts by two keys, counts by merging, and looks up pairs in a
+hash table. It shares nothing with plan.py, backends/ or kernels/, so a bug there cannot hide itself.
 """
 
 from functools import cached_property
@@ -13,20 +13,20 @@ from numpy.typing import NDArray
 from explainer.base.memory import allocate
 from explainer.data.columns import Keys
 
-# Hits are found this many items at a time, so memory does not follow the size of the join.
+# Hits are found this many items at a time, so memory use does not grow with the size of the join.
 ITEMS_AT_ONCE = 1 << 18
 
 
 class Oracle:
-    """The right arrays for three relations, each given as two columns in any order."""
+    """The correct arrays for three relations, each given as two columns in any order."""
 
     def __init__(self, xy: tuple[Keys, Keys], yz: tuple[Keys, Keys], xz: tuple[Keys, Keys]) -> None:
         self.xy, self.yz, self.xz = (_sorted_set(*columns) for columns in (xy, yz, xz))
         self.ranges = {
-            "xy_yz_start": _how_many(self.yz[:, 0], self.xy[:, 1], count_equal=False),
-            "xy_yz_end": _how_many(self.yz[:, 0], self.xy[:, 1], count_equal=True),
-            "xy_xz_start": _how_many(self.xz[:, 0], self.xy[:, 0], count_equal=False),
-            "xy_xz_end": _how_many(self.xz[:, 0], self.xy[:, 0], count_equal=True),
+            "xy_yz_start": _count_below(self.yz[:, 0], self.xy[:, 1], count_equal=False),
+            "xy_yz_end": _count_below(self.yz[:, 0], self.xy[:, 1], count_equal=True),
+            "xy_xz_start": _count_below(self.xz[:, 0], self.xy[:, 0], count_equal=False),
+            "xy_xz_end": _count_below(self.xz[:, 0], self.xy[:, 0], count_equal=True),
         }
         self.yz_lengths = self.ranges["xy_yz_end"] - self.ranges["xy_yz_start"]
         self.xz_lengths = self.ranges["xy_xz_end"] - self.ranges["xy_xz_start"]
@@ -36,7 +36,7 @@ class Oracle:
 
     def output(self, unit: int | None, keep: int) -> "Output":
         """Return the first `keep` hits and how many there are, with each block's count if there is a `unit`."""
-        blocks = -(-self.total_work // unit) if unit else 0
+        blocks = (self.total_work + unit - 1) // unit if unit else 0
         advice = "Is block_work_unit right?"
         counts, ends = allocate((2, blocks), np.int64, f"checking {blocks:,} blocks", advice)
         counts[:] = 0
@@ -44,49 +44,46 @@ class Oracle:
         for first in range(0, self.total_work, ITEMS_AT_ONCE):
             numbers, rows, z = self._hits(first, min(first + ITEMS_AT_ONCE, self.total_work))
             if unit:
-                tallies = np.bincount(numbers // unit - first // unit)
-                counts[first // unit :][: len(tallies)] += tallies
+                new_hits = np.bincount(numbers // unit - first // unit)
+                counts[first // unit :][: len(new_hits)] += new_hits
             if (room := keep - total) > 0:
                 items.append(numbers[:room])
                 triangles.append(np.column_stack([self.xy[rows[:room]], z[:room]]))
             total += len(numbers)
-        return Output(
-            np.concatenate(items), np.concatenate(triangles), total, counts, counts.cumsum(out=ends)
-        )
+        np.cumsum(counts, out=ends)
+        return Output(np.concatenate(items), np.concatenate(triangles), total, counts, ends)
 
     def are_triangles(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Return which of these (x, y, z) are in the join."""
         x, y, z = rows.T
         are_keys = ((rows >= 0) & (rows < 2**32)).all(axis=1)
-        return are_keys & _has(_pair_set(self.xy), x, y) & _has(self._yz_set, y, z) & _has(self._xz_set, x, z)
+        yz_set, xz_set = self._pair_sets
+        return are_keys & _has(_pair_set(self.xy), x, y) & _has(yz_set, y, z) & _has(xz_set, x, z)
 
     @cached_property
-    def _yz_set(self) -> Any:
-        return _pair_set(self.yz)
-
-    @cached_property
-    def _xz_set(self) -> Any:
-        return _pair_set(self.xz)
+    def _pair_sets(self) -> tuple[Any, Any]:
+        return _pair_set(self.yz), _pair_set(self.xz)
 
     def _hits(self, first: int, end: int) -> tuple[NDArray[np.int64], NDArray[np.int64], Keys]:
-        """Return those of these items that are hits, with their rows and their z."""
+        """Return the hits among the items from `first` up to `end`, with their rows and their z."""
         low, high = np.searchsorted(self.prefix, [first, end - 1], "right")
         rows = np.repeat(np.arange(low - 1, high), np.diff(self.prefix[low - 1 : high + 1].clip(first, end)))
         numbers = np.arange(first, end)
         z, is_hit = np.empty(len(rows), np.uint32), np.empty(len(rows), bool)
         from_yz = self.yz_lengths[rows] <= self.xz_lengths[rows]
-        for side, relation, start, others, key in (
-            (from_yz, self.yz, "xy_yz_start", self._xz_set, 0),
-            (~from_yz, self.xz, "xy_xz_start", self._yz_set, 1),
+        offsets = numbers - self.prefix[rows]
+        yz_set, xz_set = self._pair_sets
+        for side, shorter, starts, longer_set, key_column in (
+            (from_yz, self.yz, self.ranges["xy_yz_start"], xz_set, 0),
+            (~from_yz, self.xz, self.ranges["xy_xz_start"], yz_set, 1),
         ):
-            own = rows[side]
-            z[side] = candidates = relation[self.ranges[start][own] + numbers[side] - self.prefix[own], 1]
-            is_hit[side] = _has(others, self.xy[own, key], candidates)
+            z[side] = shorter[starts[rows[side]] + offsets[side], 1]
+            is_hit[side] = _has(longer_set, self.xy[rows[side], key_column], z[side])
         return numbers[is_hit], rows[is_hit], z[is_hit]
 
 
 class Output(NamedTuple):
-    """The first hits' items and triangles, the number of all of them, and where each block's end."""
+    """The items and triangles of the first hits, the total number of hits, and each block's count and end."""
 
     items: NDArray[np.int64]
     triangles: Keys
@@ -98,11 +95,11 @@ class Output(NamedTuple):
 def _pair_set(relation: Keys) -> Any:
     import pandas as pd
 
-    return pd.Index(_paired(*relation.T))
+    return pd.Index(_hash_pairs(*relation.T))
 
 
 def _has(pair_set: Any, first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray(pair_set.get_indexer(_paired(first, second)) >= 0)
+    return np.asarray(pair_set.get_indexer(_hash_pairs(first, second)) >= 0)
 
 
 def _sorted_set(first: Keys, second: Keys) -> Keys:
@@ -112,8 +109,8 @@ def _sorted_set(first: Keys, second: Keys) -> Keys:
     return pairs[is_new]
 
 
-def _how_many(column: Keys, keys: Keys, count_equal: bool) -> NDArray[np.int64]:
-    """Return, for each key, how many of the column's values are below it, or at most it."""
+def _count_below(column: Keys, keys: Keys, count_equal: bool) -> NDArray[np.int64]:
+    """Return, for each key, how many of the column's values are below it, or with `count_equal` at most it."""
     values = np.concatenate([column, keys])
     is_key = np.arange(len(values)) >= len(column)
     order = np.lexsort((is_key if count_equal else ~is_key, values))
@@ -122,7 +119,7 @@ def _how_many(column: Keys, keys: Keys, count_equal: bool) -> NDArray[np.int64]:
     return counts[len(column) :]
 
 
-def _paired(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    # An odd multiplier is one-to-one, and it spreads small keys over the whole hash table.
+def _hash_pairs(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    # Multiplying by an odd number never makes two pairs equal, and it spreads small keys over the whole hash table.
     packed = first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint64)
     return np.asarray(packed * np.uint64(0x9E3779B97F4A7C15))

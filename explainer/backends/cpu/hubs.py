@@ -110,7 +110,8 @@ def _count(first: int, last: int, graph: HubGraph, edge_hits: Keys) -> uint64:
         if end - start <= one and not len(edge_hits):
             continue
         for edge in range(start, end):
-            marks[neighbours[edge]], bit = 1, neighbours[edge] - first_hub
+            bit = neighbours[edge] - first_hub
+            marks[neighbours[edge]] = 1
             own_row[min(bit // word_bits, width)] |= one << bit % word_bits
         for edge in range(start, end):
             # Prefetch a later neighbour's row if it is a hub, or else its range. To avoid a branch, the other

@@ -34,10 +34,9 @@ def plan_work(xy: Relation, yz: Relation, xz: Relation) -> tuple[KeyDirectory, K
     prefix = np.empty(len(xy) + 1, np.int64)
     prefix[0] = 0
     # As on the GPU: each thread scans one tile of the rows, and then the earlier tiles' totals are added.
-    x, y, sums = (np.array_split(array, threads) for array in (xy.col0, xy.col1, prefix[1:]))
-    totals = run_jobs(
-        lambda tile: _scan_work(x[tile], y[tile], in_yz, in_xz, sums[tile]), range(threads), threads
-    )
+    x, y = np.array_split(xy.col0, threads), np.array_split(xy.col1, threads)
+    sums = np.array_split(prefix[1:], threads)
+    totals = run_jobs(lambda i: _scan_work(x[i], y[i], in_yz, in_xz, sums[i]), range(threads), threads)
     for tile in range(1, threads):
         sums[tile] += sum(totals[:tile])
     return in_yz, in_xz, prefix
