@@ -10,7 +10,7 @@ from explainer.base.threads import even_cuts
 from explainer.data.columns import Column, Keys
 from explainer.data.relation import Relation
 from explainer.data.small import packed
-from explainer.plan import build_plan
+from explainer.plan import exclusive_scan, key_ranges
 
 # This many candidates fit in one core's cache.
 PIECE_ITEMS = 1 << 15
@@ -20,17 +20,15 @@ class SmallJoin:
     """A planned join. Check `total_work` before running it, since small relations can still make a large join."""
 
     def __init__(self, xy: Relation, yz: Relation, xz: Relation) -> None:
-        plan = build_plan(xy, yz, xz)
-        self._xy, self._work, self._prefix, self.total_work = (
-            xy,
-            plan.work,
-            plan.xy_work_prefix,
-            plan.total_work,
-        )
+        yz_start, yz_end = key_ranges(yz, xy.col1)
+        xz_start, xz_end = key_ranges(xz, xy.col0)
+        yz_is_shorter = yz_end - yz_start <= xz_end - xz_start
+        self._xy, self._work = xy, np.minimum(yz_end - yz_start, xz_end - xz_start)
+        self._prefix = exclusive_scan(self._work)
+        self.total_work = int(self._prefix[-1])
         # The z columns of yz and xz are laid end to end, and every position below is in that one array.
         self._z = np.concatenate([yz.col1, xz.col1])
-        yz_start, xz_start = plan.xy_yz_start, len(yz) + plan.xy_xz_start
-        yz_is_shorter = plan.xy_yz_end - yz_start == self._work
+        xz_start += len(yz)
         self._longer_start = np.where(yz_is_shorter, xz_start, yz_start)
         # An item's candidate is at the item's number plus its row's shift.
         self._shifts = np.where(yz_is_shorter, yz_start, xz_start) - self._prefix[:-1]
