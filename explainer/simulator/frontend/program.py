@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from explainer.simulator.frontend import flow, undefined
-from explainer.simulator.frontend.code import Code, integer
+from explainer.simulator.frontend.builder import Code, integer
 from explainer.simulator.frontend.ir import (
     ACCESSES,
     BasicBlock,

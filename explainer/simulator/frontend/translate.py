@@ -11,7 +11,7 @@ from numba import types
 
 from explainer.base.locations import Location
 from explainer.simulator.frontend import functions
-from explainer.simulator.frontend.code import Code, integer
+from explainer.simulator.frontend.builder import Code, integer
 from explainer.simulator.frontend.inference import Callee, Namespace, Typed
 from explainer.simulator.frontend.internals import (
     compute_cfg_from_blocks,

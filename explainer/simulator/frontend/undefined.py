@@ -15,7 +15,7 @@ import numpy as np
 
 from explainer.simulator.frontend import flow
 from explainer.simulator.frontend.arithmetic import choose
-from explainer.simulator.frontend.code import Code
+from explainer.simulator.frontend.builder import Code
 from explainer.simulator.frontend.ir import (
     BasicBlock,
     Constant,

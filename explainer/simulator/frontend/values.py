@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.code import Code, integer
+from explainer.simulator.frontend.builder import Code, integer
 from explainer.simulator.frontend.inference import Callee
 from explainer.simulator.frontend.internals import (
     as_dtype,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from explainer.simulator.frontend.code import Code
+from explainer.simulator.frontend.builder import Code
 from explainer.simulator.frontend.functions import best_signature, plain_context
 from explainer.simulator.frontend.inference import Name
 from explainer.simulator.frontend.values import Value, cast

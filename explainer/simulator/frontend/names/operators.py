@@ -10,7 +10,7 @@ from numba import types
 
 from explainer.simulator.frontend import arithmetic
 from explainer.simulator.frontend.arithmetic import choose
-from explainer.simulator.frontend.code import Code
+from explainer.simulator.frontend.builder import Code
 from explainer.simulator.frontend.inference import Name, Namespace
 from explainer.simulator.frontend.internals import (
     signature,
