@@ -1,4 +1,4 @@
-"""What a launch is given: its types, for translating, and its arrays and numbers, for running."""
+"""A launch's arguments: their numba types for compiling, and their arrays and numbers for running."""
 
 import enum
 import inspect
@@ -8,31 +8,25 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
 from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer
-from explainer.simulator.frontend.internals import (
-    errors,
-)
+from explainer.simulator.frontend.internals import errors
 from explainer.simulator.frontend.ir import Numbers
 from explainer.simulator.frontend.refusals import Unsupported
 from explainer.simulator.frontend.values import dtype_of
 
 
 class WrongArgument(InputError):
-    """A card would refuse it too."""
+    """An argument that numba would also reject on a real GPU."""
 
 
 def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
     """Return the arguments under the names of the function's parameters."""
-    source = function.__code__
-    if (
-        len(given) == source.co_argcount
-        and not source.co_flags & inspect.CO_VARARGS
-        and not source.co_kwonlyargcount
-    ):
-        return dict(zip(source.co_varnames, given, strict=False))
+    code = function.__code__
+    has_plain_parameters = not (code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount)
+    if has_plain_parameters and len(given) == code.co_argcount:  # This is much faster than inspect.signature.
+        return dict(zip(code.co_varnames, given, strict=False))
     try:
         bound = inspect.signature(function).bind(*given)
     except TypeError as error:
@@ -42,7 +36,7 @@ def by_name(function: Any, given: Sequence[Any]) -> dict[str, Any]:
 
 
 def type_of(name: str, value: Any) -> Any:
-    """Return the type that numba gives an argument that is no tuple."""
+    """Return the type that numba gives an argument that is not a tuple."""
     value = value.values if isinstance(value, Buffer) else value
     if not (value is None or isinstance(value, np.ndarray | np.generic | int | float | complex | enum.Enum)):
         raise WrongArgument(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
@@ -56,32 +50,29 @@ def type_of(name: str, value: Any) -> Any:
 
 
 def tuple_type(members: Sequence[Any], named: type | None) -> Any:
-    """Return the type of a tuple, or of a named one."""
+    """Return the numba type of a tuple. `named` is its class if it is a named tuple."""
     return types.BaseTuple.from_types(members, named)
 
 
-def bind(
-    named: dict[str, Any], types_: Sequence[Any]
-) -> tuple[dict[str, NDArray[Any] | Buffer], list[Numbers]]:
-    """Return the arrays by name, and the numbers: each array's shape and strides, and the scalars as their types."""
-    arrays: dict[str, NDArray[Any] | Buffer] = {}
-    scalars: list[Numbers] = []
-    for name, value, type_ in _flattened(named.items(), types_):
+def bind(named: dict[str, Any], argument_types: Sequence[Any]) -> tuple[dict[str, Any], list[Numbers]]:
+    """Return the arrays by name, and a flat list of numbers: each scalar, and each array's shape and strides."""
+    arrays = {}
+    numbers: list[Numbers] = []
+    for name, value, type_ in _flatten(named.items(), argument_types):
         if isinstance(type_, types.Array | types.Record):
             arrays[name] = np.ndarray((), value.dtype, value.data) if isinstance(value, np.void) else value
-            values = value.values if isinstance(value, Buffer) else value
-            scalars.extend(map(np.int64, (*values.shape, *values.strides)))
+            array = value.values if isinstance(value, Buffer) else value
+            numbers.extend(map(np.int64, (*array.shape, *array.strides)))
         elif value is not None:
-            scalars.append(
-                np.array(value.value if isinstance(value, enum.Enum) else value).astype(dtype_of(type_))[()]
-            )
-    return arrays, scalars
+            number = value.value if isinstance(value, enum.Enum) else value
+            numbers.append(np.array(number).astype(dtype_of(type_))[()])
+    return arrays, numbers
 
 
-def _flattened(named: Iterable[tuple[str, Any]], types_: Iterable[Any]) -> Iterator[tuple[str, Any, Any]]:
+def _flatten(named: Iterable[tuple[str, Any]], types_: Iterable[Any]) -> Iterator[tuple[str, Any, Any]]:
     for (name, value), type_ in zip(named, types_, strict=True):
         if isinstance(type_, types.BaseTuple):
-            yield from _flattened(parts(name, value), type_)
+            yield from _flatten(parts(name, value), type_)
         else:
             yield name, value, type_
 

@@ -1,78 +1,70 @@
-"""Which values reach which instructions, whatever the data."""
+"""Data-flow analysis: which values each instruction may depend on, whatever data the kernel is given."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
-from explainer.simulator.frontend.ir import ACCESSES, EFFECTS, BasicBlock, Constant, Operand, Site
+from explainer.simulator.frontend.ir import ACCESSES, EFFECTS, BasicBlock, Immediate, Instruction, Site
 
 
-class Reach(NamedTuple):
-    """The memories that may be read and changed, and an atomic whose result may steer a thread."""
+def reachable(start: Iterable[Any], neighbours: Callable[[Any], Iterable[Any]]) -> list[Any]:
+    """Return the nodes of a graph that can be reached from `start`, in the order in which they are found."""
+    found = dict.fromkeys(start)
+    waiting = list(found)
+    while waiting:
+        for node in neighbours(waiting.pop()):
+            if node not in found:
+                found[node] = None
+                waiting.append(node)
+    return list(found)
 
-    read: set[int]
-    changed: set[int]
-    deciding_atomic: Site | None
+
+def instructions_of(blocks: list[BasicBlock], operations: Collection[str]) -> list[Instruction]:
+    """Return the blocks' instructions that do one of these operations."""
+    return [found for block in blocks for found in block.instructions if found.operation in operations]
 
 
 def needed(blocks: list[BasicBlock], operations: Collection[str] = EFFECTS) -> set[Any]:
-    """Return the operands that these operations and the blocks' ends depend on."""
-    start = [operand for block in blocks for operand in block.operands]
-    for block in blocks:
-        start += [one for each in block.instructions if each.operation in operations for one in each.operands]
-    return closure(start, sources_of(blocks))
+    """Return the operands that these operations and the blocks' ends depend on. The rest is dead code."""
+    users: list[BasicBlock | Instruction] = [*blocks, *instructions_of(blocks, operations)]
+    operands = [operand for user in users for operand in user.operands]
+    return set(reachable(operands, _dependencies(blocks).__getitem__))
 
 
-def follow(blocks: list[BasicBlock]) -> Reach:
-    """Return where a program's accesses may go, and what may come of its atomics."""
-    sources = sources_of(blocks)
-    instructions = [each for block in blocks for each in block.instructions]
-    read: set[int] = set()
+def follow_memory(blocks: list[BasicBlock]) -> tuple[set[int], set[int], Site | None]:
+    """Return the memories that may be loaded, those that may be changed, and `Program.deciding_atomic`."""
+    direct, through_memory = _dependencies(blocks), _dependencies(blocks)
+    loaded: set[int] = set()
     changed: set[int] = set()
-    through_memory: dict[Any, list[Any]] = defaultdict(list)
-    for access in (each for each in instructions if each.operation in ACCESSES):
-        reached = closure(access.operands[:1], sources)
-        memories = {each.value for each in reached if isinstance(each, Constant) and each.is_memory}
-        if access.operation == "load":
-            through_memory[access.targets[0]] += memories
-            read |= memories
-            continue
-        changed |= memories
-        for memory in memories:
-            through_memory[memory] += access.operands[2:]
-    for holder, origins in through_memory.items():
-        sources[holder] += origins
-    deciding = [block.operands[0] for block in blocks if block.end == "branch"]
-    deciding += [operand for each in instructions if each.operation == "index" for operand in each.operands]
-    deciding_atomic = closure(deciding, sources)
-    atomics = (
-        each.detail
-        for each in instructions
-        if each.operation == "atomic" and each.targets[0] in deciding_atomic
-    )
-    return Reach(read, changed, next(atomics, None))
+    for operation, targets, (memory, _, *written), _ in instructions_of(blocks, ACCESSES):
+        for source in reachable([memory], direct.__getitem__):
+            if not (isinstance(source, Immediate) and source.is_memory):
+                continue
+            if operation == "load":
+                loaded.add(source.value)
+                through_memory[targets[0]].append(source.value)
+            else:
+                changed.add(source.value)
+                through_memory[source.value] += written
+    conditions = [block.operands[0] for block in blocks if block.end == "branch"]
+    indices = [operand for index in instructions_of(blocks, ["index"]) for operand in index.operands]
+    deciding = set(reachable(conditions + indices, through_memory.__getitem__))
+    sites = (atomic.detail for atomic in instructions_of(blocks, ["atomic"]) if atomic.targets[0] in deciding)
+    return loaded, changed, next(sites, None)
 
 
-def sources_of(blocks: list[BasicBlock]) -> dict[Any, list[Any]]:
-    """Return what each register is computed from. What an access gives does not depend on where it looks."""
+def _dependencies(blocks: list[BasicBlock]) -> dict[Any, list[Any]]:
+    """Return the operands that each register is computed from. A loaded value does not depend on its address."""
     sources: dict[Any, list[Any]] = defaultdict(list)
-    returned: list[Operand] = [one for block in blocks if block.end == "return" for one in block.operands]
+    returned = [operand for block in blocks if block.end == "return" for operand in block.operands]
     for block in blocks:
-        for each in block.instructions:
-            for position, target in enumerate(() if each.operation in ACCESSES else each.targets):
-                sources[target] += [each.operands[position]] if each.operation == "copy" else each.operands
+        for operation, targets, operands, _ in block.instructions:
+            if operation not in ACCESSES:
+                for position, target in enumerate(targets):
+                    sources[target] += [operands[position]] if operation == "copy" else operands
         for result in block.results:
-            sources[result] += [*block.operands, *(() if block.end == "collective" else returned)]
-        for parameter in block.detail if block.end == "call" else ():
-            sources[parameter] += block.operands
+            sources[result] += block.operands if block.end == "collective" else [*block.operands, *returned]
+        if block.end == "call":
+            for parameter in block.detail:
+                sources[parameter] += block.operands
     return sources
-
-
-def closure(start: Iterable[Any], links: Mapping[Any, Iterable[Any]]) -> set[Any]:
-    """Return all that can be reached from `start`."""
-    found, waiting = set(), list(start)
-    while waiting:
-        if (each := waiting.pop()) not in found:
-            found.add(each)
-            waiting += links.get(each, ())
-    return found

@@ -1,9 +1,8 @@
-"""Python's side of a call: what a name refers to, which function lies behind it, and how arguments bind."""
+"""Inspect Python objects: what a name refers to, which function a call runs, and how its arguments are matched."""
 
 import inspect
-import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cache, reduce
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import CellType, CodeType, ModuleType
@@ -12,41 +11,48 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from explainer.base.locations import Location
 from explainer.simulator.frontend import internals
-from explainer.simulator.frontend.internals import CPUDispatcher, signature
-from explainer.simulator.frontend.refusals import CompileError, NotRunnable, Unsupported, in_words
+from explainer.simulator.frontend.refusals import CompileError, all_in_words
 
-MODULES = {
-    "cuda": "numba.cuda",
-    **{name: name for name in ("builtins", "cmath", "math", "numpy", "operator")},
-}
-PACKAGE = str(Path(__file__).parent.parent)
+# The modules that a name in the table can start with.
+MODULES = ("cuda", "builtins", "cmath", "math", "numpy", "operator")
+SIMULATOR_FOLDER = str(Path(__file__).parent.parent)
+EMPTY_CELL = CellType()
 
 
 def look_up(name: str) -> Any:
-    """Return the object that a dotted name of the table stands for, or None where this installation lacks it."""
-    first, *rest = name.split(".")
-    if first not in MODULES:
+    """Return the object behind a name such as "cuda.atomic.add", or None if this installation has none."""
+    module, *attributes = name.split(".")
+    if module not in MODULES:
         return None
-    module: Any = import_module(MODULES[first])
-    return reduce(lambda owner, member: getattr(owner, member, None), rest, module)
+    found: Any = import_module("numba.cuda" if module == "cuda" else module)
+    for attribute in attributes:
+        found = getattr(found, attribute, None)
+    return found
 
 
-def by_identity(names: Iterable[str]) -> dict[int, str]:
-    """Return the table's names, and the namespaces under cuda, by the identity of their objects."""
-    spaces = [name.rpartition(".")[0] for name in names if name.startswith("cuda.")]
-    return {id(value): name for name in (*spaces, *names) if (value := look_up(name)) is not None}
+def names_by_id(names: Iterable[str]) -> dict[int, str]:
+    """Return the table's names and cuda's namespaces by their objects' ids, so any way to import them works."""
+    namespaces = [name.rpartition(".")[0] for name in names if name.startswith("cuda.")]
+    return {id(value): name for name in (*namespaces, *names) if (value := look_up(name)) is not None}
 
 
-def full_name(value: Any, name: str) -> str:
-    """Return a function's name as the table would have it, whatever it was imported as."""
-    own = getattr(value, "__name__", name)
-    return next((f"{module}.{own}" for module in MODULES if look_up(f"{module}.{own}") is value), name)
+def full_name(value: Any, imported_name: str) -> str:
+    """Return a function's name in the form that the table uses, such as "numpy.zeros"."""
+    candidates = (f"{module}.{getattr(value, '__name__', imported_name)}" for module in MODULES)
+    return next((name for name in candidates if look_up(name) is value), imported_name)
 
 
 def is_ours(file: str) -> bool:
-    """Return whether a line is the simulator's own, so that the user's call of it is the place to report."""
-    return file.startswith(PACKAGE)
+    """Return whether a file belongs to the simulator. An error in one is reported at the user's call."""
+    return file.startswith(SIMULATOR_FOLDER)
+
+
+def first_line(function: Any) -> Location:
+    """Return where a Python function starts."""
+    code = function.__code__
+    return Location(code.co_filename, code.co_name, code.co_firstlineno)
 
 
 def python_function(kernel: Any) -> Any:
@@ -56,12 +62,12 @@ def python_function(kernel: Any) -> Any:
 
 
 def options_of(kernel: Any) -> Mapping[str, Any]:
-    """Return what was given to cuda.jit, such as `debug` and `launch_bounds`."""
+    """Return the options that were given to cuda.jit, such as `debug` and `launch_bounds`."""
     return getattr(kernel, "given_options", None) or getattr(kernel, "targetoptions", {})
 
 
 def is_device_function(value: Any) -> bool:
-    """Return whether a kernel can call it: it is under cuda.jit or njit, or a user has given it an @overload."""
+    """Return whether a kernel can call it: it is decorated with cuda.jit or njit, or has a user's @overload."""
     if inspect.isfunction(value):
         return is_ours(value.__code__.co_filename) or bool(internals.overloads_of(value))
     return not isinstance(value, ModuleType) and python_function(value) is not None
@@ -70,136 +76,107 @@ def is_device_function(value: Any) -> bool:
 def implementation(value: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> tuple[Any, list[Any]]:
     """Return the Python function that a call of a device function runs, and the signatures declared for it."""
     if inspect.isfunction(value) and not is_ours(value.__code__.co_filename):
-        for choose in internals.overloads_of(value):
-            if inspect.isfunction(chosen := choose(*args, **kws)):
+        for overload in internals.overloads_of(value):
+            if inspect.isfunction(chosen := overload(*args, **kws)):
                 return chosen, []
-        raise CompileError(f"no overload of {value.__name__} takes {' and '.join(map(in_words, args))}")
-    if isinstance(value, CPUDispatcher) and declared_signatures(value):
+        raise CompileError(f"no overload of {value.__name__} takes {all_in_words(args)}")
+    if isinstance(value, internals.CPUDispatcher) and declared_signatures(value):
         raise CompileError(
-            f"{value.__name__} is compiled for the CPU alone; drop its signature, or use cuda.jit"
+            f"{value.__name__} is compiled for the CPU only; remove its signature or use cuda.jit"
         )
     return python_function(value), declared_signatures(value)
 
 
 def declared_signatures(value: Any) -> list[Any]:
-    """Return the signatures that a function was given when it was decorated. With none, it takes any types."""
+    """Return the signatures in a function's decorator. If there are none, the function takes any types."""
     if internals.takes_new_types(value):
         return list(getattr(value, "declared_signatures", ()))
-    compiled = [each.signature for each in value.overloads.values()]
-    return [signature(each.return_type, *each.args) for each in compiled]
-
-
-def best_signature(signatures: Sequence[Any], given: Sequence[Any]) -> Any:
-    """Return the signature that takes some types with the least loss, as numba picks it, or None."""
-    return plain_context().resolve_overload("", signatures, [types.unliteral(each) for each in given], {})
-
-
-def declared_for(kernel: Any, given: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Return the types that a kernel's arguments are converted to."""
-    if not (signatures := declared_signatures(kernel)):
-        return given
-    if (chosen := best_signature(signatures, given)) is None:
-        raise CompileError(
-            f"no signature of {kernel.py_func.__name__} takes {' and '.join(map(in_words, given))}"
-        )
-    return tuple(chosen.args)
+    compiled = [overload.signature for overload in value.overloads.values()]
+    return [internals.signature(signature.return_type, *signature.args) for signature in compiled]
 
 
 @cache
 def plain_context() -> Any:
-    """Return a typing context that knows only how types convert."""
-    return internals.PlainContext()
+    """Return a numba typing context that knows only how types convert to each other."""
+    return internals.typing.BaseContext()
 
 
-def why_unusable(value: Any, name: str) -> NotRunnable:
-    """Return why a kernel cannot use something that is neither in the table nor a value that numba types."""
-    module = getattr(value, "__module__", None) or ""
-    if module.startswith("numba.") and name.rpartition(".")[2] != "prange":
-        return Unsupported(name)
-    if type(value).__module__.startswith(("numba.", "cupy", "ctypes")) or isinstance(
-        value, np.generic | np.ndarray
-    ):
-        return Unsupported(f"{name}, a {type(value).__name__}")
-    if inspect.isfunction(value) and module.partition(".")[0] not in {
-        *sys.stdlib_module_names,
-        "numpy",
-        "scipy",
-    }:
-        return CompileError(f"{name} is a plain Python function; put @cuda.jit(device=True) above it")
-    if callable(value):
-        return CompileError(f"{name} cannot be called in a kernel")
-    return CompileError(f"{name} is a {type(value).__name__}, which a kernel cannot use")
+def best_signature(signatures: Sequence[Any], given: Sequence[Any]) -> Any:
+    """Return the signature that numba would pick, which needs the safest casts, or None if none fits."""
+    return plain_context().resolve_overload("", signatures, list(map(types.unliteral, given)), {})
 
 
-def fold(
-    name: str,
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kws: Mapping[str, Any],
-    default: Callable[[Any], Any],
-    pack: Callable[[Any], Any] | None = None,
+def required_signature(name: str, signatures: Sequence[Any], given: Sequence[Any]) -> Any:
+    """Return the best of a function's declared signatures, or raise CompileError if none fits."""
+    if (chosen := best_signature(signatures, given)) is None:
+        raise CompileError(f"no signature of {name} takes {all_in_words(given)}")
+    return chosen
+
+
+def declared_for(kernel: Any, given: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return the types that a kernel's arguments are converted to, which differ only if it has a signature."""
+    signatures = declared_signatures(kernel)
+    return tuple(required_signature(kernel.py_func.__name__, signatures, given).args) if signatures else given
+
+
+def match_arguments(
+    name: str, function: Any, args: Sequence[Any], kws: Mapping[str, Any], omitted: Any, pack: Any = None
 ) -> tuple[Any, ...]:
-    """Return a call's arguments in the order of the parameters. `*args` becomes one if there is a `pack`."""
+    """Return a call's arguments in the order of a function's parameters, or as given if `function` is None.
+
+    An argument that was left out becomes `omitted(default)`. With `pack`, `*args` becomes the single `pack(args)`.
+    """
+    if function is None:
+        return (*args, *kws.values())
     declared = inspect.signature(function)
     try:
         bound = declared.bind(*args, **kws).arguments
     except TypeError as error:
-        raise CompileError(f"the arguments do not fit {name.removeprefix('builtins.')}: {error}") from None
-    folded: list[Any] = []
+        raise CompileError(f"wrong arguments for {name}: {error}") from None
+    matched = []
     for parameter in declared.parameters.values():
         if parameter.kind is parameter.VAR_POSITIONAL:
             rest = bound.get(parameter.name, ())
-            folded += [pack(rest)] if pack else rest
+            matched.extend([pack(rest)] if pack else rest)
         else:
-            folded.append(bound[parameter.name] if parameter.name in bound else default(parameter.default))
-    return tuple(folded)
+            matched.append(bound[parameter.name] if parameter.name in bound else omitted(parameter.default))
+    return tuple(matched)
 
 
-def fingerprint(function: Any, seen: set[int] | None = None) -> Hashable:
-    """Return a value that changes with anything that compiling would freeze: globals, closures and callees."""
-    seen = set() if seen is None else seen
+def fingerprint(function: Any, seen_functions: set[int] | None = None) -> Hashable:
+    """Return a cache key that changes with anything that compiling freezes: globals, closures and callees."""
+    seen = set() if seen_functions is None else seen_functions
     if id(function) in seen:
         return None
     seen.add(id(function))
     names = _names_used(function.__code__)
+    seen_modules = set()
 
-    def mark(value: Any) -> Any:
+    def key_of(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             return value.dtype, value.shape, value.tobytes()
         if isinstance(value, tuple):
-            return type(value), tuple(map(mark, value))
+            return type(value), tuple(map(key_of, value))
         if isinstance(value, ModuleType):
-            is_known = value.__name__.partition(".")[0] in {"numba", *MODULES}
-            if is_known or id(value) in within:
+            if value.__name__.partition(".")[0] in ("numba", *MODULES) or value in seen_modules:
                 return value
-            within.add(id(value))
-            return value, tuple(mark(vars(value)[name]) for name in names if name in vars(value))
+            seen_modules.add(value)
+            return value, tuple(key_of(vars(value)[name]) for name in names if name in vars(value))
         if callee := python_function(value):
             return value, fingerprint(callee, seen)
-        return repr(value) if isinstance(value, float | complex) else (type(value), _hashable(value))
+        if isinstance(value, float | complex):
+            return repr(value)  # As numbers, 0.0 equals -0.0 and NaN does not equal itself.
+        try:
+            hash(value)
+        except TypeError:
+            return type(value), id(value)
+        return type(value), value
 
-    within: set[int] = set()
-    found = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
-    used = [function.__globals__[name] for name in names if name in function.__globals__]
-    return function.__code__, tuple(map(mark, [*used, *found, function.__defaults__]))
-
-
-def _is_filled(cell: CellType) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:
-        return False
-    return True
-
-
-def _hashable(value: Any) -> Hashable:
-    try:
-        hash(value)
-    except TypeError:
-        return id(value)
-    return value  # type: ignore[no-any-return]
+    closure = [cell.cell_contents for cell in function.__closure__ or () if cell != EMPTY_CELL]
+    used_globals = [function.__globals__[name] for name in names if name in function.__globals__]
+    return function.__code__, tuple(map(key_of, [*used_globals, *closure, function.__defaults__]))
 
 
 def _names_used(code: CodeType) -> list[str]:
-    inner = [name for each in code.co_consts if isinstance(each, CodeType) for name in _names_used(each)]
-    return [*code.co_names, *inner]
+    nested = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [*code.co_names, *(name for inner in nested for name in _names_used(inner))]

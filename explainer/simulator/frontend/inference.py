@@ -1,56 +1,52 @@
-"""numba's own type inference, with a GPU's names and nothing lowered, so it needs no NVIDIA library.
+"""Find the type of every variable in a kernel, with numba's own type inference.
 
-numba.cuda's typing context cannot be used, since making one starts the driver. This one has numba's rules for
-operators, tuples and arrays. Every function comes from a table of `Name`s instead, because numba's `@overload`s
-compile when they are typed, and allow what only a CPU can do.
+Types decide values: whether a sum wraps at 32 or 64 bits, for example. So we let numba read the function's
+bytecode, convert it to numba's IR and infer the types, and then stop before it generates code. That needs no GPU
+and no NVIDIA library. Along the way, numba asks a "typing context" questions such as "what does this call return?".
+
+numba.cuda's context cannot be used, because making one starts the CUDA driver, so `TypingContext` takes its place.
+It keeps numba's rules for operators, tuples and arrays, and looks up every function in the table in `names/`.
 """
 
 import builtins
 import inspect
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from numba import types
 
-from explainer.base.locations import Location
-from explainer.simulator.frontend import functions, internals
+from explainer.simulator.frontend import functions, internals, refusals
 from explainer.simulator.frontend.internals import errors, ir, signature
-from explainer.simulator.frontend.refusals import (
-    NO_ALLOCATION,
-    CompileError,
-    NotRunnable,
-    Unsupported,
-    failed_call,
-    from_numba,
-    in_words,
-    nearest,
-)
+from explainer.simulator.frontend.refusals import CompileError, NotRunnable, Unsupported, in_words, suggestion
 
+# The table lists a method under one of these prefixes, as in "array.sum".
 METHOD_OWNERS = {"array": types.Array, "number": types.Number, "tuple": types.BaseTuple}
-# A recursive function's result is first guessed, and then typed again until the guess holds.
-MAX_GUESSES = 8
-FAILURE = re.compile(r"\[failure (\d+)\]")
+# numba has types for these, but only those functions that are in the table can run in a kernel.
+CPU_FUNCTIONS = (types.Function, types.Dispatcher, types.ExternalFunction)
+MAX_RETURN_TYPE_GUESSES = 8
 
 
-class Name(NamedTuple):
-    """What a function's name means in a kernel.
+class Builtin(NamedTuple):
+    """An entry in the table of names: how to type a call, and how to translate it.
 
-    From the arguments' types, `rule` gives a signature, or a Python function that does the job, or None. With no
-    rule, or where it gives NotImplemented, numba's own applies. `behaviour` is for the translation. A `rule` that
-    is a type makes the name a value of that type, and not a function.
+    `type_rule` takes the argument types, and returns one of these:
+
+    - a signature. `emit` then takes a `Call`, adds its instructions to the program, and returns its value.
+    - a Python function, which is compiled as a device function. No `emit` is needed.
+    - None, if the function does not accept these types.
+    - NotImplemented, to use numba's own rule. So does a `type_rule` that is None.
+
+    For a variable such as cuda.laneid, `type_rule` is simply its type, and `emit` takes the `Builder`.
     """
 
-    rule: Any
-    behaviour: Any = None
+    type_rule: Any
+    emit: Any = None
 
 
-@dataclass(frozen=True, eq=False)
-class Typed:
-    """A function in SSA form, with the type of each variable."""
+class TypedFunction(NamedTuple):
+    """The result of inference: a function's blocks of numba IR, and the type of each variable by its name."""
 
     function: Any
     blocks: Mapping[int, Any]
@@ -60,22 +56,24 @@ class Typed:
 
 
 class Namespace(types.Dummy):  # type: ignore[misc]
-    """A module, or a thing like one, whose members are in the table under its name."""
+    """The type of an object such as `cuda.atomic`, whose members are in the table under its name."""
 
 
 class Callee(types.Callable, types.Dummy):  # type: ignore[misc]
-    """The type of anything that can be called: a name of the table, a method of `this`, or a device function."""
+    """The type of a function: a built-in, a device function, or a method of a value whose type is `this`."""
 
-    def __init__(self, name: str, target: Any, this: Any = None, numbas: Any = None) -> None:
-        self.target, self.this, self.numbas = target, this, numbas
+    def __init__(self, name: str, target: Any, this: Any = None, numba_type: Any = None) -> None:
+        self.target = target  # The Python object that is called, if there is one.
+        self.this = this
+        self.numba_type = numba_type  # numba's own type for the function, which holds numba's rule.
         super().__init__(name)
 
     @property
     def key(self) -> Any:
         return self.name, id(self.target) if self.this is None else self.this
 
-    def get_call_type(self, context: "Context", args: Any, kws: Any) -> Any:
-        with context.remembering():
+    def get_call_type(self, context: "TypingContext", args: Any, kws: Any) -> Any:
+        with context.errors.through_numba():
             resolved = context.resolve(self, args, dict(kws))
         return signature(getattr(resolved, "signature", resolved).return_type, *args)
 
@@ -86,238 +84,208 @@ class Callee(types.Callable, types.Dummy):  # type: ignore[misc]
         return self.target
 
 
-class Context(internals.ContextWithoutOverloads):
-    """Types kernels against one table of names."""
+class TypingContext(internals.ContextWithoutOverloads):
+    """Answers numba's questions from a table of names. `why_missing` may explain a name that is not in it."""
 
-    def __init__(self, names: Mapping[str, Name], lacking: Callable[[str], NotRunnable | None]) -> None:
-        """`lacking` says why a function that is not in the table cannot be used, if it knows."""
-        self.names, self._lacking = names, lacking
-        self._by_identity = functions.by_identity(names)
-        self._typed: dict[Any, Typed] = {}
-        self._guesses: dict[Any, Any] = {}
-        self._guessed: set[Any] = set()
-        self._failures: list[NotRunnable] = []
+    def __init__(
+        self, names: Mapping[str, Builtin], why_missing: Callable[[str], NotRunnable | None]
+    ) -> None:
+        self.names, self._why_missing = names, why_missing
+        self._names_by_id = functions.names_by_id(names)
+        self._forget_kernel()
         super().__init__()
         self.refresh()
 
+    def _forget_kernel(self) -> None:
+        self.errors = refusals.ErrorRelay()
+        # These are keyed by a function and its argument types.
+        self._finished: dict[Any, TypedFunction] = {}
+        self._guesses: dict[Any, Any] = {}
+        self._recursive: set[Any] = set()
+
     @contextmanager
     def session(self) -> Iterator[None]:
-        """Type one kernel. Nothing is kept for the next, whose globals may have changed."""
+        """Surround the typing of one kernel. Nothing is kept for the next one, because globals may change."""
         with internals.compiling():
             try:
                 yield
             finally:
-                self._typed, self._guesses, self._guessed, self._failures = {}, {}, set(), []
+                self._forget_kernel()
 
-    def typed(self, function: Any, arguments: tuple[Any, ...], result: Any = None) -> Typed:
-        """Return a function typed for these arguments, and for this result if one is declared."""
-        key = function, arguments
+    def typed(self, function: Any, argument_types: tuple[Any, ...], return_type: Any = None) -> TypedFunction:
+        """Infer a function's types. `return_type` is given if the function's signature declares one.
+
+        A recursive call needs the return type before it is known. So we guess it, infer the types, and
+        repeat with the result as the next guess until the two agree.
+        """
+        key = function, argument_types
         if key in self._guesses:
-            self._guessed.add(key)
-            return Typed(function, {}, {}, signature(self._guesses[key], *arguments), True)
-        guess = types.boolean if result is None else result
-        for _ in range(MAX_GUESSES * (key not in self._typed)):
-            self._guesses[key], known = guess, dict(self._typed)
+            self._recursive.add(key)
+            return TypedFunction(function, {}, {}, signature(self._guesses[key], *argument_types), True)
+        if key in self._finished:
+            return self._finished[key]
+        guess = types.boolean if return_type is None else return_type
+        for _ in range(MAX_RETURN_TYPE_GUESSES):
+            self._guesses[key], finished_before = guess, dict(self._finished)
             try:
-                state = self._infer(function, arguments, result)
+                state = self._run_inference(function, argument_types, return_type)
             finally:
                 del self._guesses[key]
-            if key not in self._guessed or guess == types.unliteral(state.return_type):
-                settled = signature(guess if key in self._guessed else state.return_type, *arguments)
-                self._typed[key] = Typed(
-                    function, state.func_ir.blocks, state.typemap, settled, key in self._guessed
-                )
-                break
-            guess, self._typed = types.unliteral(state.return_type), known
-        if key not in self._typed:
-            raise CompileError(
-                f"the type that {function.__name__} returns never settles; give it a signature"
-            )
-        return self._typed[key]
+            is_recursive = key in self._recursive
+            if not is_recursive or guess == types.unliteral(state.return_type):
+                found = signature(guess if is_recursive else state.return_type, *argument_types)
+                typed = TypedFunction(function, state.func_ir.blocks, state.typemap, found, is_recursive)
+                return self._finished.setdefault(key, typed)
+            guess, self._finished = types.unliteral(state.return_type), finished_before
+        raise CompileError(f"the return type of {function.__name__} cannot be inferred; give it a signature")
 
     def resolve(self, callee: Callee, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:
-        """Return the signature of a call, or the Typed function that it runs. Arguments are as `fold` has them."""
-        given = [*([] if callee.this is None else [callee.this]), *args]
+        """Return the signature of a call of a built-in, or else the TypedFunction that the call runs."""
         if callee.name in self.names:
-            rule = self.names[callee.name].rule
-            folded = functions.fold(callee.name, rule, given, kws, types.Omitted) if rule else tuple(given)
-            outcome = rule(*folded) if rule else NotImplemented
-            if outcome is NotImplemented:
-                outcome = self._numbas_rule(callee, args, kws)
-            if inspect.isfunction(outcome):
-                return self.typed(outcome, folded)
-            if outcome is None:
-                raise failed_call(
-                    callee.target, callee.name.removeprefix("builtins."), [*args, *kws.values()]
-                )
-            return outcome
-        function, signatures = functions.implementation(callee.target, given, kws)
-        folded = functions.fold(
-            callee.name, function, given, kws, types.Omitted, types.StarArgTuple.from_types
-        )
+            return self._resolve_builtin(callee, args, kws)
+        function, signatures = functions.implementation(callee.target, args, kws)
+        pack = types.StarArgTuple.from_types
+        matched = functions.match_arguments(callee.name, function, args, kws, types.Omitted, pack)
         if not signatures:
-            return self.typed(function, folded)
-        declared = functions.best_signature(signatures, folded)
-        if declared is None:
-            raise CompileError(f"no signature of {callee.name} takes {' and '.join(map(in_words, folded))}")
+            return self.typed(function, matched)
+        declared = functions.required_signature(callee.name, signatures, matched)
         return self.typed(function, declared.args, declared.return_type)
 
-    @contextmanager
-    def remembering(self) -> Iterator[None]:
-        """Pass one of our failures through numba, which keeps only the text of an error and may try again."""
-        try:
-            yield
-        except NotRunnable as failure:
-            self._failures.append(failure)
-            raise errors.TypingError(f"[failure {len(self._failures) - 1}]") from None
+    def _resolve_builtin(self, callee: Callee, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:
+        name, rule = callee.name.removeprefix("builtins."), self.names[callee.name].type_rule
+        with_this = args if callee.this is None else [callee.this, *args]
+        matched = functions.match_arguments(name, rule, with_this, kws, types.Omitted)
+        outcome = rule(*matched) if rule else NotImplemented
+        if outcome is NotImplemented and callee.numba_type:
+            with suppress(errors.NumbaError):
+                outcome = callee.numba_type.get_call_type(self, tuple(args), dict(kws))
+        if outcome is None or outcome is NotImplemented:
+            raise refusals.failed_call(callee.target, name, [*args, *kws.values()])
+        return self.typed(outcome, matched) if inspect.isfunction(outcome) else outcome
 
-    def entry_of(self, value: Any) -> Name | None:
-        """Return the table's entry for an object, if it has one."""
-        return self.names.get(self._by_identity.get(id(value), ""))
+    def builtin_for(self, value: Any) -> Builtin | None:
+        """Return the table's entry for a Python object, if it has one."""
+        return self.names.get(self._names_by_id.get(id(value), ""))
 
     def type_of(self, value: Any, name: str) -> Any:
-        """Return the type of a global or of a module's member."""
-        if id(value) in self._by_identity:
-            return self._type_of_name(self._by_identity[id(value)], value)
+        """Return the type of a global or of a module's member. `name` is for error messages."""
+        if id(value) in self._names_by_id:
+            return self._type_of_name(self._names_by_id[id(value)], value)
         if functions.is_device_function(value):
             return Callee(functions.python_function(value).__name__, value)
         if hasattr(
             type(value), "__cuda_ndarray__"
-        ):  # numba-cuda keeps its address, where a host array is copied.
+        ):  # numba-cuda keeps its address, but we could only copy it.
             raise Unsupported(f"a device array that is not an argument, such as {name}")
         if isinstance(value, list | dict | set):
-            raise CompileError(
-                f"{name} is a {type(value).__name__}; a kernel can use a tuple or a NumPy array"
-            )
-        try:
+            raise CompileError(f"{name} is a {type(value).__name__}; use a tuple or a NumPy array instead")
+        with suppress(ValueError, errors.NumbaError):
             type_ = super().resolve_value_type(value)
-        except (ValueError, errors.NumbaError):
-            type_ = None
-        if type_ is not None and not isinstance(
-            type_, types.Function | types.Dispatcher | types.ExternalFunction
-        ):
-            return type_
-        raise self._lacking(functions.full_name(value, name)) or functions.why_unusable(value, name)
+            if type_ is not None and not isinstance(type_, CPU_FUNCTIONS):
+                return type_
+        raise self._why_missing(functions.full_name(value, name)) or refusals.why_unusable(value, name)
 
-    # The rest is what numba calls.
+    # numba calls the next three methods.
 
     def resolve_value_type(self, value: Any) -> Any:
-        with self.remembering():
+        with self.errors.through_numba():
             return self.type_of(value, getattr(value, "__name__", "this value"))
 
     def resolve_getattr(self, type_: Any, attribute: str) -> Any:
         if attribute == "__call__":
             return None if isinstance(type_, Callee) else super().resolve_getattr(type_, attribute)
-        with self.remembering():
-            return self._member(type_, attribute)
+        with self.errors.through_numba():
+            if isinstance(type_, Namespace):
+                return self._namespace_member(type_.name, attribute)
+            if isinstance(type_, types.Module):
+                return self._module_member(type_.pymod, attribute)
+            return self._value_member(type_, attribute)
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        """`function` is a type, an operator, or the name of one of numba's operations, such as "getiter"."""
         try:
             found = super().resolve_function_type(function, args, kws)
         except errors.TypingError as error:
-            if isinstance(function, str | Callee) or FAILURE.search(str(error)):
+            if isinstance(function, str | Callee) or self.errors.inside(error):
                 raise
             found = None
+        # If "static_getitem" or "static_setitem" fails, numba goes on to try the general operation.
         if found is None and not str(function).startswith("static_"):
-            with self.remembering():
-                if isinstance(function, types.NumberClass):
-                    raise failed_call(None, str(function.instance_type), args)
-                if isinstance(function, str):
-                    raise CompileError(f"{in_words(args[0])} cannot be looped over or unpacked")
-                if not isinstance(function, types.Type):
-                    raise failed_call(function, function.__name__, args)
-                raise CompileError(
-                    f"{in_words(function)} cannot be called with {in_words(types.Tuple(args))}"
-                )
+            with self.errors.through_numba():
+                raise refusals.failed_operation(function, args)
         return found
 
-    def _type_of_name(self, name: str, value: Any) -> Any:
+    def _type_of_name(self, name: str, value: Any = None) -> Any:
         if name not in self.names:
             return Namespace(name)
-        if isinstance(self.names[name].rule, types.Type):
-            return self.names[name].rule
-        return Callee(name, value, numbas=self.rule_for(value) if value is not None else None)
+        if isinstance(self.names[name].type_rule, types.Type):
+            return self.names[name].type_rule
+        return Callee(name, value, numba_type=None if value is None else self.numba_type_of(value))
 
-    def _member(self, type_: Any, attribute: str) -> Any:
-        if isinstance(type_, Namespace):
-            name = f"{type_.name}.{attribute}"
-            members = {
-                each[len(type_.name) + 1 :].split(".")[0]
-                for each in self.names
-                if each.startswith(f"{type_.name}.")
-            }
-            if attribute in members:
-                return self._type_of_name(name, None)
-            suggestion = nearest(attribute, members, f"{type_.name}.")
-            if isinstance(value := functions.look_up(name), types.Type | ModuleType) and not self._lacking(
-                name
-            ):
-                return self.type_of(value, name)
-            raise self._lacking(name) or CompileError(f"there is no {name} in a kernel{suggestion}")
-        if isinstance(type_, types.Module):
-            module: ModuleType = type_.pymod
-            if not hasattr(module, attribute):
-                raise CompileError(f"{module.__name__} has no {attribute}{nearest(attribute, dir(module))}")
-            return self.type_of(getattr(module, attribute), f"{module.__name__}.{attribute}")
+    def _namespace_member(self, namespace: str, attribute: str) -> Any:
+        prefix, name = f"{namespace}.", f"{namespace}.{attribute}"
+        members = {
+            known.removeprefix(prefix).split(".")[0] for known in self.names if known.startswith(prefix)
+        }
+        if attribute in members:
+            return self._type_of_name(name)
+        if error := self._why_missing(name):
+            raise error
+        if isinstance(value := functions.look_up(name), types.Type | ModuleType):
+            return self.type_of(value, name)
+        raise CompileError(f"there is no {name} in a kernel{suggestion(attribute, members, prefix)}")
+
+    def _module_member(self, module: ModuleType, attribute: str) -> Any:
+        if not hasattr(module, attribute):
+            raise CompileError(f"{module.__name__} has no {attribute}{suggestion(attribute, dir(module))}")
+        return self.type_of(getattr(module, attribute), f"{module.__name__}.{attribute}")
+
+    def _value_member(self, type_: Any, attribute: str) -> Any:
         if isinstance(type_, types.RangeType) and attribute in ("start", "stop", "step"):
             return type_.dtype
-        is_no_field = isinstance(type_, types.Record) and attribute not in type_.fields
-        found = None if is_no_field else super().resolve_getattr(type_, attribute)
-        owner = next((owner for owner, base in METHOD_OWNERS.items() if isinstance(type_, base)), None)
+        is_missing_field = isinstance(type_, types.Record) and attribute not in type_.fields
+        found = None if is_missing_field else super().resolve_getattr(type_, attribute)
         if found is not None and not isinstance(found, types.BoundFunction):
             return found
+        owner = next((owner for owner, base in METHOD_OWNERS.items() if isinstance(type_, base)), None)
         if f"{owner}.{attribute}" in self.names:
-            return Callee(f"{owner}.{attribute}", None, type_, found)
-        known = [*getattr(type_, "fields", ()), *getattr(getattr(type_, "dtype", None), "fields", ())]
-        known += ["shape", "size", "ndim", "dtype", "strides"] if isinstance(type_, types.Array) else []
-        listed = f"; it has {', '.join(known[:12])}" if hasattr(type_, "fields") else ""
+            return Callee(f"{owner}.{attribute}", None, this=type_, numba_type=found)
         if found is not None and owner != "array":
             raise Unsupported(f"the method {attribute} of {in_words(type_)}")
-        raise self._lacking(f"{owner}.{attribute}") or CompileError(
-            f"{in_words(type_)} has no {attribute} in a kernel{nearest(attribute, known) or listed}"
-        )
+        raise self._why_missing(f"{owner}.{attribute}") or refusals.missing_attribute(type_, attribute)
 
-    def _numbas_rule(self, callee: Callee, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:
+    def _run_inference(self, function: Any, argument_types: tuple[Any, ...], return_type: Any) -> Any:
         try:
-            return callee.numbas.get_call_type(self, tuple(args), dict(kws)) if callee.numbas else None
-        except errors.NumbaError:
-            return None
-
-    def _infer(self, function: Any, arguments: tuple[Any, ...], result: Any) -> Any:
-        code = function.__code__
-        location = Location(code.co_filename, code.co_name, code.co_firstlineno)
-        try:
-            state = internals.new_state(function, arguments, result, self)
+            state = internals.new_state(function, argument_types, return_type, self)
             internals.run_passes(internals.UNTYPED_PASSES, state)
-            self._check_names(function, state.func_ir)
+            self._check_globals_and_containers(function, state.func_ir)
             internals.run_passes(internals.TYPED_PASSES, state)
-        except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-            marked = FAILURE.search(str(error))
-            failure = self._failures[int(marked[1])] if marked else from_numba(error)
-            lines = re.findall(r"(?:line |Raised from .* \()(\d+)[:.)]", str(error))
-            line = getattr(getattr(error, "loc", None), "line", None) or (
-                int(lines[0]) if lines else location.line
-            )
-            if failure.location is None or functions.is_ours(failure.location.file):
-                failure.location = location._replace(line=line)
-            raise failure from None
+        except (errors.NumbaError, errors.UnsupportedBytecodeError) as numba_error:
+            error = self.errors.inside(numba_error) or refusals.explain_numba_error(numba_error)
+            if error.location is None or functions.is_ours(error.location.file):
+                error.location = refusals.locate_numba_error(numba_error, functions.first_line(function))
+            raise error from None
         return state
 
-    def _check_names(self, function: Any, function_ir: Any) -> None:
-        """Refuse a global that cannot be used, by the name that it has there, and what would allocate."""
+    def _check_globals_and_containers(self, function: Any, function_ir: Any) -> None:
+        """Reject these before inference starts. It would not know the name that the user gave to a global."""
         for block in function_ir.blocks.values():
-            for statement in block.find_insts(ir.Assign):
-                value = statement.value
+            for assignment in block.find_insts(ir.Assign):
                 try:
-                    if isinstance(value, ir.Expr) and value.op in ("build_list", "build_map", "build_set"):
-                        raise CompileError(f"a list, dict or set is not possible here: {NO_ALLOCATION}")
-                    if isinstance(value, ir.Global | ir.FreeVar) and value.value is ir.UNDEFINED:
-                        known = [*function.__code__.co_varnames, *function.__globals__, *vars(builtins)]
-                        raise CompileError(f"{value.name} is not defined{nearest(value.name, known)}")
-                    if isinstance(value, ir.Global | ir.FreeVar):
-                        self.type_of(value.value, value.name)
-                except NotRunnable as failure:
-                    failure.location = Location(
-                        function.__code__.co_filename, function.__name__, statement.loc.line
-                    )
+                    match assignment.value:
+                        case ir.Expr(op="build_list" | "build_map" | "build_set"):
+                            raise CompileError(
+                                f"a list, dict or set is not allowed: {refusals.NO_ALLOCATION}"
+                            )
+                        case ir.Global(name=name, value=value) | ir.FreeVar(name=name, value=value):
+                            if value is ir.UNDEFINED:
+                                known = [
+                                    *function.__code__.co_varnames,
+                                    *function.__globals__,
+                                    *vars(builtins),
+                                ]
+                                raise CompileError(f"{name} is not defined{suggestion(name, known)}")
+                            self.type_of(value, name)
+                except NotRunnable as error:
+                    error.location = functions.first_line(function)._replace(line=assignment.loc.line)
                     raise

@@ -1,4 +1,8 @@
-"""All that the simulator takes from numba and that numba does not promise. Look here first after an upgrade."""
+"""Everything that the simulator uses from numba's private API. Look here first if a new numba breaks it."""
+
+# Other modules import numba's names from here, so many imports look unused.
+# ruff: noqa: F401
+# mypy: implicit-reexport
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +11,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
-import numba.core.inline_closurecall  # noqa: F401  (A pass needs it to have been imported.)
+import numba.core.inline_closurecall  # One of the passes uses this module without importing it.
 from numba.core import bytecode, compiler, errors, ir, typed_passes, types, typing, untyped_passes
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.compiler_lock import global_compiler_lock
@@ -27,15 +31,10 @@ from numba.np.numpy_support import as_dtype
 
 try:
     from numba.cuda.core.errors import TypingError as CudaTypingError
-except ImportError:  # Only numba-cuda has one of its own.
+except ImportError:  # Only numba-cuda has a TypingError of its own.
     CudaTypingError = errors.TypingError
 
-__all__ = [
-    "OPERATORS_TO_BUILTINS", "ArgHint", "CPUDispatcher", "CudaTypingError", "In", "Out", "as_dtype",
-    "compute_cfg_from_blocks", "driver", "dummyarray", "errors", "ir", "is_signature", "missing_launch_config_msg",
-    "normalize_kernel_dimensions", "normalize_signature", "parse_dtype", "prepare_shape_strides_dtype", "signature",
-]  # fmt: skip
-
+# These steps of numba's compiler convert bytecode to numba's IR in SSA form, and then infer its types.
 UNTYPED_PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
@@ -49,13 +48,12 @@ UNTYPED_PASSES = (
 )
 TYPED_PASSES = (typed_passes.NopythonTypeInference,)
 OVERLOADS = {templates._OverloadFunctionTemplate, templates._OverloadAttributeTemplate}
-PlainContext = typing.BaseContext
 
 
 class ContextWithoutOverloads(typing.BaseContext):  # type: ignore[misc]
-    """numba's rules for operators, tuples and arrays. Its `@overload`s compile when typed, so they are left out."""
+    """numba's typing rules without its `@overload`s, which compile for the CPU and allow what only a CPU can do."""
 
-    def rule_for(self, value: Any) -> Any:
+    def numba_type_of(self, value: Any) -> Any:
         """Return numba's own type for a function, or None."""
         return self._lookup_global(value)
 
@@ -81,48 +79,48 @@ class ContextWithoutOverloads(typing.BaseContext):  # type: ignore[misc]
 
 
 def _is_overload(template: type) -> bool:
-    # issubclass of an abstract class walks all of numba's templates for each one, which takes seconds.
+    # issubclass would take seconds in all: for an abstract class, each call searches all of numba's templates.
     return not OVERLOADS.isdisjoint(template.__mro__)
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Hold what numba's passes expect to be held."""
+    """Take numba's compiler lock and select a target, as its passes expect."""
     with global_compiler_lock, target_override("cpu"):
         yield
 
 
-def new_state(function: Any, arguments: tuple[Any, ...], result: Any, context: Any) -> Any:
-    """Return what the passes work on. They leave `func_ir`, `typemap` and `return_type` in it."""
-    flags = compiler.Flags()
-    flags.auto_parallel, flags.enable_ssa = ParallelOptions(False), True
-    identity = bytecode.FunctionIdentity.from_function(function)
-    return compiler.StateDict(
-        func_id=identity, bc=bytecode.ByteCode(identity), args=arguments, return_type=result, flags=flags,
-        typingctx=context, targetctx=SimpleNamespace(target=CPU, enable_nrt=False),
-        status=compiler._CompileStatus(False), parfor_diagnostics=SimpleNamespace(replaced_fns={}),
-        func_ir=None, typemap=None, calltypes=None, pipeline=None, lifted_from=None, lifted=(), locals={}, metadata={},
-    )  # fmt: skip
+def new_state(function: Any, argument_types: tuple[Any, ...], return_type: Any, context: Any) -> Any:
+    """Return the state that the passes work on. They leave `func_ir`, `typemap` and `return_type` in it."""
+    state = compiler.StateDict(args=argument_types, return_type=return_type, typingctx=context)
+    state.func_id = bytecode.FunctionIdentity.from_function(function)
+    state.bc = bytecode.ByteCode(state.func_id)
+    state.flags = compiler.Flags()
+    state.flags.auto_parallel, state.flags.enable_ssa = ParallelOptions(False), True
+    state.status = compiler._CompileStatus(False)
+    # The passes read the rest, but need nothing real in it, because no code is generated.
+    state.targetctx = SimpleNamespace(target=CPU, enable_nrt=False)
+    state.parfor_diagnostics = SimpleNamespace(replaced_fns={})
+    state.update(func_ir=None, typemap=None, calltypes=None, pipeline=None, lifted_from=None)
+    state.update(lifted=(), locals={}, metadata={})
+    return state
 
 
 def run_passes(passes: Sequence[Any], state: Any) -> None:
     """Run some of numba's passes."""
     manager = PassManager("simulator")
-    for each in passes:
-        manager.add_pass(each)
+    for compiler_pass in passes:
+        manager.add_pass(compiler_pass)
     manager.finalize()
     manager.run(state)
 
 
 @cache
 def device_attribute_names() -> set[str]:
-    """Return the attributes that a device has, by stock numba's list or else by that of NVIDIA's bindings."""
-    known = getattr(driver, "enums", None) or driver.binding.CUdevice_attribute
-    return {
-        name.removeprefix("CU_DEVICE_ATTRIBUTE_")
-        for name in dir(known)
-        if name.startswith("CU_DEVICE_ATTRIBUTE_")
-    }
+    """Return the names of a device's attributes, from numba's own list or from that of NVIDIA's bindings."""
+    constants = getattr(driver, "enums", None) or driver.binding.CUdevice_attribute
+    prefix = "CU_DEVICE_ATTRIBUTE_"
+    return {name.removeprefix(prefix) for name in dir(constants) if name.startswith(prefix)}
 
 
 def takes_new_types(dispatcher: Any) -> bool:
@@ -131,7 +129,7 @@ def takes_new_types(dispatcher: Any) -> bool:
 
 
 def overloads_of(function: Any) -> list[Callable[..., Any]]:
-    """Return what users have registered for a function with @overload or @register_jitable."""
+    """Return the implementations that a user has registered with @overload or @register_jitable."""
     if (function.__module__ or "").partition(".")[0] in ("numba", "numpy"):
         return []
     registries = [templates, sys.modules.get("numba.cuda.typing.templates", templates)]

@@ -1,187 +1,155 @@
-"""Finish a translation: find its loops, and put its blocks in the order in which they should run.
+"""The last step of compiling: find the loops, and put the basic blocks in the order in which they should run.
 
-Threads that are at the earliest block go first. With every loop's body before its exits, and both arms of a branch
-before what follows, threads that have parted wait for each other and go on together, as a warp's do.
+The engine always runs the threads that are at the earliest block. A loop's body comes before its exits, and both
+sides of a branch come before what follows. So threads that have diverged reconverge, as those of a warp do.
 """
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from explainer.simulator.frontend import flow, undefined
-from explainer.simulator.frontend.builder import Code, integer
-from explainer.simulator.frontend.ir import (
-    ACCESSES,
-    BasicBlock,
-    Instruction,
-    Loop,
-    Operand,
-    Program,
-    Register,
-    Site,
-)
+from explainer.simulator.frontend.builder import ZERO, Builder
+from explainer.simulator.frontend.ir import ACCESSES, BasicBlock, Instruction, Loop, Operand, Program, Site
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+# The blocks of each loop, by its back edge: the block that leads from the end of the body to the loop's header.
+LoopBodies: TypeAlias = dict[BasicBlock, set[BasicBlock]]
 
 
-def finish(code: Code) -> Program:
-    """Return the program of a whole translation."""
-    _join_straight_runs(code.prologue)
-    used = flow.needed(_reachable(code.prologue))
-    undefined.track(code, _reachable(code.prologue))
-    loops = _add_turns(code.prologue)
-    blocks = _in_order(code.prologue, loops)
-    computed = {}
-    for each in (each for block in blocks for each in block.instructions):
-        if each.operation == "atomic":
-            each.detail.is_used = each.targets[0] in used
-        elif each.operation == "compute":
-            computed[each.targets[0]] = each
-    for turn, body in loops.items():
-        turn.detail = _loop(code, turn, [block for block in blocks if block in body], computed, used)
-        code.features |= {"spin"} if turn.detail.may_spin else set()
-    declared, reach = dict(enumerate(code.declared.values(), code.arguments)), flow.follow(blocks)
+def finish(builder: Builder) -> Program:
+    """Return the program that a builder holds."""
+    entry = builder.prologue
+    _merge_blocks(entry)
+    used = flow.needed(_blocks_from(entry))
+    undefined.track(builder, _blocks_from(entry))
+    loops = _loop_bodies(entry, _add_loop_edges(entry))
+    blocks = _in_running_order(entry, loops)
+    for atomic in flow.instructions_of(blocks, ["atomic"]):
+        atomic.detail.is_used = atomic.targets[0] in used
+    computations = {found.targets[0]: found for found in flow.instructions_of(blocks, ["compute"])}
+    for back_edge, body in loops.items():
+        back_edge.detail = _describe_loop(builder, back_edge, [b for b in blocks if b in body], used)
+        for branch in back_edge.detail.exits:
+            branch.operands = (branch.operands[0], *_compared_values(branch.operands[0], computations))
+        if back_edge.detail.may_spin:
+            builder.features.add("spin")
+    read_memories, changed_memories, deciding_atomic = flow.follow_memory(blocks)
     return Program(
-        blocks, code.zeros, declared, reach.read, reach.changed, code.finest_view, frozenset(code.features),
-        code.origins, reach.deciding_atomic, tuple(code.sources),
-    )  # fmt: skip
+        blocks,
+        builder.zeros,
+        dict(enumerate(builder.declared.values(), builder.array_argument_count)),
+        read_memories,
+        changed_memories,
+        builder.finest_view,
+        frozenset(builder.features),
+        builder.origins,
+        deciding_atomic,
+        tuple(builder.sources),
+    )
 
 
-def _loop(
-    code: Code,
-    turn: BasicBlock,
-    body: list[BasicBlock],
-    computed: dict[Register, Instruction],
-    used: set[Any],
-) -> Loop:
-    header, instructions = turn.successors[0], [each for block in body for each in block.instructions]
-    sites = [each.detail for each in instructions if each.operation in ACCESSES]
-    may_spin = header not in code.counted_loops and any(
-        site.kind == "atomic" and site.is_used for site in sites
-    )
-    exits = [block for block in body if block.end == "branch" and not set(block.successors) <= set(body)]
-    for block in exits:
-        block.operands = (block.operands[0], *_compared(block.operands[0], computed))
-    state = [
-        target
-        for each in instructions
-        if each.operation == "copy"
-        for target in each.targets
-        if target in used
-    ]
-    site = Site(
-        "step",
-        header.location
-        if header in code.counted_loops and header.location
-        else turn.location or code.location,
-    )
+def _describe_loop(builder: Builder, back_edge: BasicBlock, body: list[BasicBlock], used: set[Any]) -> Loop:
+    header = back_edge.successors[0]
+    is_for_loop = header in builder.for_loop_headers
+    location = header.location if is_for_loop else back_edge.location
+    sites = [access.detail for access in flow.instructions_of(body, ACCESSES)]
+    may_spin = not is_for_loop and any(site.kind == "atomic" and site.is_used for site in sites)
     reads_memory = any(site.reads for site in sites) or any(block.end == "call" for block in body)
-    return Loop(site, may_spin, reads_memory, tuple(exits), tuple(dict.fromkeys(state)))
+    exits = [block for block in body if block.end == "branch" and not set(block.successors) <= set(body)]
+    assigned = [target for copy in flow.instructions_of(body, ["copy"]) for target in copy.targets]
+    state = tuple(register for register in dict.fromkeys(assigned) if register in used)
+    return Loop(Site("step", location or builder.location), may_spin, reads_memory, tuple(exits), state)
 
 
-def _compared(condition: Any, computed: dict[Register, Instruction]) -> tuple[Operand, ...]:
-    """Return the two numbers whose comparison a condition is, if it is one."""
-    if condition not in computed:
+def _compared_values(condition: Any, computations: dict[Any, Instruction]) -> tuple[Operand, ...]:
+    """Return the two numbers that a condition compares, if any. The engine watches whether they get closer."""
+    if condition not in computations:
         return ()
-    _, _, operands, function = computed[condition]
+    _, _, operands, function = computations[condition]
     if function is np.logical_not:
-        return _compared(operands[0], computed)
-    return (operands[0], integer(0)) if function is np.bool_ else operands if function in COMPARISONS else ()
+        return _compared_values(operands[0], computations)
+    if function is np.bool_:
+        return operands[0], ZERO
+    return operands if function in COMPARISONS else ()
 
 
-def _reachable(entry: BasicBlock) -> list[BasicBlock]:
-    found = {entry: None}
-    waiting = [entry]
-    while waiting:
-        for successor in waiting.pop().successors:
-            if successor not in found:
-                found[successor] = None
-                waiting.append(successor)
-    return list(found)
+def _blocks_from(entry: BasicBlock) -> list[BasicBlock]:
+    return flow.reachable([entry], lambda block: block.successors)
 
 
-def _join_straight_runs(entry: BasicBlock) -> None:
-    """Make one block of two, where the first can only go to the second and nothing else does."""
-    blocks = _reachable(entry)
-    arrivals = Counter(successor for block in blocks for successor in block.successors)
-    absorbed = set()
-    for block in blocks[1:]:
-        while (
-            block not in absorbed and block.end == "jump" and arrivals[following := block.successors[0]] == 1
-        ):
-            vars(block).update(
-                vars(following) | {"instructions": block.instructions + following.instructions}
-            )
-            absorbed.add(following)
-
-
-def _back_edges(entry: BasicBlock) -> Iterator[tuple[BasicBlock, BasicBlock]]:
-    path, seen = {entry: iter(_within_function(entry))}, {entry}
-    entries = [block.successors[1] for block in _reachable(entry) if block.end == "call"]
-    while path or entries:
-        if not path:
-            if (entry := entries.pop()) in seen:
-                continue
-            path[entry] = iter(_within_function(entry))
-            seen.add(entry)
-        block = next(reversed(path))
-        successor = next(path[block], None)
-        if successor is None:
-            del path[block]
-        elif successor in path:
-            yield block, successor
-        elif successor not in seen:
-            seen.add(successor)
-            path[successor] = iter(_within_function(successor))
-
-
-def _within_function(block: BasicBlock) -> list[BasicBlock]:
-    """Return a block's successors, but for the recursive function that it may call."""
+def _local_successors(block: BasicBlock) -> list[BasicBlock]:
+    """Return a block's successors, leaving out the entry of a recursive function that it calls."""
     return block.successors[:1] if block.end == "call" else block.successors
 
 
-def _add_turns(entry: BasicBlock) -> dict[BasicBlock, set[BasicBlock]]:
-    """Lead each loop's ways in through an `enter`, and its ways round through a `turn`. Return each turn's body."""
-    ends: dict[BasicBlock, list[BasicBlock]] = defaultdict(list)
-    for block, header in list(_back_edges(entry)):
-        ends[header].append(block)
-    blocks, turns = _reachable(entry), []
-    for header, sources in ends.items():
-        turn = BasicBlock(end="back_edge", successors=[header], location=sources[-1].location)
-        enter = BasicBlock(end="enter", successors=[header], detail=turn)
+def _merge_blocks(entry: BasicBlock) -> None:
+    """Merge two blocks where the first jumps to the second and nothing else does. Fewer blocks run faster."""
+    blocks = _blocks_from(entry)
+    predecessor_counts = Counter(successor for block in blocks for successor in block.successors)
+    merged = set()
+    for block in blocks[1:]:
+        while block not in merged and block.end == "jump" and predecessor_counts[block.successors[0]] == 1:
+            following = block.successors[0]
+            vars(block).update(vars(following), instructions=block.instructions + following.instructions)
+            merged.add(following)
+
+
+def _find_loops(entry: BasicBlock) -> dict[BasicBlock, list[BasicBlock]]:
+    """Return the blocks that jump back to each loop's header. They are found by a depth-first search."""
+    function_entries = [block.successors[1] for block in _blocks_from(entry) if block.end == "call"]
+    jumps_back, seen = defaultdict(list), set()
+    for start in dict.fromkeys([entry, *reversed(function_entries)]):
+        path = {start: iter(_local_successors(start))}  # Each block, with the successors still to be visited.
+        while path:
+            block = next(reversed(path))
+            seen.add(block)
+            successor = next(path[block], None)
+            if successor is None:
+                del path[block]
+            elif successor in path:
+                jumps_back[successor].append(block)
+            elif successor not in seen:
+                path[successor] = iter(_local_successors(successor))
+    return jumps_back
+
+
+def _add_loop_edges(entry: BasicBlock) -> list[BasicBlock]:
+    """Send every jump to a loop's header through a new `enter` or `back_edge` block. Return the back edges."""
+    blocks, back_edges = _blocks_from(entry), []
+    for header, jumps_back in _find_loops(entry).items():
+        back_edge = BasicBlock(end="back_edge", successors=[header], location=jumps_back[-1].location)
+        enter = BasicBlock(end="enter", successors=[header], detail=back_edge)
         for block in blocks:
-            block.successors = [
-                (turn if block in sources else enter) if each is header else each for each in block.successors
-            ]
-        turns.append(turn)
-    predecessors = defaultdict(list)
-    for block in _reachable(entry):
-        for successor in _within_function(block):
+            edge = back_edge if block in jumps_back else enter
+            block.successors = [edge if successor is header else successor for successor in block.successors]
+        back_edges.append(back_edge)
+    return back_edges
+
+
+def _loop_bodies(entry: BasicBlock, back_edges: list[BasicBlock]) -> LoopBodies:
+    """Find each loop's blocks by walking backwards from its back edge as far as its header."""
+    predecessors: dict[BasicBlock, list[BasicBlock]] = defaultdict(list)
+    for block in _blocks_from(entry):
+        for successor in _local_successors(block):
             predecessors[successor].append(block)
     bodies = {}
-    for turn in turns:
-        bodies[turn] = body = {turn.successors[0]}
-        waiting = [turn]
-        while waiting:
-            if (block := waiting.pop()) not in body:
-                body.add(block)
-                waiting += predecessors[block]
+    for back_edge in back_edges:
+        up_to_header = predecessors | {back_edge.successors[0]: []}
+        bodies[back_edge] = set(flow.reachable([back_edge], up_to_header.__getitem__))
     return bodies
 
 
-def _in_order(entry: BasicBlock, loops: dict[BasicBlock, set[BasicBlock]]) -> list[BasicBlock]:
-    blocks = _reachable(entry)
-    order: TopologicalSorter[BasicBlock] = TopologicalSorter()
-    for block in blocks[1:]:
-        order.add(block, entry)
+def _in_running_order(entry: BasicBlock, loops: LoopBodies) -> list[BasicBlock]:
+    blocks = _blocks_from(entry)
+    order = TopologicalSorter({block: [entry] for block in blocks[1:]})
     for block in blocks:
-        for successor in _within_function(block) if block.end != "back_edge" else ():
-            order.add(successor, block)
-            for turn, body in loops.items():
-                if block in body and successor not in body:
-                    order.add(successor, turn)
+        if block.end == "back_edge":
+            continue
+        for successor in _local_successors(block):
+            loops_left = [edge for edge, body in loops.items() if block in body and successor not in body]
+            order.add(successor, block, *loops_left)
     return list(order.static_order())

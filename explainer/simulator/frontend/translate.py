@@ -1,69 +1,85 @@
-"""From numba's typed IR to our own. A device function becomes part of its caller."""
+"""Translate a kernel from numba's typed IR into our own, which `ir.py` describes.
+
+numba's IR is a set of labelled blocks of simple statements, such as `$4 = a[i]`, where `$` marks a temporary. It
+is in static single assignment (SSA) form: each variable is assigned by only one statement, so `x = 0; x += 1` uses
+two variables, `x` and `x.1`. Where two paths join, `x.2 = phi(x, x.1)` takes the one from the path that was taken.
+
+The translator visits each statement once, and remembers which operands hold each variable (see `values.py`).
+
+- For an operator or a built-in function, its entry in `names/` emits the instructions.
+- A phi gets its own registers, and each block that jumps to it first copies a value into them.
+- A device function is inlined: its body is translated again for each call. Only a recursive one is really called.
+"""
 
 import linecache
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from explainer.base.locations import Location
-from explainer.simulator.frontend import functions
-from explainer.simulator.frontend.builder import Code, integer
-from explainer.simulator.frontend.inference import Callee, Namespace, Typed
-from explainer.simulator.frontend.internals import (
-    compute_cfg_from_blocks,
-    ir,
-)
-from explainer.simulator.frontend.ir import BasicBlock, Constant, Program, Variable
+from explainer.simulator.frontend import functions, values
+from explainer.simulator.frontend.builder import TRUE, ZERO, Builder
+from explainer.simulator.frontend.inference import Callee, Namespace, TypedFunction
+from explainer.simulator.frontend.internals import compute_cfg_from_blocks, ir
+from explainer.simulator.frontend.ir import BasicBlock, Immediate, Program, Variable
 from explainer.simulator.frontend.names import arrays, sequences
 from explainer.simulator.frontend.names.calls import Call
 from explainer.simulator.frontend.names.table import context
 from explainer.simulator.frontend.program import finish
 from explainer.simulator.frontend.refusals import CompileError, NotRunnable, Unsupported, in_words
-from explainer.simulator.frontend.values import (
-    NOTHING,
-    NUMBERS,
-    Value,
-    View,
-    Walk,
-    cast,
-    constant,
-    described,
-    dtype_of,
-    leaves,
-    storage,
-)
+from explainer.simulator.frontend.values import NOTHING, TypedValue, Value, cast, new_registers, operands_of
 
 
-def translate(function: Any, types_: tuple[Any, ...], is_debugged: bool = False) -> Program:
-    """Return the program of a kernel for these argument types, or raise NotRunnable."""
-    source = function.__code__
-    code = Code(Location(source.co_filename, source.co_name, source.co_firstlineno))
-    code.is_debugged = is_debugged
+def translate(function: Any, argument_types: tuple[Any, ...], is_debugged: bool = False) -> Program:
+    """Return a kernel's program for these argument types. Raise CompileError or Unsupported if it has none."""
+    builder = Builder(functions.first_line(function), is_debugged)
     with context().session():
         try:
-            typed = context().typed(function, types_)
+            typed = context().typed(function, argument_types)
             if typed.signature.return_type != types.none:
-                code.location = code.location._replace(line=_line_of_a_result(typed))
-                raise CompileError("a kernel cannot return a value; it writes its results to an array")
-            positions = iter(range(1 << 30))
-            _Function(code, typed, {}).inline([_parameter(code, type_, positions) for type_ in types_], None)
-        except NotRunnable as failure:
-            failure.location = failure.location or code.location
+                location = builder.location._replace(line=_line_that_returns_a_value(typed))
+                raise CompileError("a kernel cannot return a value; write the result to an array", location)
+            positions = count()
+            arguments = [_kernel_argument(builder, type_, positions) for type_ in argument_types]
+            _Translator(builder, typed, arguments).inline(caller=None)
+        except NotRunnable as error:
+            error.location = error.location or builder.location
             raise
-    return finish(code)
+    return finish(builder)
 
 
-def _line_of_a_result(typed: Typed) -> int:
+def _line_that_returns_a_value(typed: TypedFunction) -> int:
     ends = [block.terminator for block in typed.blocks.values() if isinstance(block.terminator, ir.Return)]
-    return int(min(ends, key=lambda end: typed.types[end.value.name] == types.none).loc.line)
+    return int(next((end for end in ends if typed.types[end.value.name] != types.none), ends[0]).loc.line)
 
 
-def _is_work(statement: Any) -> bool:
-    """Return whether a statement is the doing of its line. The rest carry the number of some line nearby."""
+def _kernel_argument(builder: Builder, type_: Any, positions: Iterator[int]) -> Value:
+    """Return one argument. Its numbers and memories are taken in the order in which `arguments.bind` lists them."""
+    if isinstance(type_, types.BaseTuple):
+        return tuple(_kernel_argument(builder, member, positions) for member in type_)
+    if type_ == types.none:
+        return NOTHING
+    values.dtype_of(type_.dtype if isinstance(type_, types.Array) else type_)  # Reject an unsupported type.
+    if not isinstance(type_, types.Array | types.Record):
+        return builder.launch_value("argument", next(positions))
+    memory = Immediate(np.int64(builder.array_argument_count), is_memory=True)
+    builder.array_argument_count += 1
+    axes = types.UniTuple(types.int64, getattr(type_, "ndim", 0))
+    shape, strides = _kernel_argument(builder, axes, positions), _kernel_argument(builder, axes, positions)
+    return values.ArrayView(memory, ZERO, shape, strides)
+
+
+def _source_name(variable: Any) -> str:
+    """Return a variable's name without its SSA version: `x` for `x.1`."""
+    return str(variable.name).split(".")[0]
+
+
+def _has_exact_line(statement: Any) -> bool:
+    """Return whether a statement comes from the line that it names. Those that numba adds name a line nearby."""
     match statement:
         case ir.Jump(loc=place):
             return linecache.getline(place.filename, place.line).split()[:1] in (["break"], ["continue"])
@@ -74,386 +90,358 @@ def _is_work(statement: Any) -> bool:
     return True
 
 
-def _field_name(record: Any, key: str | int) -> str:
-    return key if isinstance(key, str) else list(record.fields)[key]
+class _Translator:
+    """Translates the body of one function, for one call of it."""
 
-
-def _parameter(code: Code, type_: Any, positions: Iterator[int]) -> Value:
-    """Return an argument, whose numbers and arrays come in the order that `arguments.bind` gives them."""
-    if isinstance(type_, types.BaseTuple):
-        return tuple(_parameter(code, part, positions) for part in type_)
-    if isinstance(type_, types.Array | types.Record):
-        dtype_of(getattr(type_, "dtype", type_) if isinstance(type_, types.Array) else type_)
-        code.arguments += 1
-        shape, strides = (
-            tuple(_parameter(code, types.int64, positions) for _ in range(getattr(type_, "ndim", 0)))
-            for _ in range(2)
+    def __init__(self, builder: Builder, typed: TypedFunction, arguments: Sequence[Value]) -> None:
+        self.builder, self.typed, self.arguments = builder, typed, arguments
+        self.source = typed.function.__code__
+        # The simulator's own device functions get no marks, so their work is reported on the user's line.
+        self.is_user_code = not functions.is_ours(self.source.co_filename)
+        self.user_variables = (
+            {*self.source.co_varnames, *self.source.co_cellvars} if self.is_user_code else ()
         )
-        return View(Constant(np.int64(code.arguments - 1), is_memory=True), integer(0), shape, strides)
-    if type_ == types.none:
-        return NOTHING
-    dtype_of(type_)
-    return code.at_launch("argument", next(positions), is_uniform=True)
+        self.variables: dict[str, Value] = {}
+        self.blocks = {label: BasicBlock() for label in compute_cfg_from_blocks(typed.blocks).topo_order()}
+        self.returns: list[tuple[BasicBlock, Value]] = []
+        self.loop_exit: BasicBlock | None = None  # Set by a `for` loop's iternext, for the branch after it.
 
-
-@dataclass
-class _Function:
-    """One use of a typed function. A variable is assigned once, so it is simply a name for a value."""
-
-    code: Code
-    typed: Typed
-    routines: dict[Any, tuple[BasicBlock, Value, Value]]
-    """The entry, the parameters and the result of each recursive function."""
-    values: dict[str, Value] = field(default_factory=dict)
-    blocks: dict[int, BasicBlock] = field(default_factory=dict)
-    returns: list[tuple[BasicBlock, Value]] = field(default_factory=list)
-    arguments: Sequence[Value] = ()
-    loop_exit: BasicBlock | None = None
-    variables: set[str] = field(default_factory=set)
-    """The names that the user gave. The simulator's own functions have none."""
-
-    def inline(self, arguments: Sequence[Value], caller: Location | None) -> Value:
-        """Write the function where the code has got to, and return its result."""
-        code, before = self.code, self.code.location
-        self.arguments, source = arguments, self.typed.function.__code__
-        graph = compute_cfg_from_blocks(self.typed.blocks)
-        self.blocks = {label: BasicBlock() for label in graph.topo_order()}
+    def inline(self, caller: Location | None) -> Value:
+        """Emit the function's body at the builder's current position, and return its result."""
+        builder, call_location = self.builder, self.builder.location
+        start = functions.first_line(self.typed.function)._replace(caller=caller)
         for label in self.blocks:
             for phi in self._phis(label):
-                self.values[phi.target.name] = storage(code, self._type(phi.target))
-        if is_users := not functions.is_ours(source.co_filename):
-            self.variables = {*source.co_varnames, *source.co_cellvars}
-            code.sources[source] = None
-            code.mark(
-                "frame", start := Location(source.co_filename, source.co_name, source.co_firstlineno, caller)
-            )
-        code.end("jump", self.blocks[min(self.blocks)])
-        for label, code.block in self.blocks.items():
-            marked = None
-            for statement in self.typed.blocks[label].body:
-                if is_users:
-                    code.location = Location(source.co_filename, source.co_name, statement.loc.line, caller)
-                    if code.location != marked and _is_work(statement):
-                        code.mark("line", marked := code.location)
-                self._statement(statement, label)
-        after = BasicBlock()
-        result = (
-            self.returns[0][1] if len(self.returns) == 1 else storage(code, self.typed.signature.return_type)
-        )
-        for code.block, value in self.returns:
+                self.variables[phi.target.name] = new_registers(builder, self._type(phi.target))
+        if self.is_user_code:
+            builder.sources[self.source] = None
+            builder.mark("frame", start)
+        builder.end("jump", self.blocks[min(self.blocks)])
+        for label in self.blocks:
+            self._block(label, start)
+        result = self._join_returns(start)
+        builder.location = call_location
+        return result
+
+    def _block(self, label: int, start: Location) -> None:
+        self.builder.block = self.blocks[label]
+        marked_line = None
+        for statement in self.typed.blocks[label].body:
+            if self.is_user_code:
+                self.builder.location = start._replace(line=statement.loc.line)
+                if statement.loc.line != marked_line and _has_exact_line(statement):
+                    self.builder.mark("line", self.builder.location)
+                    marked_line = statement.loc.line
+            self._statement(statement, label)
+
+    def _join_returns(self, start: Location) -> Value:
+        """Make every `return` jump to one new block, where the caller continues. Return the function's result."""
+        builder, after = self.builder, BasicBlock()
+        if len(self.returns) == 1:
+            result = self.returns[0][1]
+        else:
+            result = new_registers(builder, self.typed.signature.return_type)
+        for block, value in self.returns:
+            builder.block = block
             if value is not result:
-                code.move(list(leaves(result)), list(leaves(value)))
-            if is_users:
-                code.mark("leave", start)
-            code.end("jump", after)
-        code.block, code.location = after, before
+                builder.copy(operands_of(result), operands_of(value))
+            if self.is_user_code:
+                builder.mark("leave", start)
+            builder.end("jump", after)
+        builder.block = after
         return result
 
     def _type(self, variable: Any) -> Any:
         return self.typed.types[variable.name]
 
-    def _given(self, *variables: Any) -> tuple[list[Value], list[Any]]:
-        return [self.values[each.name] for each in variables], [self._type(each) for each in variables]
+    def _read(self, variable: Any) -> TypedValue:
+        return TypedValue(self.variables[variable.name], self._type(variable))
+
+    def _apply(self, function: Any, *variables: Any) -> TypedValue:
+        return invoke(self.builder, function, *map(self._read, variables))
 
     def _phis(self, label: int) -> list[Any]:
         assignments = self.typed.blocks[label].find_insts(ir.Assign)
-        return [each for each in assignments if isinstance(each.value, ir.Expr) and each.value.op == "phi"]
+        return [phi for phi in assignments if isinstance(phi.value, ir.Expr) and phi.value.op == "phi"]
 
     def _statement(self, statement: Any, label: int) -> None:
-        code = self.code
+        builder = self.builder
         match statement:
             case ir.Assign(value=ir.Expr(op="phi")) | ir.Del():
                 pass
-            case ir.Assign(target=target):
-                code.statement, code.variable = id(statement), self._users_name(target, label)
-                value, type_ = self._expression(statement.value, self._type(target))
-                self.values[target.name] = value = cast(code, value, type_, self._type(target))
-                name = target.name.split(".")[0]
-                if name in self.variables and (shown := described(value, self._type(target))):
-                    code.mark("variable", Variable(name, code.location, shown[0]), *shown[1])
+            case ir.Assign():
+                self._assign(statement, label)
+            case ir.StaticSetItem(target=target, index=key) | ir.SetAttr(target=target, attr=key) if (
+                isinstance(self._type(target), types.Record)
+            ):
+                arrays.set_field(builder, self._read(target), key, self._read(statement.value))
             case ir.SetItem(index=index) | ir.StaticSetItem(index_var=index):
-                if isinstance(self._type(statement.target), types.Record) and isinstance(
-                    statement, ir.StaticSetItem
-                ):
-                    self._set_field(statement, statement.index)
-                else:
-                    self.invoke(operator.setitem, *self._given(statement.target, index, statement.value))
-            case ir.SetAttr() if isinstance(self._type(statement.target), types.Record):
-                self._set_field(statement, statement.attr)
-            case ir.SetAttr():
-                raise CompileError(
-                    f"{statement.attr} of {in_words(self._type(statement.target))} cannot be assigned"
-                )
+                self._apply(operator.setitem, statement.target, index, statement.value)
+            case ir.SetAttr(target=target):
+                raise CompileError(f"{statement.attr} of {in_words(self._type(target))} cannot be assigned")
             case ir.Print():
-                self.invoke(print, *self._spread(statement))
+                invoke(builder, print, *self._positional_arguments(statement))
             case ir.Jump():
-                self._go(label, statement.target)
+                self._jump(label, statement.target)
             case ir.Branch():
                 self._branch(statement, label)
             case ir.Return():
-                (value,), (type_,) = self._given(statement.value)
-                result = cast(code, value, type_, self.typed.signature.return_type)
-                self.returns.append((code.block, result))
+                result = cast(builder, self._read(statement.value), self.typed.signature.return_type)
+                self.returns.append((builder.block, result))
             case ir.StaticRaise():
-                code.end("exit", detail=(code.site(), statement.exc_class, statement.exc_args or ()))
+                builder.end("exit", detail=(builder.site(), statement.exc_class, statement.exc_args or ()))
             case ir.DynamicRaise():
-                raise CompileError("an exception in a kernel can carry only constants")
+                raise CompileError("an exception in a kernel can have only constants as its arguments")
             case _:
                 raise Unsupported(f"this kind of statement ({type(statement).__name__})")
 
-    def _set_field(self, statement: Any, name: str | int) -> None:
-        (view, value), (record, type_) = self._given(statement.target, statement.value)
-        arrays.set_item(
-            self.code, view, record, NOTHING, types.literal(_field_name(record, name)), value, type_
-        )
+    def _assign(self, statement: Any, label: int) -> None:
+        builder, name, type_ = self.builder, _source_name(statement.target), self._type(statement.target)
+        builder.statement_id, builder.array_name = id(statement), self._array_name(statement.target, label)
+        value = cast(builder, self._expression(statement.value, type_), type_)
+        self.variables[statement.target.name] = value
+        if name in self.user_variables and (form := values.form_of(TypedValue(value, type_))):
+            builder.mark("variable", Variable(name, builder.location, form), *operands_of(value))
 
-    def _users_name(self, variable: Any, label: int) -> str:
-        """Return the name of the first variable of the user's that gets this value."""
-        names = [variable.name]
-        if variable.is_temp:
-            copies = self.typed.blocks[label].find_insts(ir.Assign)
-            names += [
-                each.target.name
-                for each in copies
-                if isinstance(each.value, ir.Var) and each.value.name == variable.name
-            ]
-        return next((name.split(".")[0] for name in names if not name.startswith("$")), "array")
+    def _array_name(self, variable: Any, label: int) -> str:
+        """Return the name of the user's variable that gets this value, directly or from a temporary."""
+        if not variable.is_temp:
+            return _source_name(variable)
+        for copy in self.typed.blocks[label].find_insts(ir.Assign):
+            if (
+                isinstance(copy.value, ir.Var)
+                and copy.value.name == variable.name
+                and not copy.target.is_temp
+            ):
+                return _source_name(copy.target)
+        return "array"
 
     def _branch(self, statement: Any, label: int) -> None:
-        code = self.code
+        builder = self.builder
         if self.loop_exit:
-            arms, self.loop_exit = [code.block, self.loop_exit], None
+            if_true, if_false, self.loop_exit = builder.block, self.loop_exit, None
         else:
-            condition, arms = self.invoke(bool, *self._given(statement.cond))[0], [BasicBlock(), BasicBlock()]
-            if isinstance(condition, Constant):
-                code.end("jump", arms[not condition.value])
+            if_true, if_false = BasicBlock(), BasicBlock()
+            condition = self._apply(bool, statement.cond).value
+            if isinstance(condition, Immediate):
+                builder.end("jump", if_true if condition.value else if_false)
             else:
-                code.end("branch", *arms, operands=(condition,))
-        for code.block, target in zip(arms, (statement.truebr, statement.falsebr), strict=True):
-            self._go(label, target)
+                builder.end("branch", if_true, if_false, operands=(condition,))
+        for block, to_label in ((if_true, statement.truebr), (if_false, statement.falsebr)):
+            builder.block = block
+            self._jump(label, to_label)
 
-    def _go(self, label: int, target: int) -> None:
-        """End a block by going to another, and give that one's phis their values on the way."""
-        targets: list[Any] = []
-        sources: list[Any] = []
-        for phi in self._phis(target):
-            incoming = dict(zip(phi.value.incoming_blocks, phi.value.incoming_values, strict=True)).get(label)
-            if not isinstance(incoming, ir.Var) or incoming.name not in self.values:
-                name, held = phi.target.name.split(".")[0], self.values[phi.target.name]
-                if name in self.variables and not isinstance(held, Walk):  # Compiled code gives it zeros.
-                    origin = self.code.origin(f"the thread never assigned {name}")
-                    targets += leaves(held)
-                    sources += [
-                        Constant(self.code.zeros[each.number], origin=origin) for each in leaves(held)
-                    ]
-                continue
-            value = cast(self.code, self.values[incoming.name], self._type(incoming), self._type(phi.target))
-            if isinstance(value, Walk):
-                if self.values[phi.target.name] not in (NOTHING, value):
-                    raise Unsupported("a variable that holds one iterator or another")
-                self.values[phi.target.name] = value
-            elif value != NOTHING:
-                targets += leaves(self.values[phi.target.name])
-                sources += leaves(value)
-        self.code.move(targets, sources)
-        self.code.end("jump", self.blocks[target])
+    def _jump(self, from_label: int, to_label: int) -> None:
+        """End the current block with a jump, after copying values into the phis of the block that it jumps to."""
+        targets, sources = [], []
+        for phi in self._phis(to_label):
+            incoming, current = self._incoming_value(phi, from_label), self.variables[phi.target.name]
+            if isinstance(incoming, values.IteratorState):
+                if current not in (NOTHING, incoming):
+                    raise Unsupported("a variable that holds different iterators on different paths")
+                self.variables[phi.target.name] = incoming
+            elif incoming != NOTHING:
+                targets.extend(operands_of(current))
+                sources.extend(operands_of(incoming))
+        self.builder.copy(targets, sources)
+        self.builder.end("jump", self.blocks[to_label])
 
-    def _expression(self, expression: Any, wanted: Any) -> tuple[Value, Any]:
-        """Return a value and its type. `wanted` is the type of the variable that gets it."""
-        code = self.code
+    def _incoming_value(self, phi: Any, from_label: int) -> Value:
+        """Return the value that a phi takes on the path from one block."""
+        variable = dict(zip(phi.value.incoming_blocks, phi.value.incoming_values, strict=True)).get(
+            from_label
+        )
+        if isinstance(variable, ir.Var) and variable.name in self.variables:
+            return cast(self.builder, self._read(variable), self._type(phi.target))
+        name, registers = _source_name(phi.target), self.variables[phi.target.name]
+        if name not in self.user_variables or isinstance(registers, values.IteratorState):
+            return NOTHING
+        # The variable has no value on this path. numba gives it zeros, and we also mark them as undefined.
+        origin = self.builder.origin(f"the thread never assigned {name}")
+        return values.zeros_like(self.builder, registers, origin)
+
+    def _expression(self, expression: Any, wanted: Any) -> TypedValue:
+        """Translate the right side of an assignment. `wanted` is the type of the variable on its left."""
+        builder = self.builder
         match expression:
             case ir.Arg(index=index):
-                return self.arguments[index], self.typed.signature.args[index]
+                return TypedValue(self.arguments[index], self.typed.signature.args[index])
             case ir.Const() | ir.Global() | ir.FreeVar():
-                return self._named(expression.value, getattr(expression, "name", ""), wanted), wanted
+                name = getattr(expression, "name", "constant")
+                return TypedValue(_global_value(builder, expression.value, name, wanted), wanted)
             case ir.Var():
-                return self.values[expression.name], self._type(expression)
+                return self._read(expression)
         match expression.op:
             case "binop" | "inplace_binop":
-                return self.invoke(expression.fn, *self._given(expression.lhs, expression.rhs))
+                return self._apply(expression.fn, expression.lhs, expression.rhs)
             case "unary":
-                return self.invoke(expression.fn, *self._given(expression.value))
-            case "call":
-                names, variables = [name for name, _ in expression.kws], [each for _, each in expression.kws]
-                keywords = [dict(zip(names, column, strict=True)) for column in self._given(*variables)]
-                callee = self.values[expression.func.name], self._type(expression.func)
-                return self._call(*callee, *self._spread(expression), *keywords)
-            case "build_tuple":
-                values, types_ = self._given(*expression.items)
-                return tuple(values), types.Tuple(types_)
-            case "null" | "undef":
-                return storage(code, wanted), wanted
-        (value,), (type_,) = self._given(expression.value)
-        match expression.op:
-            case "cast":
-                return value, type_
+                return self._apply(expression.fn, expression.value)
+            case "getitem":
+                return self._apply(operator.getitem, expression.value, expression.index)
+            case "static_getitem":
+                return self._constant_index(expression, wanted)
             case "getattr":
-                found = context().resolve_getattr(type_, expression.attr)
-                return self._attribute(value, type_, expression.attr, found), found
-            case "static_getitem" if isinstance(type_, types.BaseTuple) and isinstance(
-                expression.index, int | slice
-            ):
-                found = type_.types[expression.index]
-                return value[expression.index], types.Tuple(found) if isinstance(found, tuple) else found
-            case "static_getitem" if isinstance(type_, types.EnumClass):
-                return constant(code, type_.instance_class[expression.index], wanted), wanted
-            case "static_getitem" if isinstance(expression.index, str) or isinstance(type_, types.Record):
-                name = _field_name(type_, expression.index)
-                found = context().resolve_static_getitem(type_, name).return_type
-                return arrays.get_item(code, value, type_, NOTHING, types.literal(name), found), found
-            case "static_getitem" | "getitem":
-                index = expression.index if expression.op == "getitem" else expression.index_var
-                return self.invoke(operator.getitem, *self._given(expression.value, index))
+                owner = self._read(expression.value)
+                type_ = context().resolve_getattr(owner.type, expression.attr)
+                return TypedValue(_attribute(builder, owner, expression.attr, type_), type_)
+            case "call":
+                keywords = {name: self._read(variable) for name, variable in expression.kws}
+                arguments = self._positional_arguments(expression)
+                return _call(builder, self._read(expression.func), arguments, keywords)
+            case "build_tuple":
+                return _pack(list(map(self._read, expression.items)))
+            case "null" | "undef":
+                return TypedValue(new_registers(builder, wanted), wanted)
+            case "cast":
+                return self._read(expression.value)
             case "getiter":
-                return sequences.walk(code, value, type_), wanted
+                return TypedValue(sequences.iterate(builder, self._read(expression.value)), wanted)
             case "iternext":
-                # The rest of the block takes the item, so only threads that have one may run it.
-                body, self.loop_exit = BasicBlock(), BasicBlock()
-                code.counted_loops.add(code.block)
-                code.end("branch", body, self.loop_exit, operands=(sequences.has_next(code, value),))
-                return (sequences.take_next(code, value), Constant(np.True_)), wanted
-            case "pair_first" | "pair_second":
-                return (
-                    (value[0], type_.first_type)
-                    if expression.op == "pair_first"
-                    else (value[1], type_.second_type)
-                )
-            case "exhaust_iter":
-                found = type_ if isinstance(type_, types.BaseTuple) else wanted
-                return sequences.unpack(code, value, type_, expression.count), found
+                # This gives the pair (item, whether there is one), and numba branches at the end of the block.
+                # We branch first, because a thread that has no next item must not load one.
+                iterator, self.loop_exit = self._read(expression.value).value, BasicBlock()
+                builder.for_loop_headers.add(builder.block)
+                has_next = sequences.has_next(builder, iterator)
+                builder.end("branch", BasicBlock(), self.loop_exit, operands=(has_next,))
+                return TypedValue((sequences.take_next(builder, iterator), TRUE), wanted)
+            case "pair_first":
+                pair = self._read(expression.value)
+                return TypedValue(pair.value[0], pair.type.first_type)
+            case "pair_second":
+                return TypedValue(TRUE, types.boolean)
+            case "exhaust_iter":  # As in `a, b = value`.
+                packed = self._read(expression.value)
+                if isinstance(packed.type, types.BaseTuple):
+                    return packed
+                return TypedValue(sequences.unpack(builder, packed, expression.count), wanted)
         raise Unsupported(f"this kind of expression ({expression.op})")
 
-    def _spread(self, call: Any) -> tuple[list[Value], list[Any]]:
-        """Return a call's positional arguments, with any `*args` among them."""
-        values, types_ = self._given(*call.args)
-        if call.vararg:
-            return [*values, *self.values[call.vararg.name]], [*types_, *self._type(call.vararg)]
-        return values, types_
+    def _constant_index(self, expression: Any, wanted: Any) -> TypedValue:
+        """Translate `container[index]` for an index that is known at compile time."""
+        container, index = self._read(expression.value), expression.index
+        if isinstance(container.type, types.BaseTuple) and isinstance(index, int):
+            return container.members()[index]
+        if isinstance(container.type, types.BaseTuple) and isinstance(index, slice):
+            return _pack(container.members()[index])
+        if isinstance(container.type, types.EnumClass):
+            member = container.type.instance_class[index]
+            return TypedValue(values.constant(self.builder, member, wanted), wanted)
+        if isinstance(index, str) or isinstance(container.type, types.Record):
+            name = arrays.field_name(container.type, index)
+            type_ = context().resolve_static_getitem(container.type, name).return_type
+            return TypedValue(arrays.get_field(self.builder, container, name, type_), type_)
+        return self._apply(operator.getitem, expression.value, expression.index_var)
 
-    def _named(self, value: Any, name: str, type_: Any) -> Value:
-        entry = context().entry_of(value)
-        if entry and isinstance(entry.rule, types.Type):
-            return entry.behaviour(self.code)
-        return constant(self.code, value, type_, name or "constant")
+    def _positional_arguments(self, call: Any) -> list[TypedValue]:
+        starred = self._read(call.vararg).members() if call.vararg else []
+        return [*map(self._read, call.args), *starred]
 
-    def _attribute(self, value: Value, type_: Any, name: str, found: Any) -> Value:
-        code = self.code
-        if isinstance(type_, types.Optional):
-            value, type_ = cast(code, value, type_, type_.type), type_.type
-        if isinstance(found, Callee):
-            return NOTHING if found.this is None else value
-        if isinstance(type_, Namespace):
-            entry = context().names.get(f"{type_.name}.{name}")
-            return entry.behaviour(code) if entry else NOTHING
-        if isinstance(type_, types.Module | types.EnumClass):
-            owner = type_.pymod if isinstance(type_, types.Module) else type_.instance_class
-            return self._named(getattr(owner, name), name, found)
-        if isinstance(value, View):
-            return arrays.attribute(code, value, type_, name, found)
-        if isinstance(type_, types.BaseNamedTuple):
-            return value[type_.fields.index(name)]
-        if isinstance(type_, types.RangeType):
-            return value[("start", "stop", "step").index(name)]
-        if isinstance(type_, NUMBERS) and name in ("real", "imag", "value"):
-            return value if name == "value" else code.apply(operator.attrgetter(name), value)
-        if isinstance(found, types.NumberClass | types.DType | types.StringLiteral):
-            return NOTHING
-        raise Unsupported(f"{name} of {in_words(type_)}")
 
-    def invoke(self, function: Any, values: Sequence[Value], types_: Sequence[Any]) -> tuple[Value, Any]:
-        """Write a call of a function or an operator, and return its value and its type."""
-        return self._call(NOTHING, context().type_of(function, function.__name__), values, types_, {}, {})
+def _pack(members: Sequence[TypedValue], make_type: Any = types.Tuple) -> TypedValue:
+    """Return a tuple of these values."""
+    return TypedValue(tuple(value for value, _ in members), make_type([type_ for _, type_ in members]))
 
-    def _call(
-        self, owner: Value, callee: Any, values: Sequence[Value], types_: Sequence[Any],
-        named_values: Mapping[str, Value], named_types: Mapping[str, Any],
-    ) -> tuple[Value, Any]:  # fmt: skip
-        code = self.code
-        if isinstance(callee, types.NumberClass):
-            return cast(code, values[0], types_[0], callee.instance_type), callee.instance_type
-        if isinstance(callee, types.NamedTupleClass):
-            found = context().resolve_function_type(callee, tuple(types_), dict(named_types)).return_type
-            order = [name for name in found.fields if name in named_values]
-            pairs = zip(
-                [*values, *map(named_values.get, order)],
-                [*types_, *map(named_types.get, order)],
-                found,
-                strict=True,
-            )
-            return tuple(cast(code, *each) for each in pairs), found
-        if isinstance(callee, types.ExceptionClass):
-            return NOTHING, types.ExceptionInstance(callee.exc_class)
-        if not isinstance(callee, Callee):
-            raise Unsupported(f"a call of {in_words(callee)}")
-        resolved = context().resolve(callee, types_, named_types)
-        if callee.this is not None:
-            values, types_ = [owner, *values], [callee.this, *types_]
-        entry = context().names.get(callee.name)
-        parameters = resolved.function if isinstance(resolved, Typed) else entry.rule if entry else None
-        if parameters:
-            is_packed = isinstance(resolved, Typed)
-            values = functions.fold(
-                "", parameters, values, named_values, lambda _: NOTHING, tuple if is_packed else None
-            )
-            types_ = functions.fold(
-                "",
-                parameters,
-                types_,
-                named_types,
-                types.Omitted,
-                types.StarArgTuple.from_types if is_packed else None,
-            )
-        else:
-            values, types_ = [*values, *named_values.values()], [*types_, *named_types.values()]
-        if not isinstance(resolved, Typed):
-            assert entry is not None
-            return entry.behaviour(Call(code, values, types_, resolved, self.invoke)), resolved.return_type
-        arguments = [
-            each[0] if each[1] == each[2] else cast(code, *each)
-            for each in zip(values, types_, resolved.signature.args, strict=True)
-        ]
-        function = _Function(code, resolved, self.routines)
-        was_debugged = code.is_debugged
-        if entry is None:
-            code.is_debugged = bool(functions.options_of(callee.target).get("debug"))
-        result = (
-            function.recurse(arguments)
-            if resolved.is_recursive
-            else function.inline(arguments, code.location)
-        )
-        code.is_debugged = was_debugged
-        if not functions.is_ours(resolved.function.__code__.co_filename):
-            code.mark("resume", code.location)
-        return result, resolved.signature.return_type
 
-    def recurse(self, arguments: Sequence[Value]) -> Value:
-        """Write a real call, since the function calls itself. Its body is written once."""
-        code, key = self.code, (self.typed.function, self.typed.signature.args)
-        if key not in self.routines:
-            caller = code.block
-            code.block = entry = BasicBlock()
-            parameters = tuple(storage(code, type_) for type_ in self.typed.signature.args)
-            self.routines[key] = entry, parameters, storage(code, self.typed.signature.return_type)
-            features, was_recursive, code.features, code.is_recursive = (
-                code.features,
-                code.is_recursive,
-                set(),
-                True,
-            )
-            value, code.is_recursive = self.inline(parameters, code.location), was_recursive
-            if any(feature.endswith("barrier") for feature in code.features):
-                raise Unsupported("a barrier in a function that calls itself")
-            code.end("return", operands=tuple(leaves(value)), results=tuple(leaves(self.routines[key][2])))
-            code.block, code.features = caller, code.features | features
-        entry, parameters, returned = self.routines[key]
-        result = storage(code, self.typed.signature.return_type)
-        results = (*leaves(result), *leaves(returned))
-        code.end(
-            "call",
-            BasicBlock(),
-            entry,
-            operands=tuple(leaves(tuple(arguments))),
-            results=results,
-            detail=tuple(leaves(parameters)),
-        )
-        return result
+def _global_value(builder: Builder, value: Any, name: str, type_: Any) -> Value:
+    """Return a literal, a global or a module's member. It is a constant, unless it is one like cuda.laneid."""
+    builtin = context().builtin_for(value)
+    if builtin and isinstance(builtin.type_rule, types.Type):
+        return builtin.emit(builder)
+    return values.constant(builder, value, type_, name)
+
+
+def _attribute(builder: Builder, owner: TypedValue, name: str, result_type: Any) -> Value:
+    value, type_ = owner = values.not_none(builder, owner)
+    if isinstance(result_type, Callee):  # A method's value is the object that it belongs to.
+        return NOTHING if result_type.this is None else value
+    if isinstance(type_, Namespace):
+        builtin = context().names.get(f"{type_.name}.{name}")
+        return builtin.emit(builder) if builtin else NOTHING
+    if isinstance(type_, types.Module | types.EnumClass):
+        python_object = type_.pymod if isinstance(type_, types.Module) else type_.instance_class
+        return _global_value(builder, getattr(python_object, name), name, result_type)
+    if isinstance(value, values.ArrayView):
+        return arrays.attribute(builder, owner, name, result_type)
+    if isinstance(type_, types.BaseNamedTuple):
+        return value[type_.fields.index(name)]
+    if isinstance(type_, types.RangeType):
+        return value[("start", "stop", "step").index(name)]
+    if isinstance(type_, values.NUMBERS) and name in ("real", "imag", "value"):
+        return value if name == "value" else builder.compute(operator.attrgetter(name), value)
+    if isinstance(result_type, types.NumberClass | types.DType | types.StringLiteral):
+        return NOTHING
+    raise Unsupported(f"{name} of {in_words(type_)}")
+
+
+def invoke(builder: Builder, function: Any, *arguments: TypedValue) -> TypedValue:
+    """Translate a call of a Python function or operator, such as `bool` or `operator.add`."""
+    return _call(builder, TypedValue(NOTHING, context().type_of(function, function.__name__)), arguments, {})
+
+
+def _call(
+    builder: Builder,
+    function: TypedValue,
+    arguments: Sequence[TypedValue],
+    keywords: Mapping[str, TypedValue],
+) -> TypedValue:
+    callee = function.type
+    argument_types = tuple(argument.type for argument in arguments)
+    keyword_types = {name: argument.type for name, argument in keywords.items()}
+    if isinstance(callee, types.NumberClass):  # As in int32(x).
+        return TypedValue(cast(builder, arguments[0], callee.instance_type), callee.instance_type)
+    if isinstance(callee, types.NamedTupleClass):
+        type_ = context().resolve_function_type(callee, argument_types, keyword_types).return_type
+        members = _pack([*arguments, *(keywords[name] for name in type_.fields if name in keywords)])
+        return TypedValue(cast(builder, members, type_), type_)
+    if isinstance(callee, types.ExceptionClass):
+        return TypedValue(NOTHING, types.ExceptionInstance(callee.exc_class))
+    if not isinstance(callee, Callee):
+        raise Unsupported(f"a call of {in_words(callee)}")
+    resolved = context().resolve(callee, argument_types, keyword_types)
+    builtin = context().names.get(callee.name)
+    if callee.this is not None:
+        arguments = [TypedValue(function.value, callee.this), *arguments]
+    if builtin and not isinstance(resolved, TypedFunction):
+        arguments = functions.match_arguments("", builtin.type_rule, arguments, keywords, _omitted)
+        return TypedValue(builtin.emit(Call(builder, arguments, resolved, invoke)), resolved.return_type)
+    arguments = functions.match_arguments("", resolved.function, arguments, keywords, _omitted, _pack)
+    converted = [cast(builder, *pair) for pair in zip(arguments, resolved.signature.args, strict=True)]
+    was_debugged = builder.is_debugged
+    if not builtin:
+        builder.is_debugged = bool(functions.options_of(callee.target).get("debug"))
+    if resolved.is_recursive:
+        result = _call_recursive(builder, resolved, converted)
+    else:
+        result = _Translator(builder, resolved, converted).inline(builder.location)
+    builder.is_debugged = was_debugged
+    if not functions.is_ours(resolved.function.__code__.co_filename):
+        builder.mark("resume", builder.location)
+    return TypedValue(result, resolved.signature.return_type)
+
+
+def _omitted(default: Any) -> TypedValue:
+    return TypedValue(NOTHING, types.Omitted(default))
+
+
+def _call_recursive(builder: Builder, typed: TypedFunction, arguments: Sequence[Value]) -> Value:
+    """Emit a real call, because a recursive function cannot be inlined. Its body is translated at the first call."""
+    key, result_type = (typed.function, typed.signature.args), typed.signature.return_type
+    if key not in builder.recursive_functions:
+        outer = builder.block, builder.features, builder.is_recursive
+        builder.block, builder.features, builder.is_recursive = BasicBlock(), set(), True
+        parameters = new_registers(builder, types.Tuple(typed.signature.args))
+        returned = operands_of(new_registers(builder, result_type))
+        builder.recursive_functions[key] = builder.block, operands_of(parameters), returned
+        value = _Translator(builder, typed, parameters).inline(builder.location)
+        builder.end("return", operands=operands_of(value), results=returned)
+        features = builder.features
+        if features & {"warp barrier", "block barrier", "grid barrier"}:
+            raise Unsupported("a barrier in a recursive function")
+        builder.block, builder.features, builder.is_recursive = outer
+        builder.features |= features
+    entry, parameters, returned = builder.recursive_functions[key]
+    result = new_registers(builder, result_type)
+    # The engine copies the second half of `results`, which `return` assigns, to the first half.
+    results, operands = operands_of(result) + returned, operands_of(tuple(arguments))
+    builder.end("call", BasicBlock(), entry, operands=operands, results=results, detail=parameters)
+    return result

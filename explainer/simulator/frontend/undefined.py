@@ -1,13 +1,14 @@
-"""Follow values that may be undefined to where they matter: a store, an index or a branch.
+"""Add instructions that follow undefined values to where they matter: a store, an index or a branch.
 
-An unassigned variable is undefined, and so is a shuffle from a lane that takes no part. Making one is harmless,
-and so is computing with it. So each register that one can reach gets a second, which holds the number of its
-cause or else 0, and a `use` instruction looks at that.
+A variable that a thread never assigned is undefined, and so is a shuffle from an inactive lane. It is harmless to
+make such a value or to compute with it. So each register that may hold one gets a shadow register, which holds its
+origin: the number of the reason in `Program.origins`, or 0 if it is defined. A `use` instruction checks the origin.
 """
 
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -15,97 +16,94 @@ import numpy as np
 
 from explainer.simulator.frontend import flow
 from explainer.simulator.frontend.arithmetic import choose
-from explainer.simulator.frontend.builder import Code
-from explainer.simulator.frontend.ir import (
-    BasicBlock,
-    Constant,
-    Instruction,
-    Numbers,
-    Operand,
-    Register,
-    Site,
-)
-
-DEFINED = Constant(np.int32(0))
+from explainer.simulator.frontend.builder import Builder
+from explainer.simulator.frontend.ir import BasicBlock, Immediate, Instruction, Numbers, Operand, Site
 
 
-def track(code: Code, blocks: list[BasicBlock]) -> None:
-    """Add the registers and instructions to a program."""
-    reaches: dict[Operand, list[Register]] = defaultdict(list)
-    start = [block.results[0] for block in blocks if _is_shuffle(block)]
-    for each in (each for block in blocks for each in block.instructions):
-        for position, operand in enumerate(each.operands if each.operation in ("copy", "compute") else ()):
-            reaches[operand] += each.targets if each.operation == "compute" else [each.targets[position]]
-            start += reaches[operand] if isinstance(operand, Constant) and operand.origin else []
-    suspects = sorted(flow.closure(start, reaches), key=lambda register: register.number)
-    tracker = _Tracker({register: code.register(np.int32) for register in suspects}, code)
-    for block in blocks if suspects else ():
-        block.instructions = [added for each in block.instructions for added in tracker.with_origins(each)]
-        tracker.end(block)
+def track(builder: Builder, blocks: list[BasicBlock]) -> None:
+    """Add the shadow registers and their instructions to a program."""
+    dependants: dict[Any, list[Any]] = defaultdict(list)
+    for operation, targets, operands, _ in flow.instructions_of(blocks, ("copy", "compute")):
+        for position, operand in enumerate(operands):
+            dependants[operand] += [targets[position]] if operation == "copy" else targets
+    undefined = [block.results[0] for block in blocks if _is_shuffle(block)]
+    for operand, registers in dependants.items():
+        if isinstance(operand, Immediate) and operand.origin:
+            undefined += registers
+    if not undefined:
+        return
+    tracked = sorted(flow.reachable(undefined, dependants.__getitem__), key=lambda register: register.number)
+    shadows = _Shadows(builder, {register: builder.register(np.int32) for register in tracked})
+    for block in blocks:
+        block.instructions = [new for old in block.instructions for new in (*shadows.before(old), old)]
+        shadows.add_to_end(block)
 
 
 def _is_shuffle(block: BasicBlock) -> bool:
     return block.end == "collective" and block.detail[1].name.startswith("shfl")
 
 
-class _Tracker:
-    def __init__(self, origins: dict[Any, Register], code: Code) -> None:
-        self._origins, self._code = origins, code
+@dataclass
+class _Shadows:
+    builder: Builder
+    shadows: dict[Any, Any]
 
-    def _origin(self, operand: Operand) -> Operand:
-        if isinstance(operand, Constant):
-            return Constant(np.int32(operand.origin))
-        return self._origins.get(operand, DEFINED)
-
-    def _uses(self, site: Site, operands: Iterable[Operand]) -> Iterator[Instruction]:
-        for operand in dict.fromkeys(operands):
-            if operand in self._origins:
-                yield Instruction("use", (), (self._origins[operand],), Site("step", site.location))
-
-    def with_origins(self, instruction: Instruction) -> Iterator[Instruction]:
+    def before(self, instruction: Instruction) -> Iterator[Instruction]:
+        """Yield the instructions that check the origins of this one's operands, or pass them to its results."""
         operation, targets, operands, detail = instruction
         if operation in ("index", "store", "atomic"):
-            yield from self._uses(detail.site if operation == "index" else detail, operands)
+            yield from self._checks(detail.site if operation == "index" else detail, operands)
         elif operation == "copy":
-            if pairs := [pair for pair in zip(targets, operands, strict=True) if pair[0] in self._origins]:
-                sources = tuple(self._origin(source) for _, source in pairs)
-                yield Instruction("copy", tuple(self._origins[target] for target, _ in pairs), sources)
-        elif operation == "compute" and targets[0] in self._origins:
-            origins = tuple(map(self._origin, operands))
-            rule = (
-                _chosen
-                if detail is choose
-                else _unless_zero
-                if detail in (operator.mul, operator.and_)
-                else None
-            )
+            pairs = zip(targets, operands, strict=True)
+            copies = {self.shadows[to]: self._origin(source) for to, source in pairs if to in self.shadows}
+            if copies:
+                yield Instruction("copy", tuple(copies), tuple(copies.values()))
+        elif operation == "compute" and targets[0] in self.shadows:
+            rule: Any = _any_origin
+            inputs = tuple(map(self._origin, operands))
+            if detail in (choose, operator.mul, operator.and_):  # These may ignore an undefined operand.
+                rule, inputs = _origin_of_choice if detail is choose else _origin_of_masked, operands + inputs
             for target in targets:
-                given = (*operands, *origins) if rule else origins
-                yield Instruction("compute", (self._origins[target],), given, rule or _any)
-        yield instruction
+                yield Instruction("compute", (self.shadows[target],), inputs, rule)
 
-    def end(self, block: BasicBlock) -> None:
-        """A shuffle passes its value's origin on with the value. Any other end uses its operands."""
-        site, used = Site("step", block.location or self._code.location), block.operands
+    def add_to_end(self, block: BasicBlock) -> None:
+        """Check the operands of a block's end. A shuffle's value is not checked, but takes its origin along."""
+        site, checked = Site("step", block.location or self.builder.location), block.operands
         if _is_shuffle(block):
-            mask, value, amount = block.operands
-            cause = f"the shuffle on line {site.location.line} took it from a lane that takes no part"
-            block.operands += (self._origin(value), Constant(np.int32(self._code.origin(cause))))
-            block.results, used = (*block.results, self._origins[block.results[0]]), (mask, amount)
-        block.instructions += self._uses(site, used)
+            mask, value, lane = block.operands
+            reason = f"the shuffle on line {site.location.line} read it from an inactive lane"
+            block.operands += (self._origin(value), Immediate(np.int32(self.builder.origin(reason))))
+            block.results += (self.shadows[block.results[0]],)
+            checked = (mask, lane)
+        block.instructions += self._checks(site, checked)
+
+    def _origin(self, operand: Operand) -> Any:
+        if isinstance(operand, Immediate):
+            return Immediate(np.int32(operand.origin))
+        return self.shadows.get(operand, Immediate(np.int32(0)))
+
+    def _checks(self, site: Site, operands: Iterable[Operand]) -> Iterator[Instruction]:
+        for operand in dict.fromkeys(operands):
+            if operand in self.shadows:
+                yield Instruction("use", (), (self.shadows[operand],), Site("step", site.location))
 
 
-def _any(*origins: Numbers) -> Numbers:
+def _any_origin(*origins: Numbers) -> Numbers:
+    """A result is undefined if any operand is. A scalar 0 is skipped, for speed."""
     return reduce(lambda one, other: np.maximum(one, other) if other.ndim or other else one, origins)
 
 
-def _chosen(condition: Numbers, _: Numbers, __: Numbers, *origins: Numbers) -> Numbers:
-    return _any(origins[0], choose(condition, *origins[1:]))
+def _origin_of_choice(
+    condition: Numbers, _if_true: Numbers, _if_false: Numbers, *origins: Numbers
+) -> Numbers:
+    """The value that was not chosen does not matter."""
+    return _any_origin(origins[0], choose(condition, *origins[1:]))
 
 
-def _unless_zero(left: Numbers, right: Numbers, of_left: Numbers, of_right: Numbers) -> Numbers:
-    """Masking with a zero that is defined gives a zero that is defined. A float may be NaN, which survives that."""
-    origin = _any(of_left, of_right)
+def _origin_of_masked(left: Numbers, right: Numbers, left_origin: Numbers, right_origin: Numbers) -> Numbers:
+    """`x * 0` and `x & 0` are defined whatever x is. That is not so for floats, because x may be NaN."""
+    origin = _any_origin(left_origin, right_origin)
     if left.dtype.kind in "fc" or not (origin.ndim or origin):
         return origin
-    return choose(((left == 0) & (of_left == 0)) | ((right == 0) & (of_right == 0)), np.int32(0), origin)
+    has_defined_zero = ((left == 0) & (left_origin == 0)) | ((right == 0) & (right_origin == 0))
+    return choose(has_defined_zero, np.int32(0), origin)

@@ -1,4 +1,4 @@
-"""Functions that a kernel can call and that are easiest to write as kernels. They are typed and run like a user's."""
+"""Built-ins that are easiest to write as device functions. They are compiled and checked like a user's code."""
 
 import math
 import operator
@@ -9,21 +9,32 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from explainer.simulator.frontend.inference import Name
+from explainer.simulator.frontend.inference import Builtin
 from explainer.simulator.frontend.values import dtype_of
+
+# As in NumPy, a sum or a product of booleans or integers has 64 bits.
+WIDER_TYPES = {"b": np.int64, "i": np.int64, "u": np.uint64}
 
 
 @cache
-def _reduction(combine: Callable[..., Any], convert: Any, start: int) -> Callable[..., Any]:
-    """Return a function that folds an array's elements into a value of the type `convert`."""
-
+def _array_reduction(combine: Callable[..., Any], total_type: Any, start: int) -> Callable[..., Any]:
     def reduce(array: Any) -> Any:
-        total = convert(start)
+        total = total_type(start)
         for value in array.flat:
-            total = convert(combine(total, convert(value)))
+            total = total_type(combine(total, total_type(value)))
         return total
 
     return reduce
+
+
+def array_extreme(min_or_max: Callable[..., Any]) -> Callable[..., Any]:
+    def extreme(array: Any) -> Any:
+        best = array[0]
+        for value in array[1:]:
+            best = min_or_max(best, value)
+        return best
+
+    return extreme
 
 
 def array_contains(array: Any, wanted: Any) -> bool:
@@ -33,23 +44,9 @@ def array_contains(array: Any, wanted: Any) -> bool:
     return False
 
 
-def range_contains(span: Any, wanted: Any) -> Any:
-    steps, left = divmod(wanted - span.start, span.step)
-    return left == 0 and 0 <= steps < len(span)
-
-
-def largest(array: Any) -> Any:
-    best = array[0]
-    for value in array[1:]:
-        best = max(best, value)
-    return best
-
-
-def smallest(array: Any) -> Any:
-    best = array[0]
-    for value in array[1:]:
-        best = min(best, value)
-    return best
+def range_contains(numbers: Any, wanted: Any) -> Any:
+    steps, remainder = divmod(wanted - numbers.start, numbers.step)
+    return remainder == 0 and 0 <= steps < len(numbers)
 
 
 def python_sum(values: Any, start: Any = 0) -> Any:
@@ -72,37 +69,22 @@ def round_to(value: Any, digits: Any) -> Any:
     return type(value)(whole / scale if digits >= 0 else whole * scale)
 
 
-def _of_array(combine: Callable[..., Any], start: int) -> Name:
-    def rule(array: Any) -> Any:
+def _reduction(combine: Callable[..., Any], start: int, total_type: Any = None) -> Builtin:
+    def type_rule(array: Any) -> Any:
         if not isinstance(array, types.Array):
             return None
         dtype = dtype_of(array.dtype)
-        if combine in (operator.or_, operator.and_):
-            return _reduction(combine, np.bool_, start)
-        return _reduction(
-            combine, {"b": np.int64, "i": np.int64, "u": np.uint64}.get(dtype.kind, dtype.type), start
-        )
+        return _array_reduction(combine, total_type or WIDER_TYPES.get(dtype.kind, dtype.type), start)
 
-    return Name(rule)
-
-
-def containing(values: Any) -> Any:
-    """Return the function behind `wanted in values`."""
-    if isinstance(values, types.RangeType):
-        return range_contains
-    return array_contains if isinstance(values, types.Array) else None
+    return Builtin(type_rule)
 
 
 REDUCTIONS = {
-    "sum": (operator.add, 0),
-    "prod": (operator.mul, 1),
-    "any": (operator.or_, 0),
-    "all": (operator.and_, 1),
+    "sum": _reduction(operator.add, 0),
+    "prod": _reduction(operator.mul, 1),
+    "any": _reduction(operator.or_, 0, np.bool_),
+    "all": _reduction(operator.and_, 1, np.bool_),
+    "mean": Builtin(lambda array: mean),
 }
-NAMES = {
-    **{
-        f"{owner}.{name}": _of_array(*how) for owner in ("array", "numpy") for name, how in REDUCTIONS.items()
-    },
-    **{f"{owner}.mean": Name(lambda array: mean) for owner in ("array", "numpy")},
-    "builtins.sum": Name(lambda values, start=0: python_sum),
-}
+NAMES = {f"{owner}.{name}": builtin for owner in ("array", "numpy") for name, builtin in REDUCTIONS.items()}
+NAMES["builtins.sum"] = Builtin(lambda values, start=0: python_sum)

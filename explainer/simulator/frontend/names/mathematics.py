@@ -1,137 +1,137 @@
-"""math, cmath and NumPy as a GPU has them, which is not as a CPU does: math.floor gives a float, for one."""
+"""The functions of math, cmath and NumPy, with the types that they have on a GPU: math.floor gives a float."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
+from numba import boolean, float32, float64, from_dtype, int32, int64, types, uint64
 
 from explainer.simulator.frontend.arithmetic import from_python, make_complex
-from explainer.simulator.frontend.inference import Name, Namespace
-from explainer.simulator.frontend.internals import (
-    signature,
-)
-from explainer.simulator.frontend.ir import (
-    Constant,
-)
+from explainer.simulator.frontend.inference import Builtin, Namespace
+from explainer.simulator.frontend.internals import signature
+from explainer.simulator.frontend.ir import Immediate, Numbers
 from explainer.simulator.frontend.names import arrays
-from explainer.simulator.frontend.names.calls import Call, f4, f8, i4, i8, one_of, pure, u8
+from explainer.simulator.frontend.names.calls import Call, one_of, pure
 from explainer.simulator.frontend.refusals import NO_ALLOCATION, CompileError
-from explainer.simulator.frontend.values import NUMBERS, Value, cast, dtype_of
+from explainer.simulator.frontend.values import NOTHING, NUMBERS, TypedValue, Value, cast, dtype_of
 
-INVERSES = {
-    name: getattr(np, f"arc{name[1:]}") for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")
-}
+FLOATS = float32, float64
+REALS = int64, uint64, *FLOATS
+COMPLEX = types.complex64, types.complex128
+TRIGONOMETRIC = ("cos", "cosh", "sin", "sinh", "tan", "tanh")
+# These functions of one argument are in both math and cmath.
 ELEMENTARY = {
-    name: getattr(np, name)
-    for name in ["cos", "cosh", "exp", "log", "log10", "sin", "sinh", "sqrt", "tan", "tanh"]
-} | INVERSES
+    **{name: getattr(np, name) for name in (*TRIGONOMETRIC, "exp", "log", "log10", "sqrt")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in TRIGONOMETRIC},
+}
 REAL_ONLY = {
-    **{
-        name: getattr(np, name)
-        for name in ["ceil", "degrees", "exp2", "expm1", "fabs", "floor", "log1p", "log2", "radians", "trunc"]
-    },
+    **{name: getattr(np, name) for name in ("ceil", "floor", "trunc", "fabs", "degrees", "radians")},
+    **{name: getattr(np, name) for name in ("exp2", "expm1", "log1p", "log2")},
     **{name: from_python(getattr(math, name)) for name in ("erf", "erfc", "gamma")},
     "lgamma": from_python(math.lgamma, math.inf),
 }
-TESTS = ("isnan", "isinf", "isfinite")
+PREDICATES = {"isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite}
 UFUNCS = """arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor conjugate cos cosh
     deg2rad degrees divide equal fmax fmin greater greater_equal hypot invert isnan left_shift less less_equal log log10
     log2 logical_and logical_not logical_or logical_xor maximum minimum not_equal rad2deg radians right_shift sin sinh
     tan tanh"""
-COMPLEX = types.complex64, types.complex128
 
 
-def _real(function: Callable[..., Any], count: int, takes_integers: bool = True) -> Name:
-    integers = [signature(f8, *[type_] * count) for type_ in (i8, u8) if takes_integers]
-    rule = one_of(*integers, *(signature(type_, *[type_] * count) for type_ in (f4, f8)))
-    return Name(rule, lambda call: call.code.apply(function, *call.all_as(call.result)))
+def _real(
+    function: Callable[..., Any], count: int, accepted: Sequence[Any] = REALS, more: Any = ()
+) -> Builtin:
+    """Return the entry for a function of `count` numbers of one type. Integers are converted to float64."""
+    signatures = [signature(type_ if type_ in FLOATS else float64, *[type_] * count) for type_ in accepted]
+    return Builtin(
+        one_of(*signatures, *more),
+        lambda call: call.builder.compute(function, *call.converted_to(call.result_type)),
+    )
 
 
-def _complex(function: Callable[..., Any], result: Callable[[Any], Any] = lambda type_: type_) -> Name:
-    return pure(function, *(signature(result(type_), type_) for type_ in COMPLEX))
+def _overloaded(function: Callable[..., Any], accepted: Sequence[Any], result_type: Any = None) -> Builtin:
+    """Return the entry for a function of one number. `result_type` maps its type to the result's, if they differ."""
+    return pure(
+        function, *(signature(result_type(type_) if result_type else type_, type_) for type_ in accepted)
+    )
 
 
-def _rect(length: Any, angle: Any) -> Any:
+def _rect(length: Numbers, angle: Numbers) -> Numbers:
     return make_complex(length * np.cos(angle), np.where(angle == 0, angle, length * np.sin(angle))[()])
 
 
-def _ufunc(ufunc: Any) -> Name:
-    """A ufunc takes numbers, or arrays and then an array for its output."""
+def _polar(z: Numbers) -> Numbers:
+    return abs(z), np.angle(z)
 
-    def loop(given: Any) -> list[Any] | None:
-        elements = [getattr(type_, "dtype", type_) for type_ in given[: ufunc.nin]]
-        if len(elements) < ufunc.nin or not all(isinstance(type_, NUMBERS) for type_ in elements):
-            return None
-        try:
-            dtypes = ufunc.resolve_dtypes((*map(dtype_of, elements), None))
-        except TypeError:
-            return None
-        return [f4 if dtype == np.float16 else from_dtype(dtype) for dtype in dtypes]
 
-    def rule(*given: Any) -> Any:
-        types_, outputs = loop(given), given[ufunc.nin :]
-        if types_ and not outputs and any(isinstance(type_, types.Array) and type_.ndim for type_ in given):
+def _ufunc_types(ufunc: Any, given: Sequence[Any]) -> list[Any]:
+    """Return the types in which NumPy would compute: those of the inputs, then the result's. It may have none."""
+    elements = [getattr(type_, "dtype", type_) for type_ in given[: ufunc.nin]]
+    if len(elements) < ufunc.nin or not all(isinstance(type_, NUMBERS) for type_ in elements):
+        return []
+    try:
+        dtypes = ufunc.resolve_dtypes((*map(dtype_of, elements), None))
+    except TypeError:
+        return []
+    return [float32 if dtype == np.float16 else from_dtype(dtype) for dtype in dtypes]
+
+
+def _ufunc(ufunc: Any) -> Builtin:
+    """Return the entry for a NumPy ufunc. It takes numbers, or else arrays and one more array for its output."""
+
+    def type_rule(*given: Any) -> Any:
+        chosen_types, outputs = _ufunc_types(ufunc, given), given[ufunc.nin :]
+        if not chosen_types or len(outputs) > 1:
+            return None
+        if outputs:
+            is_writable = isinstance(outputs[0], types.Array) and outputs[0].mutable
+            return signature(outputs[0], *given) if is_writable else None
+        if any(isinstance(type_, types.Array) and type_.ndim for type_ in given):
             raise CompileError(
-                f"np.{ufunc.__name__} of an array needs an array for its output, since {NO_ALLOCATION}"
+                f"np.{ufunc.__name__} of an array needs an output array, since {NO_ALLOCATION}"
             )
-        if (
-            types_
-            and len(outputs) <= 1
-            and all(isinstance(type_, types.Array) and type_.mutable for type_ in outputs)
-        ):
-            return signature(outputs[0] if outputs else types_[-1], *given)
-        return None
+        return signature(chosen_types[-1], *given)
 
-    def behaviour(call: Call) -> Value:
-        code, chosen = call.code, loop(call.types_)
-        assert chosen
-        *inputs, result = chosen
+    def emit(call: Call) -> Value:
+        *input_types, result_type = _ufunc_types(ufunc, call.signature.args)
 
-        def compute(at: Callable[[Value], Value]) -> tuple[Value, Any]:
+        def one_result(matching: Callable[[Value], Value]) -> TypedValue:
             operands = []
-            for value, type_, wanted in zip(call.values, call.types_, inputs, strict=False):
-                if isinstance(type_, types.Array):
-                    value, type_ = arrays.read(code, at(value), type_.dtype), type_.dtype
-                operands.append(cast(code, value, type_, wanted))
-            return code.apply(ufunc, *operands), result
+            for argument, input_type in zip(call.arguments, input_types, strict=False):
+                if isinstance(argument.type, types.Array):
+                    argument = arrays.read(call.builder, matching(argument.value), argument.type.dtype)
+                operands.append(cast(call.builder, argument, input_type))
+            return TypedValue(call.builder.compute(ufunc, *operands), result_type)
 
-        if len(call.values) == ufunc.nin:
-            return compute(lambda view: view)[0]
-        arrays.each_element(code, call.values[-1], call.result.dtype, compute)
-        return call.values[-1]
+        if len(call.arguments) == ufunc.nin:
+            return one_result(lambda view: view).value
+        arrays.store_in_each(call.builder, call.arguments[-1], one_result)
+        return call.arguments[-1].value
 
-    return Name(rule, behaviour)
+    return Builtin(type_rule, emit)
 
 
 def _dtype_rule(description: Any) -> Any:
     if isinstance(description, types.StringLiteral):
         return signature(types.DType(from_dtype(np.dtype(description.literal_value))), description)
-    return (
-        signature(types.DType(description.dtype), description)
-        if isinstance(description, types.DTypeSpec)
-        else None
-    )
+    if isinstance(description, types.DTypeSpec):
+        return signature(types.DType(description.dtype), description)
+    return None
 
 
-def _limits(describe: Any, dtypes: str, members: str) -> dict[str, Name]:
-    """np.iinfo and np.finfo give a namespace of constants."""
+def _limits(info: Any, dtype_codes: str, members: Sequence[str]) -> dict[str, Builtin]:
+    """Return the entries for np.iinfo or np.finfo. Each call gives a namespace of constants, as "iinfo.int32.max"."""
 
-    def rule(type_: Any) -> Any:
-        space = f"{describe.__name__}.{getattr(type_, 'dtype', None)}"
-        return signature(Namespace(space), type_) if f"{space}.max" in names else None
+    def type_rule(type_: Any) -> Any:
+        namespace = f"{info.__name__}.{getattr(type_, 'dtype', None)}"
+        return signature(Namespace(namespace), type_) if f"{namespace}.max" in names else None
 
-    names = {f"numpy.{describe.__name__}": Name(rule, lambda call: ())}
-    for dtype in map(np.dtype, dtypes):
-        for member in members.split():
-            value = (
-                np.int64(8 * dtype.itemsize)
-                if member == "bits"
-                else dtype.type(getattr(describe(dtype), member))
-            )
-            entry = Name(from_dtype(value.dtype), lambda _, value=value: Constant(value))
-            names[f"{describe.__name__}.{dtype}.{member}"] = entry
+    names = {f"numpy.{info.__name__}": Builtin(type_rule, lambda call: NOTHING)}
+    for dtype in map(np.dtype, dtype_codes):
+        limits = {member: dtype.type(getattr(info(dtype), member)) for member in members}
+        for member, limit in (limits | {"bits": np.int64(8 * dtype.itemsize)}).items():
+            builtin = Builtin(from_dtype(limit.dtype), lambda builder, limit=limit: Immediate(limit))
+            names[f"{info.__name__}.{dtype}.{member}"] = builtin
     return names
 
 
@@ -139,34 +139,24 @@ NAMES = {
     **{f"math.{name}": _real(function, 1) for name, function in (ELEMENTARY | REAL_ONLY).items()},
     "math.atan2": _real(np.arctan2, 2),
     "math.hypot": _real(np.hypot, 2),
-    **{f"math.{name}": _real(getattr(np, name), 2, False) for name in ("copysign", "fmod", "nextafter")},
-    "math.remainder": _real(from_python(math.remainder), 2, False),
-    "math.pow": Name(
-        one_of(signature(f4, f4, f4), signature(f8, f8, f8), signature(f4, f4, i4), signature(f8, f8, i4)),
-        lambda call: call.code.apply(np.power, *call.all_as(call.result)),
-    ),
-    "math.frexp": pure(np.frexp, *(signature(types.Tuple([type_, i4]), type_) for type_ in (f4, f8))),
-    "math.ldexp": pure(np.ldexp, *(signature(type_, type_, i4) for type_ in (f4, f8))),
-    "math.modf": pure(np.modf, *(signature(types.UniTuple(type_, 2), type_) for type_ in (f8, f4))),
-    **{
-        f"math.{name}": pure(
-            getattr(np, name), *(signature(types.boolean, type_) for type_ in (i8, u8, f4, f8))
-        )
-        for name in TESTS
-    },
-    **{f"cmath.{name}": _complex(function) for name, function in ELEMENTARY.items()},
-    **{f"cmath.{name}": _complex(getattr(np, name), lambda _: types.boolean) for name in TESTS},
+    **{f"math.{name}": _real(getattr(np, name), 2, FLOATS) for name in ("copysign", "fmod", "nextafter")},
+    "math.remainder": _real(from_python(math.remainder), 2, FLOATS),
+    "math.pow": _real(np.power, 2, FLOATS, more=[signature(type_, type_, int32) for type_ in FLOATS]),
+    "math.frexp": _overloaded(np.frexp, FLOATS, lambda type_: types.Tuple([type_, int32])),
+    "math.ldexp": pure(np.ldexp, *(signature(type_, type_, int32) for type_ in FLOATS)),
+    "math.modf": _overloaded(np.modf, (float64, float32), lambda type_: types.UniTuple(type_, 2)),
+    **{f"math.{name}": _overloaded(test, REALS, lambda _: boolean) for name, test in PREDICATES.items()},
+    **{f"cmath.{name}": _overloaded(test, COMPLEX, lambda _: boolean) for name, test in PREDICATES.items()},
+    **{f"cmath.{name}": _overloaded(function, COMPLEX) for name, function in ELEMENTARY.items()},
     "cmath.log": pure(
-        lambda z, *base: np.log(z) / np.log(base[0]) if base else np.log(z),
+        lambda z, base=None: np.log(z) if base is None else np.log(z) / np.log(base),
         *(signature(type_, *[type_] * count) for type_ in COMPLEX for count in (1, 2)),
     ),
-    "cmath.phase": _complex(np.angle, lambda type_: type_.underlying_float),
-    "cmath.polar": _complex(
-        lambda z: (abs(z), np.angle(z)), lambda type_: types.UniTuple(type_.underlying_float, 2)
-    ),
-    "cmath.rect": pure(_rect, signature(types.complex128, f8, f8)),
+    "cmath.phase": _overloaded(np.angle, COMPLEX, lambda type_: type_.underlying_float),
+    "cmath.polar": _overloaded(_polar, COMPLEX, lambda type_: types.UniTuple(type_.underlying_float, 2)),
+    "cmath.rect": pure(_rect, signature(types.complex128, float64, float64)),
     **{f"numpy.{name}": _ufunc(getattr(np, name)) for name in UFUNCS.split()},
-    "numpy.dtype": Name(_dtype_rule, lambda call: ()),
-    **_limits(np.iinfo, "bBhHiIqQ", "min max bits"),
-    **_limits(np.finfo, "fd", "min max eps tiny resolution bits"),
+    "numpy.dtype": Builtin(_dtype_rule, lambda call: NOTHING),
+    **_limits(np.iinfo, "bBhHiIqQ", ("min", "max")),
+    **_limits(np.finfo, "fd", ("min", "max", "eps", "tiny", "resolution")),
 }

@@ -1,120 +1,123 @@
-"""Python's operators and built-in functions on numbers, with numba's types and so with numba's values."""
+"""Python's operators and its built-in functions on numbers. They follow numba's types, and so give its values."""
 
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import float64, int32, int64, types
 
 from explainer.simulator.frontend import arithmetic
-from explainer.simulator.frontend.arithmetic import choose
-from explainer.simulator.frontend.builder import Code
-from explainer.simulator.frontend.inference import Name, Namespace
-from explainer.simulator.frontend.internals import (
-    signature,
-)
-from explainer.simulator.frontend.ir import Constant, Operand
+from explainer.simulator.frontend.builder import FALSE, TRUE, Builder
+from explainer.simulator.frontend.inference import Builtin, Namespace
+from explainer.simulator.frontend.internals import signature
+from explainer.simulator.frontend.ir import Immediate, Operand
 from explainer.simulator.frontend.names import library
-from explainer.simulator.frontend.names.calls import Call, f8, i8, pure, unify
-from explainer.simulator.frontend.refusals import CompileError, in_words
-from explainer.simulator.frontend.values import NOTHING, NUMBERS, Value, cast, leaves, require
+from explainer.simulator.frontend.names.calls import Call, pure, unify
+from explainer.simulator.frontend.refusals import CompileError, in_words, member_types
+from explainer.simulator.frontend.values import NOTHING, NUMBERS, TypedValue, Value, cast, operands_of
 
-ARITHMETIC = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor"
-COMPARISONS = "eq ne lt le gt ge"
-DIVISIONS = (operator.truediv, arithmetic.floor_divide, operator.mod)
-TRUE: Operand = Constant(np.True_)
-FALSE: Operand = Constant(np.False_)
+ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "lshift", "rshift", "and_", "or_", "xor")
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
-def _arithmetic(function: Callable[..., Any]) -> Name:
-    def behaviour(call: Call) -> Value:
-        if isinstance(call.result, types.BaseTuple):
-            return (*call.values[0], *call.values[1])
-        operands = call.all_as(call.result)
-        if function in DIVISIONS:
-            _check_divisor(call.code, operands[1])
-        return call.code.apply(function, *operands)
+def _arithmetic(name: str) -> Builtin:
+    function = arithmetic.floor_divide if name == "floordiv" else getattr(operator, name)
 
-    return Name(None, behaviour)
+    def emit(call: Call) -> Value:
+        if isinstance(call.result_type, types.BaseTuple):  # Adding two tuples joins them.
+            return (*call.arguments[0].value, *call.arguments[1].value)
+        left, right = call.converted_to(call.result_type)
+        if name in ("truediv", "floordiv", "mod"):
+            _check_divisor(call.builder, right)
+        return call.builder.compute(function, left, right)
 
-
-def _check_divisor(code: Code, divisor: Operand) -> None:
-    if code.is_debugged:
-        require(code, code.apply(np.bool_, divisor), ZeroDivisionError, "division by zero")
+    return Builtin(None, emit)
 
 
-def _unary(function: Callable[..., Any]) -> Name:
-    """numba works in the operand's type and widens afterwards, so `-uint32(1)` is 4294967295."""
+def _check_divisor(builder: Builder, divisor: Operand) -> None:
+    """numba checks for division by zero only under debug=True."""
+    if builder.is_debugged:
+        builder.require(builder.compute(np.bool_, divisor), ZeroDivisionError, "division by zero")
 
-    def behaviour(call: Call) -> Value:
+
+def _unary(function: Callable[..., Any]) -> Builtin:
+    """numba computes in the operand's type and widens afterwards, so `-uint32(1)` is 4294967295."""
+
+    def emit(call: Call) -> Value:
         type_ = call.signature.args[0]
         if type_ == types.boolean and function is operator.neg:
-            return call.code.apply(function, *call.all_as(call.result))
-        return cast(call.code, call.code.apply(function, *call.arguments()), type_, call.result)
+            return call.builder.compute(function, _convert(call))
+        result = TypedValue(call.builder.compute(function, *call.converted()), type_)
+        return cast(call.builder, result, call.result_type)
 
-    return Name(None, behaviour)
+    return Builtin(None, emit)
 
 
 def _power(call: Call) -> Value:
-    if isinstance(call.result, types.Complex):
-        return call.code.apply(arithmetic.complex_power, *call.all_as(call.result))
+    base, exponent = call.converted_to(call.result_type)
+    if isinstance(call.result_type, types.Complex):
+        return call.builder.compute(arithmetic.complex_power, base, exponent)
     if isinstance(call.signature.args[1], types.Integer):
-        return call.code.apply(arithmetic.power, call.all_as(call.result)[0], call.arguments()[1])
-    return call.code.apply(operator.pow, *call.all_as(call.result))
+        return call.builder.compute(arithmetic.power, base, call.converted()[1])
+    return call.builder.compute(operator.pow, base, exponent)
 
 
-def _comparison(function: Callable[..., Any]) -> Name:
-    def rule(left: Any, right: Any) -> Any:
-        are_text = isinstance(left, types.StringLiteral) and isinstance(right, types.StringLiteral)
-        return signature(types.boolean, left, right) if are_text else NotImplemented
+def _comparison(function: Callable[..., Any]) -> Builtin:
+    def type_rule(left: Any, right: Any) -> Any:
+        are_strings = isinstance(left, types.StringLiteral) and isinstance(right, types.StringLiteral)
+        return signature(types.boolean, left, right) if are_strings else NotImplemented
 
-    def behaviour(call: Call) -> Value:
-        if isinstance(call.types_[0], types.StringLiteral):
-            return Constant(np.bool_(function(*(type_.literal_value for type_ in call.types_))))
-        if not isinstance(call.types_[0], types.BaseTuple):
-            if not all(isinstance(type_, NUMBERS) for type_ in call.signature.args):
-                return _identity(function is operator.eq).behaviour(call)
-            return call.code.apply(function, *call.arguments())
-        # The first pair that differs decides, and else the lengths do.
-        outcome: Operand = Constant(np.bool_(function(*map(len, call.types_))))
-        for values, types_ in reversed(
-            list(zip(zip(*call.values, strict=False), zip(*call.types_, strict=False), strict=True))
-        ):
-            differs, decided = (call.invoke(each, values, types_)[0] for each in (operator.ne, function))
-            outcome = call.code.apply(choose, differs, decided, outcome)
-        return outcome
+    def emit(call: Call) -> Value:
+        left, right = call.arguments
+        if isinstance(left.type, types.StringLiteral):
+            return Immediate(np.bool_(function(left.type.literal_value, right.type.literal_value)))
+        if isinstance(left.type, types.BaseTuple):
+            # The first pair of members that differ decides the result. If there is none, the lengths do.
+            result: Operand = Immediate(np.bool_(function(len(left.type), len(right.type))))
+            for pair in reversed(list(zip(left.members(), right.members(), strict=False))):
+                differ = call.invoke(call.builder, operator.ne, *pair).value
+                outcome = call.invoke(call.builder, function, *pair).value
+                result = call.builder.compute(arithmetic.choose, differ, outcome, result)
+            return result
+        if all(isinstance(type_, NUMBERS) for type_ in call.signature.args):
+            return call.builder.compute(function, *call.converted())
+        return _is(call) if function is operator.eq else _is_not(call)
 
-    return Name(rule, behaviour)
-
-
-def _identity(if_same: bool) -> Name:
-    def behaviour(call: Call) -> Value:
-        code, (left, right), types_ = (
-            call.code,
-            call.values,
-            [types.unliteral(type_) for type_ in call.types_],
-        )
-        if types.none in types_ and any(isinstance(type_, types.Optional) for type_ in types_):
-            same = code.apply(np.logical_not, (left or right)[0])
-        elif types_[0] != types_[1]:
-            same = FALSE
-        else:
-            equal = [code.apply(operator.eq, *pair) for pair in zip(leaves(left), leaves(right), strict=True)]
-            same = reduce(lambda a, b: code.apply(operator.and_, a, b), equal, TRUE)
-        return same if if_same else code.apply(np.logical_not, same)
-
-    return Name(lambda left, right: signature(types.boolean, left, right), behaviour)
+    return Builtin(type_rule, emit)
 
 
-def _in_a_tuple(call: Call) -> Value:
-    options = zip(call.values[0], call.types_[0], strict=True)
-    equal = [
-        call.invoke(operator.eq, (value, call.values[1]), (type_, call.types_[1]))[0]
-        for value, type_ in options
-    ]
-    return reduce(lambda a, b: call.code.apply(operator.or_, a, b), equal, FALSE)
+def _test_rule(left: Any, right: Any) -> Any:
+    return signature(types.boolean, left, right)
+
+
+def _is(call: Call) -> Operand:
+    builder, (left, right) = call.builder, call.arguments
+    for optional, other in ((left, right), (right, left)):
+        if isinstance(optional.type, types.Optional) and other.type == types.none:
+            return builder.compute(np.logical_not, optional.value[0])
+    if types.unliteral(left.type) != types.unliteral(right.type):
+        return FALSE
+    pairs = zip(operands_of(left.value), operands_of(right.value), strict=True)
+    return builder.reduce(operator.and_, [TRUE, *(builder.compute(operator.eq, *pair) for pair in pairs)])
+
+
+def _is_not(call: Call) -> Operand:
+    return call.builder.compute(np.logical_not, _is(call))
+
+
+def _contains_rule(container: Any, wanted: Any) -> Any:
+    if isinstance(container, types.BaseTuple):
+        return _test_rule(container, wanted)
+    if isinstance(container, types.RangeType):
+        return library.range_contains
+    return library.array_contains if isinstance(container, types.Array) else None
+
+
+def _tuple_contains(call: Call) -> Value:
+    container, wanted = call.arguments
+    matches = [call.invoke(call.builder, operator.eq, member, wanted).value for member in container.members()]
+    return call.builder.reduce(operator.or_, [FALSE, *matches])
 
 
 def _truth_rule(value: Any) -> Any:
@@ -123,50 +126,39 @@ def _truth_rule(value: Any) -> Any:
 
 
 def _truth(call: Call) -> Value:
-    (value,), (type_,) = call.values, call.types_
+    value, type_ = call.arguments[0]
     if isinstance(type_, types.Optional):
-        return call.code.apply(operator.and_, value[0], call.invoke(bool, [value[1]], [type_.type])[0])
-    return (
-        cast(call.code, value, type_, types.boolean)
-        if isinstance(type_, NUMBERS)
-        else Constant(np.bool_(len(value)))
-    )
+        is_true = call.invoke(call.builder, bool, TypedValue(value[1], type_.type)).value
+        return call.builder.compute(operator.and_, value[0], is_true)
+    return _convert(call) if isinstance(type_, NUMBERS) else Immediate(np.bool_(len(value)))
 
 
-def _converted(call: Call) -> Value:
-    return call.all_as(call.result)[0]
+def _convert(call: Call) -> Value:
+    return call.converted_to(call.result_type)[0]
 
 
 def _int_rule(value: Any) -> Any:
     value = types.unliteral(value.dtype if isinstance(value, types.IntEnumMember) else value)
-    is_real = isinstance(value, types.Integer | types.Float | types.Boolean)
-    return signature(value if isinstance(value, types.Integer) else i8, value) if is_real else None
+    if isinstance(value, types.Integer):
+        return signature(value, value)
+    return signature(int64, value) if isinstance(value, types.Float | types.Boolean) else None
 
 
-def _extreme(function: Callable[..., Any], of_an_array: Callable[..., Any]) -> Name:
-    def rule(*given: Any) -> Any:
-        if len(given) == 1 and isinstance(given[0], types.Array):
-            return of_an_array if given[0].ndim == 1 else None
-        parts = (
-            given[0]
-            if len(given) == 1 and isinstance(given[0], types.BaseTuple)
-            else given * (len(given) > 1)
-        )
-        families = types.Integer | types.Float, types.Boolean  # numba-cuda does not mix the two.
-        if parts and any(all(isinstance(part, family) for part in parts) for family in families):
-            return signature(unify(*parts), *given)
+def _min_or_max(function: Callable[..., Any], for_an_array: Callable[..., Any]) -> Builtin:
+    def type_rule(*given: Any) -> Any:
+        if len(given) == 1 and not isinstance(given[0], types.BaseTuple):
+            return for_an_array if isinstance(given[0], types.Array) and given[0].ndim == 1 else None
+        members = member_types(given[0]) if len(given) == 1 else given
+        for family in (types.Integer | types.Float, types.Boolean):  # numba-cuda does not mix the two.
+            if members and all(isinstance(member, family) for member in members):
+                return signature(unify(*members), *given)
         return None
 
-    def behaviour(call: Call) -> Value:
-        values, types_ = (
-            (call.values[0], call.types_[0]) if len(call.values) == 1 else (call.values, call.types_)
-        )
-        operands = [
-            cast(call.code, value, type_, call.result) for value, type_ in zip(values, types_, strict=True)
-        ]
-        return reduce(lambda a, b: call.code.apply(function, a, b), operands)
+    def emit(call: Call) -> Value:
+        members = [member for argument in call.arguments for member in argument.members()]
+        return call.builder.reduce(function, [cast(call.builder, item, call.result_type) for item in members])
 
-    return Name(rule, behaviour)
+    return Builtin(type_rule, emit)
 
 
 def _round_rule(*given: Any) -> Any:
@@ -174,96 +166,92 @@ def _round_rule(*given: Any) -> Any:
 
 
 def _round(call: Call) -> Value:
-    return cast(call.code, call.code.apply(np.rint, call.all_as(f8)[0]), f8, call.result)
+    rounded = call.builder.compute(np.rint, call.converted_to(float64)[0])
+    return cast(call.builder, TypedValue(rounded, float64), call.result_type)
 
 
 def _complex(call: Call) -> Value:
-    if len(call.values) == 1:
-        return _converted(call)
-    return call.code.apply(arithmetic.make_complex, *call.all_as(call.result.underlying_float))
+    if len(call.arguments) == 1:
+        return _convert(call)
+    return call.builder.compute(
+        arithmetic.make_complex, *call.converted_to(call.result_type.underlying_float)
+    )
 
 
 def _divmod(call: Call) -> Value:
-    operands = call.all_as(call.result.dtype)
-    _check_divisor(call.code, operands[1])
-    return call.code.apply(arithmetic.floor_divide, *operands), call.code.apply(operator.mod, *operands)
+    builder, operands = call.builder, call.converted_to(call.result_type.dtype)
+    _check_divisor(builder, operands[1])
+    return builder.compute(arithmetic.floor_divide, *operands), builder.compute(operator.mod, *operands)
 
 
 def _print(call: Call) -> Value:
     operands: list[Operand] = []
 
-    def form(value: Value, type_: Any) -> str:
+    def format_of(argument: TypedValue) -> str:
+        """Return an argument's part of the format string, and collect its operands."""
+        value, type_ = argument
         if isinstance(type_, types.StringLiteral):
             return str(type_.literal_value).replace("{", "{{").replace("}", "}}")
-        if isinstance(type_, Namespace) and type_.name.endswith(("Idx", "Dim")):
-            value = [
-                call.code.at_launch("position", (type_.name.removeprefix("cuda."), axis)) for axis in range(3)
-            ]
-            type_ = types.UniTuple(types.int32, 3)
+        if isinstance(type_, Namespace) and type_.name.endswith(
+            ("Idx", "Dim")
+        ):  # As in print(cuda.blockIdx).
+            axes = [call.builder.position(type_.name.removeprefix("cuda."), axis) for axis in range(3)]
+            return format_of(TypedValue(axes, types.UniTuple(int32, 3)))
         if isinstance(type_, types.BaseTuple):
-            parts = [form(*each) for each in zip(value, type_, strict=True)]
+            parts = list(map(format_of, argument.members()))
             return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
         if not isinstance(type_, types.Integer | types.Float | types.Boolean):
             raise CompileError(f"print in a kernel takes numbers and constant text, not {in_words(type_)}")
         operands.append(value)
         return "{:f}" if isinstance(type_, types.Float) else "{}"
 
-    template = " ".join(form(*each) for each in zip(call.values, call.types_, strict=True))
-    call.code.act("print", template, *operands)
+    template = " ".join(map(format_of, call.arguments))
+    call.builder.emit("print", template, *operands)
     return NOTHING
 
 
-def _view_of_a_number(number: Any, target: Any) -> Any:
+def _view_rule(number: Any, target: Any) -> Any:
     result = getattr(target, "dtype", None)
     return signature(result, number, target) if getattr(result, "bitwidth", 0) == number.bitwidth else None
 
 
+def _view(call: Call) -> Value:
+    return call.builder.compute(operator.methodcaller("view", str(call.result_type)), call.arguments[0].value)
+
+
+def _bit_count_rule(number: Any) -> Any:
+    number = types.unliteral(number)
+    return signature(number, number) if isinstance(number, types.Integer) else None
+
+
 NAMES = {
-    **{
-        f"operator.{spelling}": _arithmetic(
-            arithmetic.floor_divide if name == "floordiv" else getattr(operator, name)
-        )
-        for name in ARITHMETIC.split()
-        for spelling in (name, f"i{name.rstrip('_')}")
-    },
-    **{f"operator.{name}": _comparison(getattr(operator, name)) for name in COMPARISONS.split()},
-    **dict.fromkeys(("operator.pow", "operator.ipow", "builtins.pow"), Name(None, _power)),
+    **{f"operator.{name}": _arithmetic(name) for name in ARITHMETIC},
+    **{f"operator.i{name.rstrip('_')}": _arithmetic(name) for name in ARITHMETIC},  # +=, -= and so on.
+    **{f"operator.{name}": _comparison(getattr(operator, name)) for name in COMPARISONS},
+    **dict.fromkeys(("operator.pow", "operator.ipow", "builtins.pow"), Builtin(None, _power)),
     "operator.neg": _unary(operator.neg),
-    "operator.pos": Name(None, _converted),
+    "operator.pos": Builtin(None, _convert),
     "operator.invert": _unary(np.invert),
-    "operator.not_": Name(_truth_rule, lambda call: call.code.apply(np.logical_not, _truth(call))),
-    "operator.truth": Name(_truth_rule, _truth),
-    "operator.is_": _identity(True),
-    "operator.is_not": _identity(False),
-    "operator.contains": Name(
-        lambda values, wanted: (
-            signature(types.boolean, values, wanted)
-            if isinstance(values, types.BaseTuple)
-            else library.containing(values)
-        ),
-        _in_a_tuple,
-    ),
-    "builtins.bool": Name(_truth_rule, _truth),
-    "builtins.int": Name(_int_rule, _converted),
-    "builtins.float": Name(None, _converted),
-    "builtins.complex": Name(None, _complex),
+    "operator.not_": Builtin(_truth_rule, lambda call: call.builder.compute(np.logical_not, _truth(call))),
+    "operator.truth": Builtin(_truth_rule, _truth),
+    "operator.is_": Builtin(_test_rule, _is),
+    "operator.is_not": Builtin(_test_rule, _is_not),
+    "operator.contains": Builtin(_contains_rule, _tuple_contains),
+    "builtins.bool": Builtin(_truth_rule, _truth),
+    "builtins.int": Builtin(_int_rule, _convert),
+    "builtins.float": Builtin(None, _convert),
+    "builtins.complex": Builtin(None, _complex),
     "builtins.abs": pure(abs),
-    "builtins.min": _extreme(np.fmin, library.smallest),
-    "builtins.max": _extreme(np.fmax, library.largest),
-    "builtins.round": Name(_round_rule, _round),
-    "builtins.divmod": Name(None, _divmod),
-    "builtins.type": Name(None, lambda call: NOTHING),
-    "builtins.print": Name(lambda *values: signature(types.none, *values), _print),
-    "number.conjugate": Name(None, lambda call: call.code.apply(np.conjugate, call.values[0])),
-    "number.item": Name(None, lambda call: call.values[0]),
-    "number.view": Name(
-        _view_of_a_number,
-        lambda call: call.code.apply(operator.methodcaller("view", str(call.result)), call.values[0]),
+    "builtins.min": _min_or_max(np.fmin, library.array_extreme(min)),
+    "builtins.max": _min_or_max(np.fmax, library.array_extreme(max)),
+    "builtins.round": Builtin(_round_rule, _round),
+    "builtins.divmod": Builtin(None, _divmod),
+    "builtins.type": Builtin(None, lambda call: NOTHING),
+    "builtins.print": Builtin(lambda *values: signature(types.none, *values), _print),
+    "number.conjugate": Builtin(
+        None, lambda call: call.builder.compute(np.conjugate, call.arguments[0].value)
     ),
-    "number.bit_count": Name(
-        lambda number: (
-            signature(*[types.unliteral(number)] * 2) if isinstance(number, types.Integer) else None
-        ),
-        pure(arithmetic.count_ones).behaviour,
-    ),
+    "number.item": Builtin(None, lambda call: call.arguments[0].value),
+    "number.view": Builtin(_view_rule, _view),
+    "number.bit_count": Builtin(_bit_count_rule, pure(arithmetic.count_ones).emit),
 }
