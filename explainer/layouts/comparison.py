@@ -16,13 +16,13 @@ from explainer.layouts.affixes import Names, Pair
 from explainer.layouts.c import CSource
 from explainer.layouts.c.clang import CompileError
 from explainer.layouts.calls import CallDiffer
-from explainer.layouts.causes import Gap, Misspelt, Unresolved, causes_of
 from explainer.layouts.constants import Partners, is_same
 from explainer.layouts.differences import Fault
-from explainer.layouts.host import PythonSource, is_python_struct
 from explainer.layouts.pairing import is_opaque, plain_name
 from explainer.layouts.parts import Function, Struct, Unspecified
+from explainer.layouts.python import PythonSource, is_python_struct
 from explainer.layouts.rust import RustSource
+from explainer.layouts.sources import Gap, Misspelt, Unresolved, causes_of
 from explainer.layouts.targets import find_target
 from explainer.layouts.verdict import Ledger
 

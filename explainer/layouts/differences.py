@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from explainer.base.report import InputError
 from explainer.base.tables import counted
-from explainer.layouts.causes import causes_of
 from explainer.layouts.pairing import UNION_MEMBER, Pairing, is_filler, pair_fields, plain_name
 from explainer.layouts.parts import Array, Field, Scalar, Struct, Type, innermost
+from explainer.layouts.sources import causes_of
 
 FOLLOWS_POINTER = ("pointer", "size_t", "ssize_t", "ptrdiff_t", "intptr_t", "uintptr_t", "usize", "isize")
 OF_CALLS = ("signature", "parameter", "result")  # A fault in a callback moves no field.

@@ -7,8 +7,8 @@ from shlex import join
 
 from explainer.base.report import Finding, Report
 from explainer.base.tables import Table, counted
-from explainer.layouts.causes import Gap
 from explainer.layouts.differences import Fault
+from explainer.layouts.sources import Gap
 
 OUT_OF_SCOPE = (
     "statics", "aliases that nothing uses", "the data that a field points to",

@@ -12,7 +12,7 @@ from cases import DATA
 import explainer as ex
 from explainer.cli import main
 from explainer.layouts import TARGETS, compare, host_target, parse_c, parse_rust
-from explainer.layouts.host import PythonSource
+from explainer.layouts.python import PythonSource
 
 LINUX = TARGETS[0]
 MISSED = tomllib.loads((DATA / "missed.toml").read_text())

@@ -6,9 +6,9 @@ from math import gcd
 
 from explainer.base.report import InputError
 from explainer.layouts.c.debug_info import DebugInfo, Place
-from explainer.layouts.c.shapes import Member
-from explainer.layouts.c.signatures import Types
+from explainer.layouts.c.header import Types
 from explainer.layouts.c.tree import Record
+from explainer.layouts.c.type_names import Member
 from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Array, Field, Type
 from explainer.layouts.targets import Target

@@ -9,7 +9,7 @@ from pathlib import Path
 from explainer.base.report import InputError, unknown_name
 from explainer.layouts.c import macros, probe
 from explainer.layouts.c.clang import CompileError, find_clang
-from explainer.layouts.c.signatures import Types
+from explainer.layouts.c.header import Types
 from explainer.layouts.c.tree import TREE_ARGUMENTS, Record, Tree
 from explainer.layouts.layout import Layout
 from explainer.layouts.nesting import Nesting

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from explainer.layouts.c import shapes
-from explainer.layouts.c.shapes import Member, Prototype, Shape
+from explainer.layouts.c import type_names
+from explainer.layouts.c.type_names import Member, Prototype, Shape
 
 Json = dict[str, Any]
 
@@ -171,7 +171,7 @@ class Tree:
         text = DOUBLED_BRACKETS.sub(r"\1", text)
         if desugared and re.search(r"typeof|decltype|__builtin_va_list", text):
             return self._shape(desugared, unnamed)
-        return shapes.read(text, partial(self._named, unnamed))
+        return type_names.read(text, partial(self._named, unnamed))
 
     def _named(self, unnamed: Record | Enum | None, name: str) -> Shape:
         tag = re.fullmatch(r"(?:struct|union|enum|class) (?:::)?(.*)", name)

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from tree_sitter import Node
 
 from explainer.base.report import InputError
-from explainer.layouts.causes import Unresolved
 from explainer.layouts.parts import Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins
 from explainer.layouts.rust.context import Types
 from explainer.layouts.rust.index import Item
 from explainer.layouts.rust.names import Outside, Scope
 from explainer.layouts.rust.syntax import PATHS, attributed, children, name_of, part, path_of, text_of
+from explainer.layouts.sources import Unresolved
 
 
 def _divide(left: int, right: int) -> int:

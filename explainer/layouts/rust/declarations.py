@@ -8,7 +8,6 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from explainer.base.report import InputError
-from explainer.layouts.causes import Unresolved, causes_of
 from explainer.layouts.layout import Layout, lay_out
 from explainer.layouts.parts import Field, Scalar, Type, Unspecified
 from explainer.layouts.rust import builtins
@@ -18,6 +17,7 @@ from explainer.layouts.rust.context import Types
 from explainer.layouts.rust.index import Item
 from explainer.layouts.rust.names import Scope
 from explainer.layouts.rust.syntax import attributed, name_of, part, text_of
+from explainer.layouts.sources import Unresolved, causes_of
 from explainer.layouts.targets import Target
 
 MAX_BLAMED = 8

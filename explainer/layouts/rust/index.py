@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from explainer.base.report import InputError
-from explainer.layouts.causes import Unresolved
 from explainer.layouts.rust import syntax
 from explainer.layouts.rust.syntax import Origin, Path, attributed, children, name_of, part, path_of, text_of
+from explainer.layouts.sources import Unresolved
 
 RECORDS = ("struct_item", "union_item")
 TYPES = (*RECORDS, "enum_item", "type_item")

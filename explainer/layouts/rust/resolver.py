@@ -9,7 +9,6 @@ from typing import Any
 from tree_sitter import Node
 
 from explainer.base.report import InputError
-from explainer.layouts.causes import Unresolved, causes_of
 from explainer.layouts.layout import Layout
 from explainer.layouts.nesting import Nesting
 from explainer.layouts.parts import Array, Scalar, Struct, Type, Unspecified, innermost
@@ -29,6 +28,7 @@ from explainer.layouts.rust.syntax import (
     syntax_error,
     text_of,
 )
+from explainer.layouts.sources import Unresolved, causes_of
 
 # Generic types can double their work at each level.
 MAX_STEPS = 200_000

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 from explainer.base.report import InputError, unknown_name
 from explainer.base.tables import counted, preview
-from explainer.layouts.causes import Gap, Unresolved
 from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Function, Scalar
 from explainer.layouts.rust import pages
+from explainer.layouts.sources import Gap, Unresolved
 from explainer.layouts.targets import find_target
 
 if TYPE_CHECKING:

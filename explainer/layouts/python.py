@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from explainer.base.report import InputError
-from explainer.layouts.causes import Misspelt
 from explainer.layouts.constants import Constant
 from explainer.layouts.layout import Layout
 from explainer.layouts.nesting import Nesting
 from explainer.layouts.parts import Array, Field, Function, Kind, Parameter, Scalar, Signature, Type
+from explainer.layouts.sources import Misspelt
 from explainer.layouts.targets import host_target
 
 KINDS: dict[str, Kind] = {"i": "signed", "u": "unsigned", "f": "float", "b": "bool"}

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
 from explainer.base.report import InputError
-from explainer.layouts.c.shapes import Member, Prototype, Shape
 from explainer.layouts.c.tree import Enum, Record
+from explainer.layouts.c.type_names import Member, Prototype, Shape
 from explainer.layouts.layout import Layout
 from explainer.layouts.parts import Kind, Parameter, Scalar, Signature, Type
 from explainer.layouts.targets import Target
