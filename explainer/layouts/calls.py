@@ -1,243 +1,245 @@
-"""How two signatures of one function differ.
+"""Compare two signatures of one function.
 
-A parameter is held to a field's rules, then to where the target passes it, and then to what it points to.
+Each parameter is compared as a field is, then by where the target passes it, and then by what it points to.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import permutations, product
 from typing import Any
 
 from explainer.base.report import InputError
 from explainer.base.tables import counted
-from explainer.layouts.differences import MAX_FAULTS, Differ, Fault, unwrapped
-from explainer.layouts.pairing import is_opaque, plain_name
-from explainer.layouts.parts import (
-    Array,
-    Field,
-    Parameter,
-    Scalar,
-    Signature,
-    Struct,
-    Type,
-    Unspecified,
-    innermost,
-)
-from explainer.layouts.passing import Slot, how_passed, is_plain_number
+from explainer.layouts import parts
+from explainer.layouts.differences import MAX_FINDINGS, StructComparer, TargetFinding, unwrap
+from explainer.layouts.pairing import is_placeholder, plain_name
+from explainer.layouts.parts import Array, Field, Parameter, Scalar, Signature, Struct, Type, innermost
+from explainer.layouts.passing import CallSlot, how_passed, is_plain_number
+from explainer.layouts.sources import Gap, LayoutSource, UnspecifiedLayout, causes_of
 from explainer.layouts.targets import find_target
 
-MAX_DEPTH = 32
+MAX_POINTER_DEPTH = 32
 
 
-@dataclass
-class CallDiffer(Differ):
-    """Compares functions too, and the callbacks in fields."""
+class CallComparer(StructComparer):
+    """Compares functions as well as structs. The two are mutually recursive, since a field may be a callback."""
 
-    is_waived: Callable[[str], bool] = lambda name: False
-    settled: set[tuple[str, ...]] = field(default_factory=set)
-    """Pairs of structs that get their own verdict, which no function repeats."""
-    _calls: dict[tuple[int, int], tuple[Signature, Signature, list[Fault]]] = field(default_factory=dict)
-    _depth: int = 0
+    def __init__(self, first: LayoutSource, second: LayoutSource, is_ignored: Callable[..., bool]) -> None:
+        super().__init__(first, second)
+        self.reported_separately: set[tuple[str, ...]] = set()
+        """The pairs of structs that get findings of their own, which are not repeated for each function."""
+        self._is_ignored = is_ignored
+        self._calls: dict[tuple[int, int], tuple[Signature, Signature, list[TargetFinding]]] = {}
+        self._pointer_depth = 0
 
-    def call_faults(self, owner: str, first: Signature, second: Signature) -> list[Fault]:
-        """Return the differences, each with the path of its parameter."""
+    def compare_calls(self, owner: str, first: Signature, second: Signature) -> list[TargetFinding]:
+        """Return the differences between two signatures of the function `owner`. Each pair is compared once."""
         key = id(first), id(second)
         if key not in self._calls:
-            self._calls[key] = first, second, []
-            self._calls[key][2].extend([*self._call(owner, first, second)][:MAX_FAULTS])
+            self._calls[key] = first, second, []  # A parameter may lead back to this signature.
+            self._calls[key] = first, second, list(self._call_findings(owner, first, second))[:MAX_FINDINGS]
         return self._calls[key][2]
 
-    def _call(self, owner: str, first: Signature, second: Signature) -> Iterator[Fault]:
+    def _call_findings(self, owner: str, first: Signature, second: Signature) -> Iterator[TargetFinding]:
         target = find_target(first.target or second.target)
-        slot = Slot(target, first.convention or second.convention or target.convention("C", False))
+        convention = first.convention or second.convention or target.convention("C", False)
         if "Rust" in (first.convention, second.convention):
-            yield Fault("signature", "", 'Rust calls it in a way of its own, since it is not `extern "C"`')
-        elif second.convention not in (None, slot.convention):
+            yield TargetFinding("signature", "", 'it uses the Rust ABI, because it is not `extern "C"`')
+        elif second.convention not in (None, convention):
             conventions = self._both(first.convention, second.convention)
-            yield Fault("signature", "", f"its calling convention is {conventions}")
+            yield TargetFinding("signature", "", f"its calling convention is {conventions}")
         if {first.is_variadic, second.is_variadic} == {True, False}:
-            kinds = self._both(*("variadic" if each.is_variadic else "fixed" for each in (first, second)))
-            yield Fault("signature", "", f"it is {kinds}, and some targets call the two differently")
+            kinds = self._both("variadic", "fixed") if first.is_variadic else self._both("fixed", "variadic")
+            yield TargetFinding("signature", "", f"it is {kinds}, and some targets call the two differently")
         own, other = first.parameters or (), second.parameters or ()
-        if len(own) != len(other) and None in (first.parameters, second.parameters):
-            self.gaps.append(f"the parameters of {owner} (one side does not declare them)")
-        elif len(own) != len(other):
-            lists = (
-                f"{counted(len(each), 'parameter')} ({', '.join(map(str, each))})" for each in (own, other)
-            )
-            yield Fault("signature", "", f"it takes {self._both(*lists)}")
+        if len(own) == len(other):
+            yield from self._compare_parameters(owner, own, other, CallSlot(target, convention))
+        elif None in (first.parameters, second.parameters):
+            self.gaps.append(Gap(f"the parameters of {owner}", "one side does not declare them"))
         else:
-            names = [(plain_name(a.name), plain_name(b.name)) for a, b in zip(own, other, strict=True)]
-            places = {pair: place for place, pair in enumerate(names) if all(pair)}
-            for place, (a, b) in enumerate(zip(own, other, strict=True)):
-                name = a.name or b.name or f"parameter {place + 1}"
-                if (swapped := places.get(names[place][::-1], place)) > place:
-                    order = self._both(f"before {own[swapped].name}", "after it")
-                    yield Fault("parameter", name, f"it comes {order}: the parameters are swapped")
-                else:
-                    yield from self._passed(owner, name, a, b, slot)
-                slot = slot._replace(words_before=slot.words_before + _words(a))
-        if not any(
-            a.may_return_nothing and b.result.type_name == "void" for a, b in permutations((first, second))
-        ):
-            slot = Slot(target, slot.convention, is_result=True)
-            yield from self._passed(owner, "result", first.result, second.result, slot)
+            yield TargetFinding("signature", "", f"it takes {self._both(_listed(own), _listed(other))}")
+        for signature, partner in permutations((first, second)):
+            if signature.may_return_nothing and partner.result.type_name == "void":
+                return
+        slot = CallSlot(target, convention, is_result=True)
+        yield from self._compare_argument(owner, "result", first.result, second.result, slot)
 
-    def _passed(self, owner: str, name: str, first: Parameter, second: Parameter, slot: Slot) -> list[Fault]:
+    def _compare_parameters(
+        self, owner: str, first: tuple[Parameter, ...], second: tuple[Parameter, ...], slot: CallSlot
+    ) -> Iterator[TargetFinding]:
+        pairs = list(zip(first, second, strict=True))
+        names = [(plain_name(one.name), plain_name(other.name)) for one, other in pairs]
+        positions = {pair: position for position, pair in enumerate(names) if all(pair)}
+        for position, (one, other) in enumerate(pairs):
+            name = one.name or other.name or f"parameter {position + 1}"
+            swapped_with = positions.get(names[position][::-1], position)
+            if swapped_with > position:
+                order = self._both(f"before {first[swapped_with].name}", "after it")
+                yield TargetFinding("parameter", name, f"it comes {order}: the parameters are swapped")
+            else:
+                yield from self._compare_argument(owner, name, one, other, slot)
+            slot = slot._replace(registers_before=slot.registers_before + _registers_needed(one))
+
+    def _compare_argument(
+        self, owner: str, name: str, first: Parameter, second: Parameter, slot: CallSlot
+    ) -> list[TargetFinding]:
+        """Return the first difference, if any, between two parameters or two results."""
         kind = "result" if slot.is_result else "parameter"
+        types = self._both(first.type_name, second.type_name)
         try:
-            one, other = first.read(), second.read()
-            if one is None or other is None:
-                message = f"it is {self._both(first.type_name, second.type_name)}: only one side has a value"
-                return [] if one is other else [Fault(kind, name, message)]
-            a, b = _as_field(name, first.type_name, one), _as_field(name, second.type_name, other)
-            if isinstance(one, Array) or isinstance(other, Array):
-                message = f"it is {self._both(a.type_name, b.type_name)}: C never passes an array by value"
-                return [Fault(kind, name, message)]
-            faults = (
-                self._unless_settled(owner, a, b)
-                or self._by_value(a, b, slot)
-                or self._behind(owner, a, b, is_data_too=True)
+            first_type, second_type = first.read(), second.read()
+            if first_type is None or second_type is None:
+                finding = TargetFinding(kind, name, f"it is {types}: only one side has a value")
+                return [] if first_type is second_type else [finding]
+            if isinstance(first_type, Array) or isinstance(second_type, Array):
+                return [TargetFinding(kind, name, f"it is {types}: C never passes an array by value")]
+            one = _as_field(name, first.type_name, first_type)
+            other = _as_field(name, second.type_name, second_type)
+            findings = (
+                self._compare_types(owner, one, other)
+                or self._compare_passing(one, other, slot)
+                or self._compare_pointers(owner, one, other)
             )
-        except Unspecified as error:
-            names = [re.findall(r"\w+", side.type_name)[-1:] for side in (first, second)]
-            if self.settled.intersection(product(*names)) or any(map(self.is_waived, names[0] + names[1])):
+        except UnspecifiedLayout as error:
+            names = [re.findall(r"\w+", parameter.type_name)[-1:] for parameter in (first, second)]
+            is_reported = self.reported_separately.intersection(product(*names))
+            if is_reported or self._is_ignored(*names[0], *names[1]):
                 return []
-            return [Fault(kind, name, f"it is {self._both(first.type_name, second.type_name)}: {error}")]
+            return [TargetFinding(kind, name, f"it is {types}: {error}")]
         except InputError as error:
-            self._skip(f"{owner}.{name}", error)
+            self.gaps.append(Gap(f"{owner}.{name}", str(error), causes_of(error)))
             return []
-        return [fault._replace(kind=kind) for fault in faults[:1]]
+        return [finding._replace(kind=kind) for finding in findings[:1]]
 
-    def _by_value(self, first: Field, second: Field, slot: Slot) -> list[Fault]:
-        """Compare where the target puts two values whose bytes agree."""
+    def _compare_types(self, owner: str, first: Field, second: Field) -> list[TargetFinding]:
+        """Compare two types as fields, unless they are structs that are ignored or are reported separately."""
+        if isinstance(first.type, Struct) and isinstance(second.type, Struct):
+            names = first.type.name, second.type.name
+            if names in self.reported_separately or self._is_ignored(*names):
+                return []
+        return super()._compare_fields(owner, first, second)
+
+    def _compare_passing(self, first: Field, second: Field, slot: CallSlot) -> list[TargetFinding]:
+        """Compare where the target passes two values whose bytes agree."""
         one, other = first.type, second.type
-        places = how_passed(one, slot), how_passed(other, slot)
-        if places[0] == places[1] or slot.convention == "Rust":
+        passing, other_passing = how_passed(one, slot), how_passed(other, slot)
+        if passing == other_passing or slot.convention == "Rust":
             return []
         if isinstance(one, Struct) and isinstance(other, Struct):
-            if self.is_waived(one.name) or self.is_waived(other.name) or self.faults(one, other):
-                return []  # The struct has a verdict of its own.
-        elif is_plain_number(one) and is_plain_number(other) and any(map(_has_no_top_bit, (one, other))):
+            if self._is_ignored(one.name, other.name) or self.compare_structs(one, other):
+                return []  # The struct has findings of its own.
+        elif is_plain_number(one) and is_plain_number(other) and any(map(_has_no_sign_bit, (one, other))):
             return []
         verb = "returns" if slot.is_result else "passes"
         message = (
             f"it is {self._both(first.type_name, second.type_name)}. The bytes agree, but "
-            f"{self.first} {verb} it {places[0]}, and {self.second} {places[1]}"
+            f"{self.languages[0]} {verb} it {passing}, and {self.languages[1]} {other_passing}"
         )
-        return [Fault("field-type", first.name, message)]
+        return [TargetFinding("field-type", first.name, message)]
 
-    def _field(self, owner: str, first: Field, second: Field) -> Iterator[Fault]:
-        faults = list(super()._field(owner, first, second))
+    def _compare_fields(self, owner: str, first: Field, second: Field) -> list[TargetFinding]:
+        """Compare two fields of a struct, and their signatures too if they are callbacks."""
+        findings = super()._compare_fields(owner, first, second)
         try:
-            yield from faults or self._behind(owner, first, second, is_data_too=False)
+            return findings or self._compare_pointers(owner, first, second, only_callbacks=True)
         except InputError as error:
-            self._skip(f"{owner}.{first.name}", error)
+            self.gaps.append(Gap(f"{owner}.{first.name}", str(error), causes_of(error)))
+            return []
 
-    def _unless_settled(self, owner: str, first: Field, second: Field) -> list[Fault]:
-        names = tuple(each.type.name for each in (first, second) if isinstance(each.type, Struct))
-        if len(names) == 2 and (names in self.settled or any(map(self.is_waived, names))):
+    def _compare_pointers(
+        self, owner: str, first: Field, second: Field, only_callbacks: bool = False
+    ) -> list[TargetFinding]:
+        """If both fields are pointers, compare what they point to."""
+        pointers: list[Any] = [element for element, _ in unwrap(first.type, second.type)]
+        if not all(getattr(pointer, "follow", None) for pointer in pointers):
             return []
-        return list(super()._field(owner, first, second))
-
-    def _behind(self, owner: str, first: Field, second: Field, is_data_too: bool) -> list[Fault]:
-        """Compare what two pointers point to, if either is a callback, or if data counts too."""
-        pointers: list[Any] = [kind for kind, _ in unwrapped(first.type, second.type)]
-        if not all(getattr(each, "follow", None) for each in pointers):
+        is_callback = any(pointer.name == parts.FUNCTION_POINTER for pointer in pointers)
+        if (only_callbacks and not is_callback) or self._is_ignored(first.type_name, second.type_name):
             return []
-        is_callback = any(each.name == "fn" for each in pointers)
-        if (
-            not (is_callback or is_data_too)
-            or self.is_waived(first.type_name)
-            or self.is_waived(second.type_name)
-        ):
-            return []
-        if self._depth >= MAX_DEPTH:
-            raise InputError(f"it is behind more than {MAX_DEPTH} pointers")
-        self._depth += 1
+        if self._pointer_depth >= MAX_POINTER_DEPTH:
+            raise InputError(f"it is behind more than {MAX_POINTER_DEPTH} pointers")
+        self._pointer_depth += 1
         try:
-            return self._pointees(owner, first, second, _followed(pointers))
+            pointees = _pointees(pointers)
+            types = self._both(first.type_name, second.type_name)
+            return self._compare_pointees(owner, first.name, types, *pointees) if pointees else []
         finally:
-            self._depth -= 1
+            self._pointer_depth -= 1
 
-    def _pointees(self, owner: str, first: Field, second: Field, pointees: list[Any]) -> list[Fault]:
-        if not pointees:
-            return []
-        name, types, (one, other) = first.name, self._both(first.type_name, second.type_name), pointees
+    def _compare_pointees(
+        self, owner: str, name: str, types: str, one: Any, other: Any
+    ) -> list[TargetFinding]:
         if isinstance(one, Signature) and isinstance(other, Signature):
-            faults = self.call_faults(f"{owner}.{name}", one, other)
-            return [fault._replace(path=f"{name}.{fault.path}".strip(".")) for fault in faults]
+            return [finding.inside(name) for finding in self.compare_calls(f"{owner}.{name}", one, other)]
         if isinstance(one, Signature) or isinstance(other, Signature):
-            return [Fault("field-type", name, f"it is {types}: only one points straight to a function")]
-        if self._may_stand_for(0, one, other) or self._may_stand_for(1, other, one):
+            message = f"it is {types}: only one points straight to a function"
+            return [TargetFinding("field-type", name, message)]
+        if self._may_replace(0, one, other) or self._may_replace(1, other, one):
             return []
-        if isinstance(innermost(one)[0], Struct) == isinstance(innermost(other)[0], Struct):
-            one, other = innermost(one)[0], innermost(other)[0]
-        a, b = (_as_field(name, _name_of(each), each) for each in (one, other))
-        faults = self._unless_settled(owner, a, b) or self._behind(owner, a, b, is_data_too=True)
-        return [
-            fault._replace(message=f"it is {types}, and behind the pointer {fault.message}")
-            for fault in faults[:1]
-        ]
+        (element, _), (other_element, _) = innermost(one), innermost(other)
+        if isinstance(element, Struct) == isinstance(other_element, Struct):
+            one, other = element, other_element
+        fields = _as_field(name, _type_name(one), one), _as_field(name, _type_name(other), other)
+        findings = self._compare_types(owner, *fields) or self._compare_pointers(owner, *fields)
+        prefix = f"it is {types}, and behind the pointer "
+        return [finding._replace(message=prefix + finding.message) for finding in findings[:1]]
 
-    def _may_stand_for(self, side: int, one: Type, other: Type) -> bool:
-        """A placeholder may for any struct, and a binding's vector or matrix for C's pointer to its numbers."""
-        kind = innermost(one)[0]
-        if isinstance(kind, Struct) and is_opaque(kind, other):
+    def _may_replace(self, side: int, one: Type, other: Type) -> bool:
+        """Return whether `one` is a placeholder, or a binding's vector or matrix where C points to its numbers."""
+        element, _ = innermost(one)
+        if isinstance(element, Struct) and is_placeholder(element, other):
             return True
         is_number = isinstance(other, Scalar) and other.kind != "pointer"
-        return self._are_bindings[side] and is_number and _numbers(kind) == _numbers(other)
+        return self.is_binding[side] and is_number and _numbers(element) == _numbers(other)
 
 
-def _has_no_top_bit(kind: Scalar) -> bool:
-    """Return whether every valid value is the same, whether it is sign-extended or zero-extended."""
-    is_small_enum = kind.is_closed and all(0 <= value < 128 for value in kind.constants.values())
-    return kind.size < 4 and (kind.kind == "bool" or is_small_enum)
+def _listed(parameters: tuple[Parameter, ...]) -> str:
+    return f"{counted(len(parameters), 'parameter')} ({', '.join(map(str, parameters))})"
 
 
-def _words(parameter: Parameter) -> int:
-    """Return the most integer registers that a parameter takes on a 64-bit target."""
+def _has_no_sign_bit(scalar: Scalar) -> bool:
+    """Return whether every valid value is the same when sign-extended as when zero-extended."""
+    is_small_enum = scalar.is_closed and all(0 <= value < 128 for value in scalar.constants.values())
+    return scalar.size < 4 and (scalar.kind == "bool" or is_small_enum)
+
+
+def _registers_needed(parameter: Parameter) -> int:
+    """Return the most integer registers that a parameter can take on a 64-bit target."""
     with suppress(InputError):
-        if (kind := parameter.read()) and kind.size <= 8:
+        if (type_ := parameter.read()) and type_.size <= 8:
             return 1
     return 2
 
 
-def _followed(pointers: list[Any]) -> list[Any]:
-    """Return both pointees, or none if one matches anything. Then it does not matter that the other is unknown."""
+def _pointees(pointers: list[Any]) -> list[Any]:
+    """Return what both pointers point to. If one matches anything, return nothing, even if the other is unknown."""
     pointees, errors = [], []
     for pointer in pointers:
         try:
             pointees.append(pointer.follow())
         except InputError as error:
             errors.append(error)
-    if any(map(_matches_anything, pointees)):
+    if any(map(_is_void_or_bytes, pointees)):
         return []
     if errors:
         raise errors[0]
     return pointees
 
 
-def _matches_anything(pointee: Any) -> bool:
-    kind = innermost(pointee)[0]
-    return pointee is None or (isinstance(kind, Scalar) and kind.size == 1 and kind.kind != "bool")
+def _is_void_or_bytes(pointee: Any) -> bool:
+    element, _ = innermost(pointee)
+    return pointee is None or (isinstance(element, Scalar) and element.size == 1 and element.kind != "bool")
 
 
-def _numbers(kind: Type) -> set[tuple[int, bool]]:
+def _numbers(type_: Type) -> set[tuple[int, bool]]:
     """Return the size of each scalar inside a type, and whether it is a float."""
-    kind = innermost(kind)[0]
-    if isinstance(kind, Struct):
-        return set().union(
-            *map(_numbers, {id(each.type): each.type for each in kind.fields if each.size}.values())
-        )
-    return {(kind.size, getattr(kind, "kind", "") == "float")}
+    return {(scalar.size, scalar.kind == "float") for scalar in parts.scalars_in(type_)}
 
 
-def _name_of(kind: Type) -> str:
-    return f"{_name_of(kind.element)}[{kind.length}]" if isinstance(kind, Array) else kind.name
+def _type_name(type_: Type) -> str:
+    return f"{_type_name(type_.element)}[{type_.length}]" if isinstance(type_, Array) else type_.name
 
 
-def _as_field(name: str, type_name: str, kind: Type) -> Field:
-    return Field(name, 0, kind.size, kind.align, type_name, kind)
+def _as_field(name: str, type_name: str, type_: Type) -> Field:
+    return Field(name, 0, type_.size, type_.align, type_name, type_)

@@ -1,4 +1,4 @@
-"""A struct as a user meets it: its holes, its other orders, and its values."""
+"""`Layout`, the class that users get: it shows a struct's padding, reorders its fields and packs its values."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from explainer.base.report import InputError
 from explainer.base.tables import ShownAsTable, Table, counted
 from explainer.layouts import rules, values
 from explainer.layouts.parts import Field, Struct
+
+RESERVED_BYTES = "the declaration reserves these bytes without naming them"
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,15 @@ class Layout(ShownAsTable, Struct):
     @property
     def holes(self) -> tuple[Hole, ...]:
         """The padding between fields, and then the tail padding. A nested struct has its own."""
-        holes, end, last = [], 0, None
+        holes, end, previous = [], 0, None
         for member in sorted(self.fields, key=lambda member: member.offset):
             if member.offset > end:
-                holes.append(Hole(end, member.offset - end, _hole_reason(end, member, last)))
-            end, last = max(end, member.end), member
+                holes.append(Hole(end, member.offset - end, _hole_reason(end, member, previous)))
+            end, previous = max(end, member.end), member
         if self.fields and self.size > end:
             reason = f"the size must be a multiple of {self.align}, so that each one in an array is aligned"
             if rules.round_up(end, self.align) != self.size:
-                reason = "the declaration reserves these bytes without naming them"
+                reason = RESERVED_BYTES
             holes.append(Hole(end, self.size - end, f"tail padding: {reason}"))
         return tuple(holes)
 
@@ -58,15 +60,16 @@ class Layout(ShownAsTable, Struct):
 
     @property
     def smallest_order(self) -> tuple[str, ...]:
-        """The field names in an order that gives the least size."""
+        """The field names in an order that gives the smallest size."""
         order = rules.smallest_order([rules.Extent(member.size, member.align) for member in self.fields])
         return tuple(self.fields[position].name for position in order)
 
     def reordered(self, names: Sequence[str] | None = None) -> Layout:
         """Return the layout with its fields declared in another order, by default the smallest."""
         names = self.smallest_order if names is None else names
-        if sorted(names) != sorted(member.name for member in self.fields):
-            raise InputError(f"an order must name each field once: {', '.join(f.name for f in self.fields)}")
+        declared = [member.name for member in self.fields]
+        if sorted(names) != sorted(declared):
+            raise InputError(f"an order must name each field once: {', '.join(declared)}")
         if any(member.bits for member in self.fields):
             raise InputError(f"{self.name} has bit-fields, which only a compiler can place")
         ordered = [self[name] for name in names]
@@ -74,8 +77,8 @@ class Layout(ShownAsTable, Struct):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """A NumPy dtype with this target's offsets. Bit-fields and fields of no size are left out."""
-        return values.dtype_of(self)
+        """A NumPy dtype with this target's offsets. Bit-fields and fields of size 0 are left out."""
+        return values.dtype_of(self, {})
 
     def pack(self, /, **fields: Any) -> bytes:
         """Return the struct's bytes. An enum takes a name or a number, and a field not given is zero."""
@@ -86,20 +89,17 @@ class Layout(ShownAsTable, Struct):
         return values.unpack(self, data)
 
     def _table(self) -> Table:
-        rows = [(hole.offset, hole.size, "(hole)", hole.reason) for hole in self.holes]
+        rows = []
         for member in self.fields:
             bits = f", {counted(member.bits[1], 'bit')} from bit {member.bits[0]}" if member.bits else ""
             rows.append((member.offset, member.size, member.name, member.type_name + bits))
-        rows.sort(key=lambda row: (row[0], row[2] == "(hole)"))
+        rows += [(hole.offset, hole.size, "(hole)", hole.reason) for hole in self.holes]
+        rows.sort(key=lambda row: row[0])
         notes = list(self.notes)
-        if (
-            self.holes
-            and not any(member.bits for member in self.fields)
-            and self.reordered().size < self.size
-        ):
-            notes.append(
-                f"In the order {', '.join(self.smallest_order)} it takes {self.reordered().size} bytes."
-            )
+        if self.holes and not any(member.bits for member in self.fields):
+            smallest = self.reordered().size
+            if smallest < self.size:
+                notes.append(f"In the order {', '.join(self.smallest_order)} it takes {smallest} bytes.")
         title = f"{self.name} on {self.target}: {counted(self.size, 'byte')}, aligned to {self.align}"
         return Table(title, ("offset", "size", "field", "type"), rows, notes)
 
@@ -108,7 +108,8 @@ def lay_out(
     name: str, target: str, fields: Sequence[Field], least_align: int = 1, is_union: bool = False
 ) -> Layout:
     """Return the layout that the rules give these fields, whatever offsets they had."""
-    offsets, whole = rules.place([rules.Extent(f.size, f.align) for f in fields], least_align, is_union)
+    extents = [rules.Extent(member.size, member.align) for member in fields]
+    offsets, whole = rules.place(extents, least_align, is_union)
     placed = tuple(replace(member, offset=offset) for member, offset in zip(fields, offsets, strict=True))
     return Layout(name, target, whole.size, whole.align, placed, is_union)
 
@@ -118,4 +119,4 @@ def _hole_reason(start: int, following: Field, previous: Field | None) -> str:
         return f"{following.name} must start at a multiple of {following.align}"
     if following.bits or (previous and previous.bits):
         return f"the rest of a bit-field's storage unit, which {following.name} does not share"
-    return "the declaration reserves these bytes without naming them"
+    return RESERVED_BYTES

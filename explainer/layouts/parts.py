@@ -1,23 +1,24 @@
-"""Types with their bytes placed. Rust, C, ctypes and NumPy are all read into these same classes."""
+"""The types and function signatures that are compared, with their sizes and offsets on one target.
+
+Rust, C, ctypes and NumPy are all read into these classes, so the comparison is written only once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import InitVar, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from explainer.base.report import InputError, unknown_name
+from explainer.base.report import unknown_name
 
 Kind: TypeAlias = Literal["signed", "unsigned", "float", "bool", "pointer", "opaque"]
-
-
-class Unspecified(InputError):
-    """The type is known, and Rust does not say where its bytes are."""
+FUNCTION_POINTER = "fn"
+"""The name of every Scalar that points to a function."""
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """A number, a pointer, an enum, or bytes whose inside is unknown. `name` is the type behind any alias."""
+    """A number, a pointer, an enum, or bytes with unknown contents. `name` is the type behind any alias."""
 
     name: str
     size: int
@@ -27,11 +28,11 @@ class Scalar:
     is_closed: bool = False
     """Whether only the constants are valid values, as in a Rust enum."""
     is_never_zero: bool = field(default=False, compare=False)
-    """Whether Rust promises that an Option of it is no larger."""
+    """Whether Rust promises that an Option of this type is no larger than the type."""
     is_in_a_struct: bool = field(default=False, compare=False)
     """Whether it is the only field of a repr(C) tuple struct, which has its layout but is passed as a struct."""
     follow: InitVar[Callable[[], Type | Signature | None] | None] = None
-    """Gives what a pointer points to, or None for void. It holds on to the source, so it is no part of the value."""
+    """Returns what a pointer points to, or None for void. It refers to the source, so it is not compared or saved."""
 
     def __post_init__(self, follow: Any) -> None:
         vars(self)["follow"] = follow
@@ -42,7 +43,7 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Array:
-    """Elements end to end."""
+    """An array of fixed length. A C flexible array has length 0."""
 
     element: Type
     length: int
@@ -58,7 +59,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Field:
-    """A member of a struct. `align` is what it gets there, after any packing.
+    """A member of a struct. `align` is its alignment in that struct, after any packing.
 
     A bit-field has `bits`, its first bit within the byte at `offset` and its width; `size` is the bytes it touches.
     """
@@ -82,7 +83,7 @@ class Field:
 
 @dataclass(frozen=True, repr=False)
 class Struct:
-    """A struct or union on one target. Every one is a `Layout`, which adds what a user does with it."""
+    """A struct or union on one target. Every instance is a `Layout`, which adds the methods for users."""
 
     name: str
     target: str
@@ -99,26 +100,25 @@ class Struct:
             raise unknown_name(f"field of {self.name}", name, members)
         return members[name]
 
-    __iter__ = None  # Else Python would try layout[0], layout[1], ...
+    __iter__ = None  # Otherwise Python would try layout[0], layout[1], ...
 
     def members(self) -> list[Field]:
-        """Return the fields, with each anonymous one replaced by its own."""
-        found = []
+        """Return the fields, with each anonymous struct or union replaced by its own members."""
+        members = []
         for outer in self.fields:
             if outer.is_anonymous and isinstance(outer.type, Struct):
-                found += [
-                    replace(inner, offset=outer.offset + inner.offset) for inner in outer.type.members()
-                ]
+                for inner in outer.type.members():
+                    members.append(replace(inner, offset=outer.offset + inner.offset))
             else:
-                found.append(outer)
-        return found
+                members.append(outer)
+        return members
 
 
 Type: TypeAlias = Scalar | Array | Struct
 
 
 class Parameter(NamedTuple):
-    """A parameter or a result. `read` gives its type, or None for void, or raises InputError."""
+    """A parameter or a result. `read` returns its type, or None for void, or raises InputError."""
 
     name: str
     type_name: str
@@ -129,7 +129,7 @@ class Parameter(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """How a function is called. A part is None where the source does not say."""
+    """How a function is called. A part is None where the source does not specify it."""
 
     parameters: tuple[Parameter, ...] | None
     result: Parameter
@@ -140,20 +140,27 @@ class Signature(NamedTuple):
     may_return_nothing: bool = False
 
 
-class Function(NamedTuple):
-    """A function, which is linked by its `symbol`, or with none a name for a function's type."""
-
-    name: str
-    symbol: str | None
-    read: Callable[[], Signature]
-    doubt: str = ""
-    """Why it may not link to the function that it is compared with."""
+def array_of(element: Type, lengths: tuple[int, ...]) -> Type:
+    """Return nested arrays with these lengths, outermost first. With no lengths, return the element."""
+    return Array(array_of(element, lengths[1:]), lengths[0]) if lengths else element
 
 
-def innermost(kind: Type) -> tuple[Type, tuple[int, ...]]:
-    """Return what is at the bottom of any arrays, and their lengths."""
+def innermost(type_: Type) -> tuple[Type, tuple[int, ...]]:
+    """Return the element type inside any nested arrays, and the lengths of those arrays."""
     lengths = []
-    while isinstance(kind, Array):
-        lengths.append(kind.length)
-        kind = kind.element
-    return kind, tuple(lengths)
+    while isinstance(type_, Array):
+        lengths.append(type_.length)
+        type_ = type_.element
+    return type_, tuple(lengths)
+
+
+def scalars_in(type_: Type) -> Iterator[Scalar]:
+    """Yield the scalar types inside a type. A struct is visited once, however many fields hold it."""
+    pending, visited = [type_], set()
+    while pending:
+        element, _ = innermost(pending.pop())
+        if isinstance(element, Scalar):
+            yield element
+        elif isinstance(element, Struct) and id(element) not in visited:
+            visited.add(id(element))
+            pending += [member.type for member in element.fields if member.size]

@@ -1,146 +1,184 @@
-"""Where a target puts a value that is passed or returned. Two types with the same bytes may go to different places.
+"""Work out where a target puts an argument or a result: in which kinds of register, or in memory.
 
-Each rule gives a description, and two types are passed alike if their descriptions are equal.
+Two types with the same bytes can be passed differently, and then a binding corrupts the call.
 """
 
+from enum import Enum
 from typing import NamedTuple, TypeGuard
 
 from explainer.layouts.parts import Array, Scalar, Struct, Type
 from explainer.layouts.targets import Target
 
-INTEGER, FLOAT, MEMORY = "an integer register", "a floating-point register", "memory"
 LARGEST_IN_REGISTERS = 64  # Four long doubles, on AArch64.
 ARM64_ARGUMENT_REGISTERS = 8
 LONG_DOUBLE = ("long double", "c_longdouble")
 COMPLEX = ("_Complex float", "_Complex double", "c_float_complex", "c_double_complex")
 
 
-class Slot(NamedTuple):
-    """A parameter or the result of a call. `words_before` is how many registers earlier parameters may have taken."""
+class PassedIn(Enum):
+    """Where a value, or one part of it, is passed."""
+
+    INTEGER = "an integer register"
+    FLOAT = "a floating-point register"
+    MEMORY = "memory"
+    STACK_SLOT = "eight bytes of the stack"
+
+
+INTEGER, FLOAT, MEMORY, STACK_SLOT = PassedIn
+
+
+class CallSlot(NamedTuple):
+    """A parameter or the result of a call. `registers_before` is how many the earlier parameters may have taken."""
 
     target: Target
     convention: str
     is_result: bool = False
-    words_before: int = 0
+    registers_before: int = 0
 
 
-class Piece(NamedTuple):
-    """A number inside a value. `register` is the kind that it needs, or else the name of a type with no known rule."""
+class ScalarPiece(NamedTuple):
+    """A number inside a value. `register` is the kind that it needs, or the name of its type if no rule is known."""
 
     offset: int
     size: int
     align: int
-    register: str
+    register: PassedIn | str
 
 
-def how_passed(kind: Type, slot: Slot) -> str:
-    """Return where a value goes, in words that can follow "passed" or "returned"."""
-    pieces = _pieces(kind, {}) if kind.size <= LARGEST_IN_REGISTERS or _holds_one_number(kind) else set()
-    place = f"in {_place(kind, pieces, slot)}"
-    if kind.align > slot.target.pointer and slot.target.arch != "x86" and not slot.is_result:
-        place += f", aligned to {kind.align}"
-    if is_plain_number(kind) and kind.size < 4 and _extends_small_integers(slot):
-        place += {"signed": ", sign-extended", "float": ""}.get(kind.kind, ", zero-extended")
-    return place
+class Passing(NamedTuple):
+    """How a value is passed. Two types are passed alike if these are equal."""
+
+    places: list[PassedIn]
+    unknown_types: list[str] | None = None
+    float_offsets: list[int] | None = None
+    """Set for a rare convention. There, structs are only known to be passed alike if these are equal."""
+    align: int | None = None
+    is_sign_extended: bool | None = None
+    """None if the value is not extended at all."""
+
+    def __str__(self) -> str:
+        if self.unknown_types:
+            text = f"in a way that depends on {' and '.join(self.unknown_types)}"
+        elif self.float_offsets is not None:
+            text = f"in a struct with floats at offsets {self.float_offsets}{' and integers' if self.places else ''}"
+        elif self.places.count(FLOAT) > 1:
+            text = f"in {len(self.places)} floating-point registers"
+        else:
+            text = f"in {' and '.join(place.value for place in self.places) or 'no register'}"
+        if self.align:
+            text += f", aligned to {self.align}"
+        if self.is_sign_extended is not None:
+            text += ", sign-extended" if self.is_sign_extended else ", zero-extended"
+        return text
 
 
-def _place(kind: Type, pieces: set[Piece], slot: Slot) -> str:
-    arch, is_number = slot.target.arch, is_plain_number(kind)
-    registers = {piece.register for piece in pieces}
+def how_passed(type_: Type, slot: CallSlot) -> Passing:
+    """Return how a value of a type is passed in a slot."""
+    may_use_registers = type_.size <= LARGEST_IN_REGISTERS or _holds_one_number(type_)
+    passing = _by_convention(type_, _pieces(type_, {}) if may_use_registers else set(), slot)
+    if type_.align > slot.target.pointer and slot.target.arch != "x86" and not slot.is_result:
+        passing = passing._replace(align=type_.align)
+    if is_plain_number(type_) and type_.size < 4 and type_.kind != "float" and _extends_small_integers(slot):
+        passing = passing._replace(is_sign_extended=type_.kind == "signed")
+    return passing
+
+
+def _by_convention(type_: Type, pieces: set[ScalarPiece], slot: CallSlot) -> Passing:
+    arch, is_number = slot.target.arch, is_plain_number(type_)
+    is_x86_stack_call = arch == "x86" and slot.convention in ("C", "stdcall")
+    registers = [piece.register for piece in pieces if isinstance(piece.register, PassedIn)]
     if slot.convention == "win64" and not is_number:
-        return INTEGER if kind.size in (1, 2, 4, 8) else MEMORY
-    if slot.convention == "sysv64" and kind.size > 16 and not is_number:
-        return MEMORY
-    if unknown := sorted(registers - {INTEGER, FLOAT}):
-        return f"a way that depends on {' and '.join(unknown)}"
+        return Passing([INTEGER if type_.size in (1, 2, 4, 8) else MEMORY])
+    if slot.convention == "sysv64" and type_.size > 16 and not is_number:
+        return Passing([MEMORY])
+    if unknown_types := {piece.register for piece in pieces if isinstance(piece.register, str)}:
+        return Passing([], sorted(unknown_types))
     if slot.convention == "sysv64":
-        return _system_v(kind, pieces)
-    if arch == "x86" and slot.convention in ("C", "stdcall") and not slot.is_result:
-        return MEMORY
-    if is_number:
-        return registers.pop()
-    if arch == "x86" and slot.convention in ("C", "stdcall"):
-        is_small = slot.target.os == "windows" or (isinstance(kind, Scalar) and kind.name in COMPLEX)
-        return INTEGER if is_small and kind.size in (1, 2, 4, 8) else MEMORY
+        return Passing(_system_v(type_, pieces))
+    if is_x86_stack_call and not slot.is_result:
+        return Passing([MEMORY])
+    if is_number or (arch == "wasm32" and _holds_one_number(type_)):
+        return Passing(registers)
+    if is_x86_stack_call:
+        is_complex = isinstance(type_, Scalar) and type_.name in COMPLEX
+        may_use_registers = slot.target.os == "windows" or is_complex
+        return Passing([INTEGER if may_use_registers and type_.size in (1, 2, 4, 8) else MEMORY])
     if arch in ("arm", "aarch64") and slot.convention == "C":
-        return _arm(kind, pieces, slot)
-    if arch == "wasm32":
-        return registers.pop() if _holds_one_number(kind) else MEMORY
-    if arch == "nvptx64":
-        return MEMORY
-    # For a rare convention, structs are only known to go alike if their floats are in the same places.
-    floats = sorted(piece.offset for piece in pieces if piece.register == FLOAT)
-    return f"a struct with floats at offsets {floats}{' and integers' if INTEGER in registers else ''}"
+        return Passing(_arm(type_, pieces, slot))
+    if arch in ("wasm32", "nvptx64"):
+        return Passing([MEMORY])
+    float_offsets = sorted(piece.offset for piece in pieces if piece.register == FLOAT)
+    return Passing([INTEGER] if INTEGER in registers else [], float_offsets=float_offsets)
 
 
-def _system_v(kind: Type, pieces: set[Piece]) -> str:
+def _system_v(type_: Type, pieces: set[ScalarPiece]) -> list[PassedIn]:
     """Each eight bytes go in one register, which is an integer register if any number in them is an integer."""
     if any(piece.offset % piece.align for piece in pieces):
-        return MEMORY
+        return [MEMORY]
     places = []
-    for start in range(0, kind.size, 8):
-        needed = {piece.register for piece in pieces if start - piece.size < piece.offset < start + 8}
-        if needed:
+    for start in range(0, type_.size, 8):
+        if needed := {piece.register for piece in pieces if start - piece.size < piece.offset < start + 8}:
             places.append(INTEGER if INTEGER in needed else FLOAT)
-    return " and ".join(places) or "no register"
+    return places
 
 
-def _arm(kind: Type, pieces: set[Piece], slot: Slot) -> str:
+def _arm(type_: Type, pieces: set[ScalarPiece], slot: CallSlot) -> list[PassedIn]:
     """Up to four floats of one size, with nothing else and no padding, each get a floating-point register."""
     is_uniform = len({(piece.register, piece.size) for piece in pieces}) == 1
-    is_all_floats = sum(piece.size for piece in pieces if piece.register == FLOAT) == kind.size
+    is_all_floats = sum(piece.size for piece in pieces if piece.register == FLOAT) == type_.size
     if is_uniform and is_all_floats and len(pieces) <= 4:
-        return FLOAT if len(pieces) == 1 else f"{len(pieces)} floating-point registers"
+        return [FLOAT] * len(pieces)
     if slot.target.arch == "arm":
-        return MEMORY if slot.is_result and kind.size > 4 else INTEGER
-    if slot.target.os == "macos" and kind.size < 8 and slot.words_before >= ARM64_ARGUMENT_REGISTERS:
-        return "eight bytes of the stack"  # Where a number takes only its own size.
-    return MEMORY if kind.size > 16 else INTEGER
+        return [MEMORY if slot.is_result and type_.size > 4 else INTEGER]
+    if slot.target.os == "macos" and type_.size < 8 and slot.registers_before >= ARM64_ARGUMENT_REGISTERS:
+        return [STACK_SLOT]  # A plain number there takes only its own size.
+    return [MEMORY if type_.size > 16 else INTEGER]
 
 
-def _extends_small_integers(slot: Slot) -> bool:
-    """Return whether whoever receives an integer of one or two bytes may rely on its being widened to four."""
+def _extends_small_integers(slot: CallSlot) -> bool:
+    """Return whether the receiver of a 1-byte or 2-byte integer may assume that it was extended to 4 bytes."""
     if slot.convention == "win64" or (slot.is_result and slot.target.arch in ("x86", "x86_64")):
         return False
     return slot.target.arch != "aarch64" or slot.target.os == "macos"
 
 
-def is_plain_number(kind: Type) -> TypeGuard[Scalar]:
+def is_plain_number(type_: Type) -> TypeGuard[Scalar]:
     """Return whether a type is passed as one number or pointer, and not as a struct."""
-    return isinstance(kind, Scalar) and not kind.is_in_a_struct and kind.name not in COMPLEX
+    return isinstance(type_, Scalar) and not type_.is_in_a_struct and type_.name not in COMPLEX
 
 
-def _holds_one_number(kind: Type) -> bool:
-    if isinstance(kind, Array):
-        return kind.length == 1 and _holds_one_number(kind.element)
-    if isinstance(kind, Struct):
-        fields = [field for field in kind.fields if field.size]
-        return len(fields) == 1 and fields[0].size == kind.size and _holds_one_number(fields[0].type)
-    return kind.name not in COMPLEX
+def _holds_one_number(type_: Type) -> bool:
+    if isinstance(type_, Array):
+        return type_.length == 1 and _holds_one_number(type_.element)
+    if isinstance(type_, Struct):
+        fields = [field for field in type_.fields if field.size]
+        return len(fields) == 1 and fields[0].size == type_.size and _holds_one_number(fields[0].type)
+    return type_.name not in COMPLEX
 
 
-def _pieces(kind: Type, known: dict[int, set[Piece]]) -> set[Piece]:
-    """Return the numbers in a type. `known` keeps unions of unions from taking exponential time."""
-    if not kind.size:
+def _pieces(type_: Type, known: dict[int, set[ScalarPiece]]) -> set[ScalarPiece]:
+    """Return the numbers in a type. The cache `known` keeps unions of unions from taking exponential time."""
+    if not type_.size:
         return set()
-    if isinstance(kind, Scalar):
-        if kind.name in COMPLEX:
-            return {Piece(offset, kind.size // 2, kind.align, FLOAT) for offset in (0, kind.size // 2)}
-        return {Piece(0, kind.size, kind.align, _register(kind))}
-    if id(kind) not in known:
-        if isinstance(kind, Array):
-            parts = [(index * kind.element.size, kind.element) for index in range(kind.length)]
+    if isinstance(type_, Scalar):
+        if type_.name in COMPLEX:
+            half = type_.size // 2
+            return {ScalarPiece(offset, half, type_.align, FLOAT) for offset in (0, half)}
+        return {ScalarPiece(0, type_.size, type_.align, _register(type_))}
+    if id(type_) not in known:
+        if isinstance(type_, Array):
+            parts = [(index * type_.element.size, type_.element) for index in range(type_.length)]
         else:
-            parts = [(field.offset, field.type) for field in kind.fields]
-        known[id(kind)] = {
-            piece._replace(offset=offset + piece.offset)
-            for offset, part in parts
-            for piece in _pieces(part, known)
-        }
-    return known[id(kind)]
+            parts = [(field.offset, field.type) for field in type_.fields]
+        pieces = known[id(type_)] = set()
+        for offset, part in parts:
+            pieces.update(piece._replace(offset=offset + piece.offset) for piece in _pieces(part, known))
+    return known[id(type_)]
 
 
-def _register(kind: Scalar) -> str:
-    if kind.name in LONG_DOUBLE:
-        return FLOAT if kind.size == 8 else "long double"
-    return {"float": FLOAT, "opaque": kind.name}.get(kind.kind, INTEGER)
+def _register(scalar: Scalar) -> PassedIn | str:
+    if scalar.name in LONG_DOUBLE:
+        return FLOAT if scalar.size == 8 else "long double"
+    if scalar.kind == "opaque":
+        return scalar.name
+    return FLOAT if scalar.kind == "float" else INTEGER

@@ -1,4 +1,4 @@
-"""The few facts about a target that decide every layout and calling convention on it."""
+"""The supported targets, and the few facts about each that decide its layouts and calling conventions."""
 
 import platform
 import sys
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from explainer.base.report import InputError, unknown_name
 
 # The architectures that have each calling convention. Elsewhere a C compiler ignores the request.
-ONLY_ON = {
+CONVENTION_ARCHITECTURES = {
     **dict.fromkeys(("stdcall", "fastcall", "thiscall", "regparm"), ("x86",)),
     **dict.fromkeys(("win64", "sysv64"), ("x86_64",)),
     "vectorcall": ("x86", "x86_64"),
@@ -47,7 +47,8 @@ class Target:
             name = "stdcall" if self.os == "windows" else "C"
         if name == "efiapi":
             name = {"x86_64": "win64", "arm": "aapcs"}.get(self.arch, "C")
-        if self.arch not in ONLY_ON.get(name, [self.arch]) or (is_variadic and name == "stdcall"):
+        is_available = self.arch in CONVENTION_ARCHITECTURES.get(name, [self.arch])
+        if not is_available or (is_variadic and name == "stdcall"):
             name = "C"
         if name == "C" and self.arch == "x86_64":
             return "win64" if self.os == "windows" else "sysv64"
@@ -80,7 +81,7 @@ _LESSON_TARGETS = (
     Target("wasm32-unknown-unknown", "wasm32", "unknown", 4),
     Target("nvptx64-nvidia-cuda", "nvptx64", "cuda", 8),
 )
-# So that every common laptop is a host.
+# These are accepted too, so that `host_target` works on every common laptop.
 _OTHER_HOSTS = (
     Target("x86_64-apple-darwin", "x86_64", "macos", 8),
     Target("aarch64-pc-windows-msvc", "aarch64", "windows", 8),
@@ -91,15 +92,17 @@ TARGETS = tuple(target.name for target in _LESSON_TARGETS)
 
 
 def host_target() -> str:
-    """Return the triple of this Python."""
+    """Return the target triple of the running Python."""
     machine = platform.machine().lower()
-    is_arm, is_wide = machine.startswith(("arm", "aarch")), sys.maxsize > 2**32
-    arch = ("aarch64" if is_wide else "arm") if is_arm else "x86_64" if is_wide else "x86"
+    is_64_bit = sys.maxsize > 2**32
+    arch = None
+    if machine.startswith(("arm", "aarch")):
+        arch = "aarch64" if is_64_bit else "arm"
+    elif machine in ("x86_64", "amd64", "x86", "i686"):
+        arch = "x86_64" if is_64_bit else "x86"
     os = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
     for target in _BY_NAME.values():
-        if (target.arch, target.os) == (arch, os) and (
-            is_arm or machine in ("x86_64", "amd64", "x86", "i686")
-        ):
+        if (target.arch, target.os) == (arch, os):
             return target.name
     raise InputError(f"this machine ({machine}, {sys.platform}) is not a known target; name one with target=")
 

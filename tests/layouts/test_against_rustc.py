@@ -64,7 +64,11 @@ def items(pick, root):
         [f"use {source()}::*;", f"use {root}::*;"],
         [f"use {source()}::*;", None],
     ]
-    return " ".join(cfg() * ("K:" not in each) + visible() + each for each in map(pick, choices) if each)
+    body = []
+    for item in filter(None, map(pick, choices)):
+        condition = cfg()
+        body.append(f"{'' if 'K:' in item else condition}{visible()}{item}")
+    return " ".join(body)
 
 
 def program(seed):
@@ -106,7 +110,7 @@ def rustc(folder, programs):
 
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
-def test_random_modules_and_constants(tmp_path):
+def test_random_modules_and_constants_have_the_sizes_that_rustc_gives(tmp_path):
     programs = {seed: program(seed) for seed in range(PROGRAMS)}
     batches = (dict(list(programs.items())[start : start + BATCH]) for start in range(0, PROGRAMS, BATCH))
     sizes, refused = {seed: size for batch in batches for seed, size in rustc(tmp_path, batch).items()}, 0
@@ -122,7 +126,12 @@ def test_random_modules_and_constants(tmp_path):
     "case", tomllib.loads((DATA / "missed.toml").read_text())["size"], ids=lambda case: case["name"]
 )
 def test_a_reported_type_has_its_size_or_is_refused_for_its_cause(case):
-    if cause := {32: "two words", 24: "depends on a trait" * ("Tr" in case["rust"])}.get(case["bytes"]):
+    cause = None
+    if case["bytes"] == 32:
+        cause = "two words"
+    elif case["bytes"] == 24 and "Tr" in case["rust"]:
+        cause = "depends on a trait"
+    if cause:
         with pytest.raises(ex.InputError, match=cause):
             parse_rust(case["rust"]).layout("S", TARGETS[0])
     else:
@@ -133,4 +142,4 @@ def test_threads_may_share_a_source():
     text = "type A0 = u8;" + "".join(f"#[repr(C)] struct A{n + 1}(A{n}, Bool32);" for n in range(50))
     for _ in range(10):
         with ThreadPoolExecutor(8) as pool:
-            assert {each.size for each in pool.map(parse_rust(text).layout, ["A50"] * 8)} == {204}
+            assert {layout.size for layout in pool.map(parse_rust(text).layout, ["A50"] * 8)} == {204}

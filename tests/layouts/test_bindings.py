@@ -24,7 +24,7 @@ def check(c, rust, **options):
 
 
 @pytest.mark.parametrize("case", MISSED["binding"], ids=lambda case: case["name"])
-def test_a_reported_binding(case, tmp_path, capsys):
+def test_a_binding_from_a_bug_report_gets_its_verdict(case, tmp_path, capsys):
     binding = {"lib.rs": case["rust"]} if "rust" in case else {"binding.py": case["python"]}
     for name, text in {"api.h": case["c"], **binding, **case.get("files", {})}.items():
         (tmp_path / name).write_text(text)
@@ -57,7 +57,7 @@ def test_a_reported_binding(case, tmp_path, capsys):
 def test_a_field_fails_or_passes_or_is_named_as_unchecked(c, rust, outcome):
     others = "#[repr(C)] struct One { n: i64 } #[repr(C)] struct Flexible<T>(PhantomData<T>, [T; 0]);"
     sides = f"struct S {{ {c} }};", f"#[repr(C)] struct S {{ {rust} }} {others}"
-    assert [*(each.kind for each in check(*sides, strict=True).findings), "ok"][0] == outcome
+    assert [*(finding.kind for finding in check(*sides, strict=True).findings), "ok"][0] == outcome
 
 
 HEADER = """
@@ -106,7 +106,7 @@ def test_an_enum_is_paired_through_a_field_and_a_newer_variant_is_a_note():
 @pytest.mark.parametrize(
     ("rust", "said"),
     [
-        ("const HALF: u32 = 0;", "no integer"),
+        ("const HALF: u32 = 0;", "not an integer"),
         ("const BASE: u32 = other::BASE;", "not declared"),
         ("#[repr(C)] struct S { _unused: [u8; 0] }", "opaque"),
         ("handle!(H);", "the macro handle! on line 2"),
@@ -116,7 +116,7 @@ def test_an_enum_is_paired_through_a_field_and_a_newer_variant_is_a_note():
     ],
 )
 def test_a_gap_is_counted_and_fails_only_under_strict(rust, said):
-    loose, strict = (check(HEADER + "struct S { int a; };", rust, strict=each) for each in (False, True))
+    loose, strict = (check(HEADER + "struct S { int a; };", rust, strict=flag) for flag in (False, True))
     headline = repr(loose).splitlines()[0]
     assert (
         loose.ok
@@ -127,7 +127,7 @@ def test_a_gap_is_counted_and_fails_only_under_strict(rust, said):
     assert said in strict.findings[0].message
 
 
-def test_only_needs_each_struct_that_it_names():
+def test_every_struct_named_by_only_must_be_compared():
     for rust in ("", "#[repr(C)] struct S { a: Unknown }"):
         with pytest.raises(ex.InputError, match="nothing was compared"):
             check("struct S { int a; };", rust, only=["Fine", "S"])
@@ -148,13 +148,9 @@ def test_a_crates_files_are_followed_but_not_out_of_it(tmp_path):
         (tmp_path / name).write_text(text)
     rust = parse_rust(tmp_path / "crate/src/lib.rs")
     assert rust.names == ("b::S", "b::Bad") and rust.layout("S").size == 4
-    said = rust.unread(LINUX)
-    assert (
-        len(said) == 3
-        and "line 2 of gen/s.rs: expected `,`" in said[0]
-        and "itself" in said[1]
-        and "outside" in said[2]
-    )
+    syntax_error, circle, outside = (gap.subject for gap in rust.unread(LINUX))
+    assert "line 2 of gen/s.rs: expected `,`" in syntax_error
+    assert "itself" in circle and "outside" in outside
 
 
 def test_python_may_be_a_module_a_list_or_a_dict(tmp_path, capsys):
@@ -170,7 +166,7 @@ def test_python_may_be_a_module_a_list_or_a_dict(tmp_path, capsys):
     }
     vars(module).update(names, step=enum.IntEnum("step", {"LOAD": 0, "STORE": 5}))
     assert compare(c, module, strict=True).checked == ("Fine", "Row", "3 values") and compare(c, [Fine]).ok
-    assert [each.field for each in compare(c, names | {"BASE": 3}).findings] == ["BASE"]
+    assert [finding.field for finding in compare(c, names | {"BASE": 3}).findings] == ["BASE"]
     (tmp_path / "api.h").write_text(FINE[0])
     for kind, status in (("i4", 0), ("f4", 1), ("?!", 2)):
         (tmp_path / "binding.py").write_text(
@@ -195,13 +191,14 @@ def test_a_linked_module_is_read_within_the_repository_only(tmp_path):
     for name in ("repo/common/shared.rs", "far.rs"):
         (tmp_path / "repo/crate/src" / (tmp_path / name).name).symlink_to(tmp_path / name)
     rust = parse_rust(tmp_path / "repo/crate/src/lib.rs")
-    assert rust.layout("S").size == 4 and ["outside" in each for each in rust.unread(LINUX)] == [True]
+    (gap,) = rust.unread(LINUX)
+    assert rust.layout("S").size == 4 and "outside" in gap.subject
 
 
 @pytest.mark.parametrize("name", ["handle", "handle!", "hand*"])
-def test_a_macro_can_be_waived_by_name(name):
+def test_a_macro_can_be_ignored_by_name(name):
     report = check("", "handle!(H); other!(O);", strict=True, ignore=name)
-    assert ["other!" in each.message for each in report.findings] == [True]
+    assert ["other!" in finding.message for finding in report.findings] == [True]
 
 
 def test_a_hidden_ctypes_field_keeps_its_own_offset():
@@ -211,11 +208,11 @@ def test_a_hidden_ctypes_field_keeps_its_own_offset():
     class S(Base):
         _fields_ = (("a", ctypes.c_float),)
 
-    assert [each.offset for each in PythonSource(S).layout("S", host_target()).fields] == [0, 4, 8, 16]
+    assert [field.offset for field in PythonSource(S).layout("S", host_target()).fields] == [0, 4, 8, 16]
 
 
 @pytest.mark.parametrize("name", ["c_longdouble", "c_double_complex"])
-def test_a_number_that_numpy_does_not_name_is_no_pointer(name):
+def test_a_ctypes_number_with_no_numpy_type_is_opaque(name):
     if not hasattr(ctypes, name):
         pytest.skip("complex types came with Python 3.14")
     struct = type("S", (ctypes.Structure,), {"_fields_": [("z", getattr(ctypes, name))]})
@@ -247,29 +244,29 @@ def test_an_affix_pairs_what_belongs_together_and_nothing_else(c, rust, paired):
     assert structs(c, rust).checked == ("Fine", *paired.split())
 
 
-def test_a_doubtful_affix_needs_fields_in_common():
+def test_an_uncertain_affix_pairs_structs_only_if_they_share_fields():
     assert structs("IpHeader Other Third", "Header", "magic: u64").ok
     assert not structs("IpHeader Other Third", "Header", "a: u64").ok
 
 
 def test_many_names_with_no_partner_get_advice_that_works():
     letters = ["Alpha", "Bravo", "Delta", "Gamma", "Kappa", "Sigma"]
-    names = (" ".join(form.format(each) for each in letters) for form in ("{}DescriptorA1", "{}DescriptorB2"))
+    names = (" ".join(form.format(word) for word in letters) for form in ("{}DescriptorA1", "{}DescriptorB2"))
     sides = tuple(names)
     advice = repr(structs(*sides)).splitlines()[1]
     assert "6 of the binding's 7 structs" in advice and "--pair AlphaDescriptorA1=AlphaDescriptorB2" in advice
     assert len(structs(*sides, names={"*A1": "*B2"}).checked) == 7
 
 
-def test_a_long_report_fits_two_screens_and_keeps_all_of_it():
+def test_a_long_report_is_shortened_as_text_but_complete_as_data():
     report = structs(*(" ".join(f"S{n}" for n in range(start, start + 300)) for start in (0, 150)), "a: f32")
     assert (len(report.findings), len(report.not_checked)) == (150, 300)
     assert len(repr(report).splitlines()) < 45 and "and 130 more" in repr(report) and "--json" in repr(report)
 
 
-def test_an_owners_name_goes_around_its_constants():
+def test_a_constant_is_found_with_its_owners_name_as_prefix_and_suffix():
     c = """typedef enum { VK_SAMPLE_1_BIT_EXT = 1, VK_SAMPLE_X_BIT_NV = 2, VK_OLD = 1 } VkSampleFlagBitsEXT;
         static const long VK_ACCESS_2_READ_BIT = 4;"""
     rust = """struct SampleFlagsEXT(u32); impl SampleFlagsEXT { const TYPE_1: u32 = 9; const X_NV: u32 = 9; }
         struct AccessFlags2(u64); impl AccessFlags2 { const READ: u64 = 9; }"""
-    assert [each.field for each in check(c, rust).findings] == ["TYPE_1", "X_NV", "READ"]
+    assert [finding.field for finding in check(c, rust).findings] == ["TYPE_1", "X_NV", "READ"]

@@ -1,4 +1,4 @@
-"""Functions, function types and callbacks are held to the header's."""
+"""Functions, function types and callbacks are compared with the header's."""
 
 import ctypes
 import json
@@ -102,18 +102,20 @@ def test_right_functions_pass_on_every_target():
 def test_each_wrong_function_has_one_finding_with_its_parameter_and_cause():
     findings = check(*together(WRONG)).findings
     expected = [(f"f{n}", kind, field) for n, (_, _, kind, field, _) in enumerate(WRONG)]
-    assert [(each.struct, each.kind, each.field) for each in findings] == expected
+    assert [(finding.struct, finding.kind, finding.field) for finding in findings] == expected
     assert [
-        each.message for each, case in zip(findings, WRONG, strict=True) if case[4] not in each.message
+        finding.message
+        for finding, case in zip(findings, WRONG, strict=True)
+        if case[4] not in finding.message
     ] == []
 
 
 def test_a_finding_names_only_the_targets_on_which_it_holds():
     rust = '#[cfg(any(unix, windows))] extern "C" { fn f(n: *mut i64); #[cfg(windows)] fn g(n: i8); }'
     findings = check("void f(long *n); void g(int n);", rust, TARGETS).findings
-    windows = {each for each in TARGETS if "windows" in each}
-    narrow = windows | {each for each in TARGETS if each.startswith(("i686", "armv7"))}
-    assert {each.struct: set(each.targets) for each in findings} == {"f": narrow, "g": windows}
+    windows = {target for target in TARGETS if "windows" in target}
+    narrow = windows | {target for target in TARGETS if target.startswith(("i686", "armv7"))}
+    assert {finding.struct: set(finding.targets) for finding in findings} == {"f": narrow, "g": windows}
 
 
 @pytest.mark.parametrize(
@@ -135,9 +137,9 @@ def test_a_finding_names_only_the_targets_on_which_it_holds():
         ),
     ],
 )
-def test_every_way_to_declare_one_is_compared(c, rust):
+def test_every_way_to_declare_a_function_is_compared(c, rust):
     check(c, rust.replace("@", "i32"), strict=True).raise_if_failed()
-    assert [each.kind for each in check(c, rust.replace("@", "i64")).findings] == ["parameter"]
+    assert [finding.kind for finding in check(c, rust.replace("@", "i64")).findings] == ["parameter"]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,7 @@ def test_every_way_to_declare_one_is_compared(c, rust):
 def test_a_function_that_cannot_be_checked_is_a_gap(c, rust, said):
     rust = f'extern "C" {{ {rust} }}'
     report = check(c, rust, strict=True)
-    assert [said in each.message for each in report.findings] == [True] and "f" not in report.checked
+    assert [said in finding.message for finding in report.findings] == [True] and "f" not in report.checked
     assert check(c, rust).ok and check(c, rust, strict=True, ignore="f").ok
 
 
@@ -163,25 +165,25 @@ def test_a_wrong_struct_is_reported_once_unless_only_its_function_is_asked_for()
         "struct S { int a; }; void f(struct S *s);",
         '#[repr(C)] struct S { a: i64 } extern "C" { fn f(s: &S); }',
     )
-    assert {each.struct for each in check(*sides).findings} == {"S"}
-    assert {each.struct for each in check(*sides, only="f").findings} == {"f"}
+    assert {finding.struct for finding in check(*sides).findings} == {"S"}
+    assert {finding.struct for finding in check(*sides, only="f").findings} == {"f"}
     assert check(*sides, ignore="S").ok
 
 
 def test_a_cpp_function_is_known_only_by_its_symbol():
     c = parse_c('namespace n { void f(int &a); } extern "C" void g(int a);', language="c++")
     rust = r'extern "C" { #[link_name = "\u{1}_ZN1n1fERi"] fn n_f(a: *mut i64); fn f(); fn g(a: i32); }'
-    assert [(each.struct, each.field) for each in compare(c, parse_rust(rust), LINUX).findings] == [
+    assert [(finding.struct, finding.field) for finding in compare(c, parse_rust(rust), LINUX).findings] == [
         ("f", "a")
     ]
 
 
-def test_callbacks_that_double_at_each_level_take_no_longer():
+def test_callbacks_that_double_at_each_level_are_compared_once():
     rust = "type F0 = extern fn(i32);" + "".join(f"type F{n + 1} = extern fn(F{n}, F{n});" for n in range(60))
     assert "61 functions" in compare(parse_rust(rust), parse_rust(rust), strict=True).title
 
 
-def test_ctypes_callbacks_and_library_functions():
+def test_ctypes_callbacks_and_library_functions_are_compared():
     class Node(ctypes.Structure):
         pass
 
@@ -195,7 +197,7 @@ def test_ctypes_callbacks_and_library_functions():
         ("visit", ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(Node), ctypes.POINTER(ctypes.c_short)))
     ]
     binding = {"Node": Node, "Done": ctypes.CFUNCTYPE(None, ctypes.c_float), "library": library}
-    found = {(each.struct, each.field) for each in compare(c, binding).findings}
+    found = {(finding.struct, finding.field) for finding in compare(c, binding).findings}
     assert found == {("Node", "visit.parameter 2"), ("Done", "parameter 1"), ("atof", "result")}
     with pytest.raises(ex.InputError, match="this machine"):
         compare(c, {"library": library}, "wasm32-unknown-unknown")

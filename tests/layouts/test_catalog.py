@@ -34,7 +34,7 @@ def test_the_catalog_matches_what_the_compilers_measured(name):
 
 
 @pytest.mark.parametrize("name", MEASURED)
-def test_so_does_each_page_as_it_is_pasted(name):
+def test_a_pasted_rustdoc_page_matches_what_the_compilers_measured(name):
     assert_measured(parse_rust(page(name)), name)
     assert_measured(parse_rust("\ufeff" + page(name).replace("\n", "\r\n")), name)
 
@@ -43,7 +43,8 @@ def test_so_does_each_page_as_it_is_pasted(name):
 def test_an_entry_shows_the_traits_that_its_page_lists(name):
     entry = catalog.entry(name)
     listed = set(re.findall(rf"^impl(?:<'a>)? (!?\w+)(?:<\w+>)? for {name}", page(name), re.MULTILINE))
-    assert {"!" * (not t.holds) + trait for trait, t in entry.traits.items() if t.is_listed} == listed
+    shown = {key if trait.holds else f"!{key}" for key, trait in entry.traits.items() if trait.is_listed}
+    assert shown == listed
     assert entry.description and all(field.description for field in entry.fields)
 
 

@@ -1,12 +1,14 @@
 import ctypes
 import json
+import re
 
 import numpy as np
 import pytest
-from cases import DATA
+from cases import DATA, ROOT
 
 import explainer as ex
 from explainer.layouts import TARGETS, compare, host_target, parse_c, parse_rust
+from explainer.layouts.sources import LayoutSource
 
 LINUX = TARGETS[0]
 WINDOWS = {target for target in TARGETS if "windows" in target}
@@ -142,3 +144,34 @@ def test_ctypes_and_numpy_may_be_one_side():
     fields = [("a", "i1"), ("b", "i4", 2)]
     assert compare(c, np.dtype(fields, align=True), only="Plain").ok
     assert "packed" in compare(c, np.dtype(fields), only="Plain").findings[0].message
+
+
+def test_a_short_report_does_not_claim_to_be_shortened_whatever_its_words():
+    c = parse_c("struct S { _Alignas(8) int a; union { int b; } u; };")
+    report = compare(c, parse_rust("#[repr(C)] struct S { a: i32, u: [u8; 4] }"), LINUX)
+    assert "…" in repr(report) and "--json" not in repr(report)
+
+
+def test_any_class_with_the_source_protocol_can_be_one_side():
+    class Registers(LayoutSource):
+        language = "the datasheet"
+
+        def struct_names(self, target):
+            return [("S",)]
+
+        def layout(self, name, target):
+            return parse_rust("#[repr(C)] struct S { a: f32 }").layout(name, target)
+
+        def functions(self, target):
+            return []
+
+    (finding,) = compare(parse_c("struct S { int a; };"), Registers()).findings
+    assert finding.kind == "field-type" and "in the datasheet" in finding.message
+
+
+def test_the_example_in_the_readme_gives_the_finding_that_it_shows():
+    readme = (ROOT / "explainer/layouts/README.md").read_text()
+    example, shown = re.findall(r"```\w*\n(.*?)```", readme, re.DOTALL)[:2]
+    variables = {}
+    exec(example, variables)
+    assert shown.strip() == str(variables["report"].findings[0])

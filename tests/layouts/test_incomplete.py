@@ -4,9 +4,10 @@ import shlex
 
 import pytest
 
-from explainer.base.report import CheckFailed
+from explainer.base.report import CheckFailed, InputError
 from explainer.cli import main
 from explainer.layouts import TARGETS, compare, parse_c, parse_rust
+from explainer.layouts.sources import Gap
 
 HEADER = "struct A { int x; }; struct B { long long t; };"
 FINE = "#[repr(C)] struct A { x: i32 }\n"
@@ -54,20 +55,41 @@ def test_an_incomplete_report_is_not_ok(run):
     assert (data["ok"], data["incomplete"]) == (False, ["B"])
 
 
-def test_a_mismatch_beside_it_still_exits_1(run):
+def test_an_incomplete_comparison_with_a_finding_exits_1(run):
     assert run("#[repr(C)] struct A { x: u8 }" + CAUSES["other::T"])[0] == 1
 
 
 @pytest.mark.parametrize(
-    ("name", "is_excused"),
+    ("name", "is_suppressed"),
     [
         *((name, True) for name in ("B", "Inner", "Time", "other::T", "T", "other", "oth*")),
         *((name, False) for name in ("t", "field", "declared", "u8")),
     ],
 )
-def test_ignore_takes_any_type_on_the_way_to_the_cause_and_no_other_word(name, is_excused):
+def test_ignore_takes_any_type_on_the_way_to_the_cause_and_no_other_word(name, is_suppressed):
     rust = "type Time = other::T; #[repr(C)] struct Inner { t: Time } #[repr(C)] struct B { t: Inner }"
-    assert check(rust, ignore=name).ok == is_excused
+    assert check(rust, ignore=name).ok == is_suppressed
+
+
+@pytest.mark.parametrize("wording", ["reworded", "the macro unrelated! (the type unrelated is not declared)"])
+def test_rewording_every_message_does_not_change_what_ignore_covers(wording, monkeypatch):
+    header = parse_c(f"{HEADER} void f(long long t); enum {{ LIMIT = 1 }};")
+    also = 'extern "C" { fn f(t: far::Time); } const LIMIT: u8 = far::LIMIT; mod missing;'
+
+    def outcomes():
+        results = []
+        for cause, rust in CAUSES.items():
+            for ignore in ([], ["unrelated"], [cause], [cause, "far", "missing"]):
+                report = compare(header, parse_rust(FINE + rust + also), ignore=ignore, strict=True)
+                results.append((report.ok, report.incomplete, report.checked, len(report.findings)))
+        return results
+
+    expected = outcomes()
+    assert [ok for ok, *_ in expected] == [False, False, False, True] * len(CAUSES)
+    monkeypatch.setattr(InputError, "__str__", lambda _: wording)
+    monkeypatch.setattr(Gap, "__str__", lambda _: wording)
+    assert check(CAUSES["other::T"]).not_checked == (wording,)
+    assert outcomes() == expected
 
 
 def test_what_an_ignored_cause_leaves_out_is_still_listed():
@@ -99,7 +121,7 @@ def test_an_attribute_macro_is_ignored_by_its_name():
     assert not check(rust, strict=True).ok and check(rust, strict=True, ignore="traced").ok
 
 
-def test_an_ignored_macro_also_excuses_the_parameters_that_need_it():
+def test_an_ignored_macro_also_suppresses_the_parameters_that_need_it():
     sides = (
         'handle!(Device); extern "C" { fn wait(device: Device); }',
         "struct A { int x; }; void wait(void *device);",

@@ -1,4 +1,4 @@
-"""Work that doubled at each level could not finish these, so they need no clock."""
+"""Deeply nested structs. If the work doubled at each level these tests would never finish, so they need no clock."""
 
 import ctypes
 
@@ -8,7 +8,7 @@ import pytest
 from explainer.base.report import InputError
 from explainer.cli import main
 from explainer.layouts import compare, parse_c, parse_rust
-from explainer.layouts.nesting import MAX_LEVELS
+from explainer.layouts.sources import MAX_LEVELS
 
 
 def header(levels, fields="a", keyword="struct", more=""):
@@ -46,9 +46,37 @@ def test_structs_that_each_hold_two_of_the_one_before_are_compared():
     assert compare(c, dtype(28, "ab"), only="S28").ok
 
 
-def test_so_are_such_ctypes_unions():
+def test_ctypes_unions_that_each_hold_two_of_the_one_before_are_compared():
     # ctypes itself takes exponential time to declare such structs.
     assert compare(parse_c(header(40, "ab", "union")), classes(40, "ab", ctypes.Union), strict=True).ok
+
+
+def test_two_anonymous_fields_at_each_level_are_compared():
+    anonymous = ["__bindgen_anon_1", "__bindgen_anon_2"]
+    right, wrong = parse_rust(rust(40, anonymous)), parse_rust(rust(40, anonymous, "f32"))
+    assert compare(right, parse_rust(rust(40, anonymous)), only="S40", strict=True).ok
+    assert {finding.kind for finding in compare(right, wrong, only="S40").findings} == {"field-type"}
+
+
+def test_unnamed_c_structs_that_each_declare_two_fields_are_compared():
+    body = "int x;"
+    for _ in range(39):
+        body = f"struct {{ {body} }} a, b;"
+    assert compare(parse_c(f"struct S40 {{ {body} }};"), parse_rust(rust(40, "ab")), only="S40").ok
+
+
+@pytest.mark.parametrize(("number", "kinds"), [("int", []), ("float", ["parameter"])])
+def test_a_pointer_to_numbers_is_compared_with_a_struct_that_doubles_at_each_level(number, kinds):
+    levels = "".join(f"#[repr(C)] struct S{n + 1} {{ a: S{n}, b: [S{n}; 1] }}" for n in range(40))
+    binding = parse_rust(f'type S0 = i32; {levels} extern "C" {{ fn f(p: *mut S40); }}')
+    assert [finding.kind for finding in compare(parse_c(f"void f({number} *p);"), binding).findings] == kinds
+
+
+def test_unions_that_each_hold_two_of_the_one_before_have_a_dtype():
+    # An assertion that failed would print the whole dtype, so only numbers go in it.
+    made = parse_rust(rust(40, "ab").replace("struct", "union")).layout("S40").dtype
+    size, names = made.itemsize, made.names
+    assert (size, names) == (4, ("a", "b"))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +84,7 @@ def test_so_are_such_ctypes_unions():
     [("api.h", header(40, "ab", more="union { int bit: 1; };")), ("lib.rs", rust(40, "ab"))],
     ids=["C", "Rust"],
 )
-def test_and_the_command_lays_them_out(name, text, tmp_path, capsys):
+def test_the_command_lays_out_structs_that_each_hold_two_of_the_one_before(name, text, tmp_path, capsys):
     (tmp_path / name).write_text(text)
     assert main(["layout", str(tmp_path / name)]) == 0 and "S40 on" in capsys.readouterr().out
 

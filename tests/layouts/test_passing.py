@@ -121,21 +121,31 @@ def test_a_convention_is_a_finding_on_just_the_targets_where_it_differs():
     [
         ("void f(Sample s);", "fn f(s: Sample);", LINUX, "Rust in an integer register and a floating-point"),
         ("void f(uint8_t n);", "fn f(n: i8);", LINUX, "sign-extended"),
-        ("int f(void);", "fn f() -> Wrapper<i32>;", LINUX32, "C returns it in an integer register, and Rust in memory"),
+        (
+            "int f(void);",
+            "fn f() -> Wrapper<i32>;",
+            LINUX32,
+            "C returns it in an integer register, and Rust in memory",
+        ),
         ("void API f(void);", "fn f();", WINDOWS32, "stdcall in C"),
         ("void f(char *s);", "fn f(s: &str);", LINUX, "two words"),
         ("void f(long double x);", "fn f(x: u128);", LINUX, "long double"),
-        ("typedef float V __attribute__((vector_size(16))); void f(V v);", "fn f(v: Vector);", LINUX, "vector"),
+        (
+            "typedef float V __attribute__((vector_size(16))); void f(V v);",
+            "fn f(v: Vector);",
+            LINUX,
+            "vector",
+        ),
         ("void f(Callback c);", "fn f(c: extern fn(i32) -> i32);", WINDOWS32, "stdcall"),
     ],
-)  # fmt: skip
+)
 def test_the_finding_names_the_cause(c, rust, target, said):
     (finding,) = compare(parse_c(C + c), parse_rust(f"{RUST} extern {{ {rust} }}"), target).findings
     assert said in finding.message
 
 
 @pytest.mark.parametrize("declaration", ["#[repr(C)] struct S { x: i32 }", "struct S { x: f32 }"])
-def test_a_wrong_struct_that_goes_by_value_is_reported_once_and_can_be_ignored(declaration):
+def test_a_wrong_struct_passed_by_value_is_reported_once_and_can_be_ignored(declaration):
     c = parse_c("struct S { float x; }; void f(struct S s);")
     rust = parse_rust(declaration + "extern { fn f(s: S); }")
     assert [finding.struct for finding in compare(c, rust, LINUX).findings] == ["S"]

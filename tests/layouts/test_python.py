@@ -47,7 +47,7 @@ def check(header, binding, **options):
         ("class union_word(Union): _fields_ = [('i', c_int), ('f', c_int)]", "field-type", "word.f"),
     ],
 )
-def test_a_slip_that_ctypes_accepts_is_a_finding(header, binding, kind, says):
+def test_a_mistake_that_ctypes_accepts_is_a_finding(header, binding, kind, says):
     finding = check(header, binding).findings[0]
     assert finding.kind == kind and says in finding.message
 

@@ -23,7 +23,7 @@ SCALARS = [
 
 
 def random_structs(seed, count):
-    """Return the same structs as Rust, as C, and as ctypes classes where ctypes can say them."""
+    """Return the same structs as Rust, as C, and as ctypes classes where ctypes can express them."""
     draw, rust, c, classes = random.Random(seed), [], [], {}
     records, aligned = [], set()
     for number in range(count):
@@ -43,13 +43,15 @@ def random_structs(seed, count):
         ]
         if align or any(types[0] in aligned for _, types, _ in fields):
             aligned.add(name)
-        hints = "C" + f", packed({pack})" * bool(pack) + f", align({align})" * bool(align)
+        hints, attribute = "C", ""
+        if pack:
+            hints = f"C, packed({pack})"
+        if align:
+            hints, attribute = f"C, align({align})", f"__attribute__((aligned({align})))"
         body = ", ".join(f"{f}: [{types[0]}; {n}]" if n else f"{f}: {types[0]}" for f, types, n in fields)
         rust.append(f"#[repr({hints})] {kind} {name} {{ {body} }}")
-        body = " ".join(f"{types[1]} {f}{f'[{n}]' * bool(n)};" for f, types, n in fields)
-        declaration = (
-            f"typedef {kind} {{ {body} }} {f'__attribute__((aligned({align})))' * bool(align)} {name};"
-        )
+        body = " ".join(f"{types[1]} {f}[{n}];" if n else f"{types[1]} {f};" for f, types, n in fields)
+        declaration = f"typedef {kind} {{ {body} }} {attribute} {name};"
         c.append(f"#pragma pack(push, {pack})\n{declaration}\n#pragma pack(pop)" if pack else declaration)
         if name not in aligned:
             members = {"_fields_": [(f, types[2] * n if n else types[2]) for f, types, n in fields]}

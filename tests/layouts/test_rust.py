@@ -1,7 +1,9 @@
+from itertools import permutations
+
 import pytest
 
 import explainer as ex
-from explainer.layouts import TARGETS, parse_rust
+from explainer.layouts import TARGETS, compare, parse_rust
 from explainer.layouts.rust import syntax
 
 LINUX, WINDOWS, X86, ARM = TARGETS[0], TARGETS[3], TARGETS[4], TARGETS[6]
@@ -84,7 +86,7 @@ def layout_of(kind, target=LINUX, more=""):
         ("crate::vk::Bool32", LINUX, 4, 4),
     ],
 )
-def test_each_construct_has_its_size_beside_odd_items(kind, target, size, align):
+def test_each_construct_has_its_size_even_beside_broken_items(kind, target, size, align):
     layout = layout_of(kind, target)
     assert (layout.size, layout.align) == (size, align)
 
@@ -141,13 +143,13 @@ def test_a_size_is_never_guessed(kind, more, message):
         layout_of(kind, more=more)
 
 
-def test_features_and_flags_settle_a_cfg():
+def test_features_and_flags_decide_a_cfg():
     text = '#[repr(C)] struct S { a: u8, #[cfg(feature = "x")] b: u8, #[cfg(fast)] c: u16 }'
     assert parse_rust(text, features=["x"], cfg={"fast": False}).layout("S").size == 2
     assert parse_rust(text, features=[], cfg={"fast": True}).layout("S").size == 4
 
 
-def test_a_page_takes_declarations_after_it():
+def test_declarations_may_be_added_after_a_pasted_page():
     page = "Struct demo::S\n\nSource#[repr(C)]pub struct S {Show 2 fields pub a: Extra,\xa0pub b: u8,\n}\n"
     assert parse_rust(f"{page}\ntype Error = Infallible\n\npub type Extra = u32;").layout("S").size == 8
 
@@ -158,6 +160,37 @@ def test_work_that_doubles_at_each_level_is_bounded():
     generic = "".join(f"#[repr(C)] struct A{n + 1}<T>(A{n}<T>, A{n}<T>);" for n in range(40))
     with pytest.raises(ex.InputError, match="the limits are"):
         parse_rust(f"type A0<T> = T; {generic}").layout("A40<u8>")
+
+
+SIBLINGS = "".join(f"use crate::vk::child{n}::*;" for n in range(1, 21))
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        pytest.param("use core::ffi::*;", id="a crate with the name of a module"),
+        pytest.param("use crate::vk::generated::*;", id="a module that is missing"),
+        pytest.param(f"pub use std::ffi::*; {SIBLINGS}", id="every sibling"),
+    ],
+)
+def test_modules_that_glob_import_each_other_do_not_take_exponential_time(imports):
+    """The modules are arranged as in the ash crate's vk.rs. Trying every route through 20 would never finish."""
+    children = ""
+    for n in range(1, 21):
+        struct = f"#[repr(C)] pub struct S{n} {{ a: c_int, b: S{n - 1} }}"
+        children += f"pub mod child{n} {{ use crate::vk::*; {imports} {struct} }} pub use child{n}::*;"
+    rust = parse_rust(f"mod other {{ mod core {{}} }} pub mod vk {{ pub type S0 = u32; {children} }}")
+    assert rust.layout("S20", LINUX).size == 4 + 20 * 4
+    report = compare(rust, rust, LINUX, strict=True)
+    assert report.ok and len(report.checked) == 20
+
+
+@pytest.mark.parametrize("order", list(permutations("abc")), ids="".join)
+def test_a_glob_import_may_depend_on_other_glob_imports_in_any_order(order):
+    modules = "mod outer { pub mod a { pub mod b { pub mod c { pub type T = u16; } } } }"
+    imports = "".join(f"use {name}::*;" for name in order)
+    rust = parse_rust(f"{modules} mod user {{ {imports} use crate::outer::*; #[repr(C)] struct S(T, T); }}")
+    assert rust.layout("S").size == 4
 
 
 def test_unusable_text_is_refused(monkeypatch):

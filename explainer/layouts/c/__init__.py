@@ -1,5 +1,1 @@
-"""Read C declarations by asking clang. None of its layout rules are rebuilt here."""
-
-from explainer.layouts.c.source import CSource, parse_c
-
-__all__ = ["CSource", "parse_c"]
+"""Read C and C++ headers. clang computes every size and offset, so none of its rules are repeated here."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -11,15 +11,16 @@ from explainer.base.report import unknown_name
 from explainer.base.tables import ShownAsTable, Table
 from explainer.layouts.catalog.traits import Trait, explain_traits
 from explainer.layouts.layout import Layout
-from explainer.layouts.parts import Unspecified
-from explainer.layouts.rust import RustSource, parse_rust
+from explainer.layouts.rust.source import RustSource, parse_rust
+from explainer.layouts.rust.syntax import name_of, part, text_of, with_attributes
+from explainer.layouts.sources import UnspecifiedLayout
 from explainer.layouts.targets import TARGETS
 
 __all__ = ["Entry", "entry", "layout", "names", "source"]
 
 
-class Described(NamedTuple):
-    """A field as it is declared."""
+class FieldDescription(NamedTuple):
+    """A field as it is declared, with its doc comment."""
 
     name: str
     type_name: str
@@ -32,17 +33,17 @@ class Entry(ShownAsTable):
 
     name: str
     description: str
-    fields: tuple[Described, ...]
+    fields: tuple[FieldDescription, ...]
     traits: Mapping[str, Trait]
 
     def _table(self) -> Table:
         by_reason: dict[tuple[bool, str], list[str]] = {}
         for name, trait in self.traits.items():
             by_reason.setdefault((trait.holds, trait.reason), []).append(name)
-        notes = [
-            f"{', '.join(names) if holds else 'Not ' + ' or '.join(names)}: {reason}."
-            for (holds, reason), names in by_reason.items()
-        ]
+        notes = []
+        for (holds, reason), names in by_reason.items():
+            subject = ", ".join(names) if holds else f"Not {' or '.join(names)}"
+            notes.append(f"{subject}: {reason}.")
         return Table(f"{self.name}. {self.description}", ("field", "type", "meaning"), self.fields, notes)
 
 
@@ -63,8 +64,7 @@ def layout(name: str, target: str | None = None) -> Layout:
     >>> layout("DML_BINDING_TABLE_DESC", "i686-unknown-linux-gnu").size
     20
     """
-    found = source().layout(name, target)
-    return Layout(found.name, found.target, found.size, found.align, found.fields)
+    return replace(source().layout(name, target), notes=())
 
 
 def entry(name: str) -> Entry:
@@ -73,25 +73,20 @@ def entry(name: str) -> Entry:
     >>> entry("cudaTextureDesc").traits["Hash"].holds
     False
     """
-    from explainer.layouts.rust.syntax import attributed, name_of, part, text_of
-
     if name not in names():
         raise unknown_name("struct", name, names())
     (item,) = source().index.types[(name,)]
-    nodes = [node for node, _ in attributed(part(item.node, "body"))]
     fields = tuple(
-        Described(name_of(node), text_of(part(node, "type")), _doc_comment(node)) for node in nodes
+        FieldDescription(name_of(node), text_of(part(node, "type")), _doc_comment(node))
+        for node, _ in with_attributes(part(item.node, "body"))
     )
-    derived = [
-        trait
-        for found in re.findall(r"derive\((.*?)\)", " ".join(map(text_of, item.attributes)))
-        for trait in found.split(", ")
-    ]
-    written = re.findall(rf"impl (!?\w+) for {name}\b", text_of(item.node.parent))
+    derives = re.findall(r"derive\((.*?)\)", " ".join(map(text_of, item.attributes)))
+    derived = re.findall(r"\w+", " ".join(derives))
+    implemented = re.findall(rf"impl (!?\w+) for {name}\b", text_of(item.node.parent))
     try:
-        traits = explain_traits(layout(name, TARGETS[0]), derived + written)
-    except Unspecified:
-        traits = {}  # Its page lists none.
+        traits = explain_traits(layout(name, TARGETS[0]), derived + implemented)
+    except UnspecifiedLayout:
+        traits = {}  # Its documentation lists none.
     return Entry(name, _doc_comment(item.node), fields, traits)
 
 

@@ -1,20 +1,17 @@
-"""Why a struct has a trait or lacks it, from what its fields are."""
+"""Explain why a struct of the catalog has a Rust trait or lacks it, from the types of its fields."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from explainer.layouts.parts import Scalar, Struct, Type, innermost
+from explainer.layouts.parts import Kind, Struct, scalars_in
 
 ONLY_WITHOUT_FLOATS = ("Eq", "Ord", "Hash")
+COMPARISONS = ("PartialEq", "PartialOrd", *ONLY_WITHOUT_FLOATS)
 REASONS = {
     ("Clone", "Copy"): "it owns nothing, so a copy of its bytes is a whole copy",
     ("Debug",): "each field can be printed",
     ("Default",): "the crate gives it a starting value: zeros, and its own tag if it has one",
-    (
-        "PartialEq",
-        "PartialOrd",
-        *ONLY_WITHOUT_FLOATS,
-    ): "every field is an integer, and integers compare exactly",
+    COMPARISONS: "every field is an integer, and integers compare exactly",
     ("StructuralEq", "StructuralPartialEq"): "its equality is derived, field by field",
     ("Unpin", "UnwindSafe", "RefUnwindSafe"): "the compiler grants these to plain data",
     ("TaggedStructure",): "its first field names its type, so it can be a link in a p_next chain",
@@ -31,15 +28,10 @@ class Trait(NamedTuple):
 
 def explain_traits(layout: Struct, listed: Sequence[str]) -> dict[str, Trait]:
     """Return the listed traits, and what the fields imply about Send, Sync, Eq, Ord and Hash."""
-    traits = {
-        name: Trait(True, reason, True)
-        for names, reason in REASONS.items()
-        for name in names
-        if name in listed
-    }
-    pointer, number = (
-        next((f.name for f in layout.fields if _has(f.type, kind)), None) for kind in ("pointer", "float")
-    )
+    traits: dict[str, Trait] = {}
+    for names, reason in REASONS.items():
+        traits |= {name: Trait(True, reason, True) for name in names if name in listed}
+    pointer = _first_field_with(layout, "pointer")
     for name in ("Send", "Sync"):
         if pointer and name in listed:
             reason = (
@@ -52,14 +44,14 @@ def explain_traits(layout: Struct, listed: Sequence[str]) -> dict[str, Trait]:
         else:
             reason = "it holds no raw pointer, so the compiler grants these"
         traits[name] = Trait(name in listed or not pointer, reason, name in listed or f"!{name}" in listed)
-    if number:
+    if number := _first_field_with(layout, "float"):
         reason = f"{number} holds floats, and NaN is not equal to itself"
         traits |= dict.fromkeys(ONLY_WITHOUT_FLOATS, Trait(False, reason, False))
     return traits
 
 
-def _has(kind: Type, wanted: str) -> bool:
-    inner, _ = innermost(kind)
-    if isinstance(inner, Struct):
-        return any(_has(member.type, wanted) for member in inner.fields)
-    return isinstance(inner, Scalar) and inner.kind == wanted
+def _first_field_with(layout: Struct, kind: Kind) -> str | None:
+    for member in layout.fields:
+        if any(scalar.kind == kind for scalar in scalars_in(member.type)):
+            return member.name
+    return None

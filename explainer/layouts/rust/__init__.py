@@ -1,5 +1,1 @@
-"""Read Rust declarations: a source file, bindgen's output or a pasted rustdoc page."""
-
-from explainer.layouts.rust.source import RustSource, parse_rust
-
-__all__ = ["RustSource", "parse_rust"]
+"""Read Rust declarations from a source file, from the output of bindgen or from a pasted rustdoc page."""

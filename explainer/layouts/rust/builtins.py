@@ -1,4 +1,4 @@
-"""The types that need no declaration: Rust's own, and those of std and libc that stand for C's."""
+"""The Rust types that need no declaration: the primitives, and the well-known types of std and libc."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,42 +12,36 @@ from explainer.layouts.targets import TARGETS, Target, find_target
 LIBRARIES = ("std", "core", "alloc", "libc", "cty")
 # Crates keep C's types in modules of these names.
 C_MODULES = ("ctypes", "c_types", "raw", "ffi")
-# Laid out as their one argument. The second kind may hold any bytes, so an Option of them needs a tag.
-OPEN_WRAPPERS = ("MaybeUninit", "UnsafeCell", "Cell")
-WRAPPERS = ("ManuallyDrop", "Wrapping", "Saturating", "Pin", "NonZero", *OPEN_WRAPPERS)
-# These are as unsized as their argument.
+# A wrapper is laid out as its argument. Some may hold any bytes, so an Option of one needs a tag.
+ANY_BYTES_WRAPPERS = ("MaybeUninit", "UnsafeCell", "Cell")
+WRAPPERS = ("ManuallyDrop", "Wrapping", "Saturating", "Pin", "NonZero", *ANY_BYTES_WRAPPERS)
+# These are unsized if their argument is.
 CONTAINERS = ("ManuallyDrop", "UnsafeCell", "Cell", "RefCell", "Mutex", "RwLock")
-MEASURES = ("size_of", "align_of")
-PRIMITIVES = (
-    *(f"{sign}{bits}" for sign in "ui" for bits in (8, 16, 32, 64, 128, "size")),
-    "f32",
-    "f64",
-    "bool",
-)
-FROM_C = {
-    "float": "f32",
-    "double": "f64",
-    "unsigned": "c_uint",
-    "uint": "c_uint",
-    "byte": "u8",
-    "boolean": "bool",
-}
-FROM_C |= {name: f"c_{name}" for name in ("int", "long", "short", "void")}
+SIZE_FUNCTIONS = ("size_of", "align_of")
+INTEGERS = tuple(f"{sign}{bits}" for sign in "ui" for bits in (8, 16, 32, 64, 128, "size"))
+PRIMITIVES = (*INTEGERS, "f32", "f64", "bool")
 POINTERS = ("NonNull", "Box", "AtomicPtr")
 MARKERS = ("PhantomData", "PhantomPinned")
 UNSIZED = ("str", "CStr", "OsStr", "Path")
 UNSPECIFIED = ("Vec", "String", "CString", "Rc", "Arc", "Result", "HashMap", "BTreeMap", "Mutex", "RefCell")
-# Which of the known names each module of the standard library has.
+# Which of the known names each module of the standard library exports.
 EXPORTS = {
     **dict.fromkeys(("result", "fmt", "io", "thread"), "Result"),
-    "ffi": r"c_\w+|CStr|CString|OsStr", "raw": r"c_\w+", "mem": r"ManuallyDrop|MaybeUninit|\w+_of", "cell": r"\w*Cell",
-    "num": r"Wrapping|Saturating|NonZero\w*", "pin": "Pin", "ptr": "NonNull", "boxed": "Box", "atomic": r"Atomic\w+",
-    "marker": r"Phantom\w+", "option": "Option", "vec": "Vec", "string": "String", "rc": "Rc", "sync": "Arc|Mutex",
-    "collections": r"\w+Map", "path": "Path", "prelude": r"Option|Result|Box|Vec|String|\w+_of",
-}  # fmt: skip
-MAX_SUGGESTED = 300
-MARKER = Scalar("()", 0, 1, "opaque")
-
+    "ffi": r"c_\w+|CStr|CString|OsStr",
+    "raw": r"c_\w+",
+    "mem": r"ManuallyDrop|MaybeUninit|\w+_of",
+    "cell": r"\w*Cell",
+    "num": r"Wrapping|Saturating|NonZero\w*",
+    "ptr": "NonNull",
+    "boxed": "Box",
+    "atomic": r"Atomic\w+",
+    "marker": r"Phantom\w+",
+    "sync": "Arc|Mutex",
+    "collections": r"\w+Map",
+    "prelude": r"Option|Result|Box|Vec|String|\w+_of",
+    **{name.lower(): name for name in ("Pin", "Option", "Vec", "String", "Rc", "Path")},
+}
+# The primitive behind each of C's types that is the same on every target.
 SAME_EVERYWHERE = {
     "c_schar": "i8",
     "c_uchar": "u8",
@@ -64,6 +58,11 @@ SAME_EVERYWHERE = {
     **dict.fromkeys(("ssize_t", "intptr_t", "ptrdiff_t", "c_ssize_t", "c_ptrdiff_t"), "isize"),
     **{f"{sign}int{bits}_t": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }
+# What to suggest for a type name from another language.
+SUGGESTIONS = {"float": "f32", "double": "f64", "unsigned": "c_uint", "byte": "u8", "boolean": "bool"}
+SUGGESTIONS |= {name: f"c_{name}" for name in ("int", "uint", "long", "short", "void")}
+MAX_SUGGESTION_CANDIDATES = 300
+UNIT = Scalar("()", 0, 1, "opaque")
 
 
 def scalar(name: str, target: Target) -> Scalar | None:
@@ -74,11 +73,12 @@ def scalar(name: str, target: Target) -> Scalar | None:
         "c_char": "i8" if target.char_is_signed else "u8",
         "c_long": f"i{8 * target.long}",
         "c_ulong": f"u{8 * target.long}",
-        "wchar_t": "u16" if target.os == "windows" else "i32" if target.char_is_signed else "u32",
+        "wchar_t": "i32" if target.char_is_signed else "u32",
     }
-    plain = (SAME_EVERYWHERE | by_target).get(name) or re.sub(
-        r"^(NonZero|Atomic)([IU])", lambda m: m[2].lower(), name
-    )
+    if target.os == "windows":
+        by_target["wchar_t"] = "u16"
+    unwrapped = re.sub(r"^(NonZero|Atomic)([IU])", lambda match: match[2].lower(), name)
+    plain = by_target.get(name) or SAME_EVERYWHERE.get(name, unwrapped)
     if not re.fullmatch(r"[iu](8|16|32|64|128|size)|f(16|32|64)", plain):
         return None
     size = target.pointer if plain.endswith("size") else int(plain[1:]) // 8
@@ -89,12 +89,12 @@ def scalar(name: str, target: Target) -> Scalar | None:
 
 def is_known(name: str) -> bool:
     """Return whether a name means something with no declaration."""
-    others = (*WRAPPERS, *POINTERS, *MARKERS, *UNSIZED, *UNSPECIFIED, *MEASURES, "Option", "c_void")
+    others = (*WRAPPERS, *POINTERS, *MARKERS, *UNSIZED, *UNSPECIFIED, *SIZE_FUNCTIONS, "Option", "c_void")
     return name in others or scalar(name, find_target(TARGETS[0])) is not None
 
 
 def may_export(module: tuple[str, ...], name: str) -> bool:
-    """Return whether a glob of a module from outside may bring one of the known names."""
+    """Return whether a glob import of an external module may import one of the known names."""
     if module[0] not in LIBRARIES or name in PRIMITIVES or not is_known(name):
         return False
     if module[0] in ("libc", "cty"):
@@ -103,27 +103,20 @@ def may_export(module: tuple[str, ...], name: str) -> bool:
 
 
 def library_name(path: tuple[str, ...]) -> str | None:
-    """Return the last segment of a path from outside, if that is enough to know what it is."""
+    """Return the last segment of an external path, if that is enough to know what it is."""
     is_c_type = len(path) > 1 and path[-2] in C_MODULES and path[-1].startswith("c_")
     return path[-1] if len(path) == 1 or (path and path[0] in LIBRARIES) or is_c_type else None
 
 
-def suggestion(name: str, declared: Iterable[str]) -> str:
-    """Return the end of a sentence with the type that was probably meant, or nothing."""
-    known = [
-        *PRIMITIVES,
-        *SAME_EVERYWHERE,
-        "c_char",
-        "c_long",
-        "c_ulong",
-        "c_void",
-        *islice(declared, MAX_SUGGESTED),
-    ]
-    shuffled = [
-        each for each in known if len(each) == len(name) and sorted(each.lower()) == sorted(name.lower())
-    ]
-    nearest = [FROM_C[name]] if name in FROM_C else shuffled or get_close_matches(name, known, 1, 0.65)
-    return "".join(f"; did you mean {each}?" for each in nearest[:1] if each != name)
+def suggestion(name: str, declared: Iterable[str]) -> str | None:
+    """Return the type that was probably meant by an unknown name, if there is one."""
+    if name in SUGGESTIONS:
+        return SUGGESTIONS[name]
+    known = [*PRIMITIVES, *SAME_EVERYWHERE, "c_char", "c_long", "c_ulong", "c_void"]
+    known += islice(declared, MAX_SUGGESTION_CANDIDATES)
+    anagrams = [other for other in known if sorted(other.lower()) == sorted(name.lower())]
+    matches = anagrams or get_close_matches(name, known, n=1, cutoff=0.65)
+    return matches[0] if matches and matches[0] != name else None
 
 
 def pointer(name: str, target: Target, is_never_zero: bool, follow: Callable[[], Any]) -> Scalar:

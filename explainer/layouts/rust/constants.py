@@ -1,23 +1,22 @@
-"""Whole-number constant expressions, each in the width of its own type: array lengths, and values."""
+"""Evaluate Rust's integer constant expressions, such as array lengths. Each wraps in the width of its own type."""
 
 import ast
 import operator
 import re
 from collections.abc import Callable
 
-from tree_sitter import Node
-
 from explainer.base.report import InputError
-from explainer.layouts.parts import Scalar, Type, Unspecified
-from explainer.layouts.rust import builtins
-from explainer.layouts.rust.context import Types
+from explainer.layouts.parts import Scalar, Type
+from explainer.layouts.rust import builtins, syntax
+from explainer.layouts.rust.context import Resolver
 from explainer.layouts.rust.index import Item
-from explainer.layouts.rust.names import Outside, Scope
-from explainer.layouts.rust.syntax import PATHS, attributed, children, name_of, part, path_of, text_of
-from explainer.layouts.sources import Unresolved
+from explainer.layouts.rust.names import External, TypeScope
+from explainer.layouts.rust.syntax import PATHS, Node, children, part, path_of, text_of, with_attributes
+from explainer.layouts.sources import SizedInteger, Unresolved, UnspecifiedLayout, with_enum_width
 
 
 def _divide(left: int, right: int) -> int:
+    """Divide as Rust does, rounding toward zero."""
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
@@ -35,125 +34,140 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
 }
 SHIFTS = ("<<", ">>")
 LITERAL = re.compile(r"(0x[\da-fA-F]+|0o[0-7]+|0b[01]+|\d{1,40})([iu](?:\d+|size))?")
+INTEGER_KINDS = ("signed", "unsigned", "bool")
 GROUPS = ("parenthesized_expression", "block")
 
 
-def evaluate(node: Node, scope: Scope, types: Types, kind: Scalar) -> int:
-    """Return the value of an expression of type `kind`."""
-    with types.deeper():
+def evaluate(node: Node, scope: TypeScope, resolver: Resolver, type_: Scalar) -> int:
+    """Return the value of an expression of a given type."""
+    with resolver.step():
         operands = children(node)
         match node.type:
             case "integer_literal" if found := LITERAL.fullmatch(text_of(node).replace("_", "")):
-                return wrapped(int(found[1], 10 if found[1].isdigit() else 0), kind)
+                return wrapped(int(found[1], 10 if found[1].isdigit() else 0), type_)
             case "char_literal" if re.fullmatch(r"b?'([^\\]|\\[nrt0]|\\x\w\w)'", text_of(node)):
                 return ord(ast.literal_eval(text_of(node).removeprefix("b")))
             case "boolean_literal":
                 return int(text_of(node) == "true")
             case group if group in GROUPS and len(operands) == 1:
-                return evaluate(operands[0], scope, types, kind)
+                return evaluate(operands[0], scope, resolver, type_)
             case "unary_expression" | "negative_literal" if (sign := text_of(node)[0]) in "-!":
-                value = evaluate(operands[0], scope, types, kind)
-                return wrapped(-value if sign == "-" else ~value, kind)
+                value = evaluate(operands[0], scope, resolver, type_)
+                return wrapped(-value if sign == "-" else ~value, type_)
             case "type_cast_expression":
-                target = _integer(types.resolve(part(node, "type"), scope))
-                own = _own_type(operands[0], scope, types) or (
-                    target if _is_literal(operands[0]) else _named("i32", types)
-                )
-                return wrapped(evaluate(operands[0], scope, types, own), target)
+                cast_to = _integer(resolver.resolve(part(node, "type"), scope))
+                default = cast_to if _is_literal(operands[0]) else primitive("i32", resolver)
+                operand_type = _own_type(operands[0], scope, resolver) or default
+                return wrapped(evaluate(operands[0], scope, resolver, operand_type), cast_to)
             case "binary_expression" if (sign := text_of(part(node, "operator"))) in OPERATORS:
-                other = (
-                    (_own_type(operands[1], scope, types) or _named("i32", types)) if sign in SHIFTS else kind
-                )
-                left, right = (
-                    evaluate(operands[0], scope, types, kind),
-                    evaluate(operands[1], scope, types, other),
-                )
-                if (sign in "/%" and not right) or (sign in SHIFTS and not 0 <= right < 8 * kind.size):
+                right_type = type_
+                if sign in SHIFTS:
+                    right_type = _own_type(operands[1], scope, resolver) or primitive("i32", resolver)
+                left = evaluate(operands[0], scope, resolver, type_)
+                right = evaluate(operands[1], scope, resolver, right_type)
+                if (sign in "/%" and not right) or (sign in SHIFTS and not 0 <= right < 8 * type_.size):
                     raise InputError(f"`{text_of(node)}` divides by zero or shifts too far")
                 value = OPERATORS[sign](left, right)
-                if sign not in SHIFTS and wrapped(value, kind) != value:
-                    raise InputError(f"`{text_of(node)}` overflows {kind.name}")
-                return wrapped(value, kind)
-            case "call_expression" | "field_expression" if inner := _inside_a_newtype(node, scope, types):
-                return evaluate(inner, scope, types, kind)
-            case "call_expression" if (measure := _measure(node, scope, types)) is not None:
-                return measure
+                if sign not in SHIFTS and wrapped(value, type_) != value:
+                    raise InputError(f"`{text_of(node)}` overflows {type_.name}")
+                return wrapped(value, type_)
+            case "call_expression" | "field_expression" if inner := _inside_a_newtype(node, scope, resolver):
+                return evaluate(inner, scope, resolver, type_)
+            case "call_expression" if (size := _size_or_align_of(node, scope, resolver)) is not None:
+                return size
             case name if name in PATHS:
-                return _constant(node, scope, types)[0]
+                return _constant(node, scope, resolver)[0]
     raise InputError(f"`{text_of(node)[:60]}` cannot be worked out here; write the number in its place")
 
 
-def value_of(item: Item, types: Types) -> tuple[int, Scalar]:
+def read_integer(item: Item, resolver: Resolver) -> SizedInteger | None:
+    """Return the value of a `const` item or an enum's variant, or None if it is not an integer."""
+    with resolver.query(item.name):
+        if not item.owner:
+            # This raises if the build decides between several declarations.
+            resolver.names.select(resolver.names.index.values[item.path])
+        if item.node.type == "const_item":
+            if part(item.node, "type").type in ("reference_type", "pointer_type", "array_type", "tuple_type"):
+                return None
+            declared = _declared_type(item, resolver)
+            if not isinstance(declared, Scalar) or declared.kind not in INTEGER_KINDS:
+                return None
+        value, type_ = value_of(item, resolver)
+    if item.node.type == "enum_variant" and type_.name == "isize":
+        return with_enum_width(value)  # A repr(C) enum's values are written as isize, but are stored as in C.
+    return value, 8 * type_.size
+
+
+def value_of(item: Item, resolver: Resolver) -> tuple[int, Scalar]:
     """Return the value and the type of a `const` item or an enum's variant."""
     if item.node.type == "enum_variant":
-        owner = next(
-            each
-            for each in types.names.index.types[item.module]
-            if each.node.end_byte > item.node.start_byte >= each.node.start_byte
-            and each.origin == item.origin
-        )
-        values, kind = discriminants(owner, types)
-        return values[item.name], kind
-    if item.node.id not in types.values:
-        scope = Scope(item.module, {}, item.owner)
-        kind = _integer(type_of(item, types))
-        with types.inside(item):
-            types.values[item.node.id] = evaluate(part(item.node, "value"), scope, types, kind), kind
-    return types.values[item.node.id]
+        declaration = item.node.parent and item.node.parent.parent
+        (enum,) = (owner for owner in resolver.names.index.types[item.module] if owner.node == declaration)
+        values, type_ = discriminants(enum, resolver)
+        return values[item.name], type_
+    if item.node.id not in resolver.values:
+        scope = TypeScope(item.module, {}, item.owner)
+        type_ = _integer(_declared_type(item, resolver))
+        with resolver.inside(item):
+            resolver.values[item.node.id] = evaluate(part(item.node, "value"), scope, resolver, type_), type_
+    return resolver.values[item.node.id]
 
 
-def type_of(item: Item, types: Types) -> Type:
-    """Return a `const` item's type. A newtype holds the same value with a `repr` or without."""
+def _declared_type(item: Item, resolver: Resolver) -> Type:
+    """Return a `const` item's type. A newtype without a `repr` counts as the type that it wraps."""
     written = part(item.node, "type")
     try:
-        return types.resolve(written, Scope(item.module, {}, item.owner))
-    except Unspecified:
-        found = types.names.find(path_of(item.owner if text_of(written) == "Self" else written), item.module)
+        return resolver.resolve(written, TypeScope(item.module, {}, item.owner))
+    except UnspecifiedLayout:
+        path = path_of(item.owner if text_of(written) == "Self" else written)
+        found = resolver.names.find(path, item.module)
         body = found.node.child_by_field_name("body") if isinstance(found, Item) else None
         if not isinstance(found, Item) or not body or len(fields := body.children_by_field_name("type")) != 1:
             raise
-        return types.resolve(fields[0], Scope(found.module, {}))
+        return resolver.resolve(fields[0], TypeScope(found.module))
 
 
-def discriminants(item: Item, types: Types) -> tuple[dict[str, int], Scalar]:
+def discriminants(item: Item, resolver: Resolver) -> tuple[dict[str, int], Scalar]:
     """Return the values of an enum's variants, and the type that they are written in."""
-    if item.node.id not in types.enums:
-        kind, values, value = _named(types.build.repr(item.attributes).integer or "isize", types), {}, -1
-        with types.inside(item._replace(node=part(item.node, "body"))):
-            for node, attributes in attributed(part(item.node, "body")):
-                if types.build.is_present(attributes):
-                    written = node.child_by_field_name("value")
-                    is_too_large = (
-                        written
-                        and _is_literal(written)
-                        and evaluate(written, Scope((), {}), types, _named("i128", types)) >> 8 * kind.size
-                        > 0
-                    )
-                    value = evaluate(written, Scope(item.module, {}), types, kind) if written else value + 1
-                    if is_too_large or wrapped(value, kind) != value:
-                        raise InputError(f"the values of {item.name} do not fit its repr")
-                    values[name_of(node)] = value
-        types.enums[item.node.id] = values, kind
-    return types.enums[item.node.id]
+    if item.node.id not in resolver.enums:
+        type_ = primitive(resolver.build.repr(item.attributes).integer or "isize", resolver)
+        scope, body = TypeScope(item.module), part(item.node, "body")
+        values, value = {}, -1
+        with resolver.inside(item._replace(node=body)):
+            for node, attributes in with_attributes(body):
+                if not resolver.build.is_present(attributes):
+                    continue
+                written = node.child_by_field_name("value")
+                value = evaluate(written, scope, resolver, type_) if written else value + 1
+                fits = wrapped(value, type_) == value
+                if written and _is_literal(written):  # Evaluating it in the enum's type may have wrapped it.
+                    literal = evaluate(written, scope, resolver, primitive("i128", resolver))
+                    fits = literal < 2 ** (8 * type_.size)
+                if not fits:
+                    raise InputError(f"the values of {item.name} do not fit its repr")
+                values[syntax.name_of(node)] = value
+        resolver.enums[item.node.id] = values, type_
+    return resolver.enums[item.node.id]
 
 
-def wrapped(value: int, kind: Scalar) -> int:
-    """Return `value as kind`."""
-    bits = 1 if kind.kind == "bool" else 8 * kind.size
-    sign = 1 << (bits - 1) if kind.kind == "signed" else 0
+def wrapped(value: int, type_: Scalar) -> int:
+    """Return a value wrapped to fit a type, as Rust's `as` does."""
+    bits = 1 if type_.kind == "bool" else 8 * type_.size
+    sign = 1 << (bits - 1) if type_.kind == "signed" else 0
     return (value + sign) % (1 << bits) - sign
 
 
-def _integer(kind: Type) -> Scalar:
-    if not isinstance(kind, Scalar) or kind.kind not in ("signed", "unsigned", "bool"):
+def _integer(type_: Type) -> Scalar:
+    if not isinstance(type_, Scalar) or type_.kind not in INTEGER_KINDS:
         raise InputError("only integers can be worked out here")
-    return kind
+    return type_
 
 
-def _named(name: str, types: Types) -> Scalar:
-    kind = builtins.scalar(name, types.target)
-    assert kind
-    return kind
+def primitive(name: str, resolver: Resolver) -> Scalar:
+    """Return a primitive integer type, such as u32."""
+    type_ = builtins.scalar(name, resolver.target)
+    assert type_
+    return type_
 
 
 def _is_literal(node: Node) -> bool:
@@ -162,29 +176,29 @@ def _is_literal(node: Node) -> bool:
     return node.type == "integer_literal"
 
 
-def _own_type(node: Node, scope: Scope, types: Types) -> Scalar | None:
-    """Return the type that an expression has whatever is around it. Bare literals have none."""
-    with types.deeper():
+def _own_type(node: Node, scope: TypeScope, resolver: Resolver) -> Scalar | None:
+    """Return the type that an expression has regardless of its context. A literal with no suffix has none."""
+    with resolver.step():
         operands = children(node)
         match node.type:
             case "integer_literal":
                 found = LITERAL.fullmatch(text_of(node).replace("_", ""))
-                return builtins.scalar(found[2], types.target) if found and found[2] else None
+                return builtins.scalar(found[2], resolver.target) if found and found[2] else None
             case "char_literal" | "boolean_literal":
-                return _named({"b": "u8", "'": "char"}.get(text_of(node)[0], "bool"), types)
+                return primitive({"b": "u8", "'": "char"}.get(text_of(node)[0], "bool"), resolver)
             case "type_cast_expression":
-                return _integer(types.resolve(part(node, "type"), scope))
+                return _integer(resolver.resolve(part(node, "type"), scope))
             case "binary_expression" if text_of(part(node, "operator")) not in SHIFTS:
-                return _own_type(operands[0], scope, types) or _own_type(operands[1], scope, types)
+                return _own_type(operands[0], scope, resolver) or _own_type(operands[1], scope, resolver)
             case "call_expression" | "field_expression":
-                inner = _inside_a_newtype(node, scope, types)
-                return _own_type(inner, scope, types) if inner else _named("usize", types)
+                inner = _inside_a_newtype(node, scope, resolver)
+                return _own_type(inner, scope, resolver) if inner else primitive("usize", resolver)
             case name if name in PATHS:
-                return _constant(node, scope, types)[1]
-        return _own_type(operands[0], scope, types) if operands else None
+                return _constant(node, scope, resolver)[1]
+        return _own_type(operands[0], scope, resolver) if operands else None
 
 
-def _inside_a_newtype(node: Node, scope: Scope, types: Types) -> Node | None:
+def _inside_a_newtype(node: Node, scope: TypeScope, resolver: Resolver) -> Node | None:
     """Return the `x` of `Self(x)`, `Flags(x)`, `x.0` or `x.bits()`. Any other function could do anything."""
     function = node.child_by_field_name("function") or node
     arguments = children(node.child_by_field_name("arguments"))
@@ -193,61 +207,58 @@ def _inside_a_newtype(node: Node, scope: Scope, types: Types) -> Node | None:
         return part(function, "value") if is_plain and part(function, "value").type in PATHS else None
     if function.type not in PATHS or len(arguments) != 1:
         return None
-    found = types.names.find(path_of(function), scope.module)
-    is_struct = (
-        isinstance(found, Item) and found.node.type == "struct_item" and "{" not in text_of(found.node)
-    )
-    return arguments[0] if is_struct or path_of(function) == ("Self",) else None
+    found = resolver.names.find(path_of(function), scope.module)
+    if isinstance(found, Item) and found.node.type == "struct_item" and "{" not in text_of(found.node):
+        return arguments[0]
+    return arguments[0] if path_of(function) == ("Self",) else None
 
 
-def _measure(node: Node, scope: Scope, types: Types) -> int | None:
+def _size_or_align_of(node: Node, scope: TypeScope, resolver: Resolver) -> int | None:
     function = part(node, "function")
     if function.type != "generic_function":
         return None
-    found = types.names.find(path_of(part(function, "function")), scope.module, is_value=True)
-    name = builtins.library_name(found.path) if isinstance(found, Outside) else None
-    if name not in builtins.MEASURES:
+    found = resolver.names.find(path_of(part(function, "function")), scope.module, is_value=True)
+    name = builtins.library_name(found.path) if isinstance(found, External) else None
+    if name not in builtins.SIZE_FUNCTIONS:
         return None
-    kind = types.resolve(children(part(function, "type_arguments"))[0], scope)
-    return kind.size if name == "size_of" else kind.align
+    type_ = resolver.resolve(children(part(function, "type_arguments"))[0], scope)
+    return type_.size if name == "size_of" else type_.align
 
 
-def _constant(node: Node, scope: Scope, types: Types) -> tuple[int, Scalar]:
-    path = path_of(node)
-    if len(path) == 1 and path[0] in scope.generics:
-        argument, outer = scope.generics[path[0]]
-        kind = _integer(types.resolve(*scope.generics[f"{path[0]}:"]))
-        return evaluate(argument, outer, types, kind), kind
-    found = types.names.find(path, scope.module, is_value=True)
-    if isinstance(found, Outside) and len(path) > 1 and path[0] not in scope.generics:
-        written = path_of(scope.owner) if path[:-1] == ("Self",) else path[:-1]
-        owner = types.names.unaliased(types.names.find(written, scope.module))
+def _constant(node: Node, scope: TypeScope, resolver: Resolver) -> tuple[int, Scalar]:
+    """Return the value and type of a named constant, such as `N`, `Flags::READ` or `u32::MAX`."""
+    path, names = path_of(node), resolver.names
+    name = path[-1]
+    if len(path) == 1 and name in scope.generics:
+        argument, outer = scope.generics[name]
+        type_ = _integer(resolver.resolve(*scope.generics[f"{name}:"]))
+        return evaluate(argument, outer, resolver, type_), type_
+    found = names.find(path, scope.module, is_value=True)
+    if isinstance(found, External) and len(path) > 1 and path[0] not in scope.generics:
+        owner_path = path_of(scope.self_type) if path[:-1] == ("Self",) else path[:-1]
+        owner = names.find_behind_aliases(owner_path, scope.module)
         if isinstance(owner, Item):
-            variants = types.names.index.values.get((*owner.path, path[-1]))
-            found = types.names.present(variants or types.names.associated[owner.node.id][path[-1]]) or found
-        elif isinstance(owner, Outside) and (
-            number := builtins.scalar(builtins.library_name(owner.path) or "", types.target)
-        ):
-            bits = 8 * number.size
-            lowest = -(1 << (bits - 1)) if number.kind == "signed" else 0
-            known = {
-                "BITS": (bits, _named("u32", types)),
-                "MIN": (lowest, number),
-                "MAX": (lowest + 2**bits - 1, number),
-            }
-            if (
-                path[-1] in known
-                and re.fullmatch(r"[iu]\d+|[iu]size|c_\w+", number.name)
-                and number.kind != "float"
-            ):
-                return known[path[-1]]
+            variants = names.index.values.get((*owner.path, name))
+            found = names.select(variants or names.associated_constants[owner.node.id][name]) or found
+        elif isinstance(owner, External) and (limit := _integer_limit(owner.path, name, resolver)):
+            return limit
     if isinstance(found, Item) and found.node.type in ("const_item", "enum_variant"):
-        return value_of(found, types)
-    advice = (
-        f"Add it to the text, as in `const {path[0]}: usize = …;`"
-        if len(path) == 1
-        else "Write the number in its place"
-    )
-    if macro := types.names.index.from_macros.get(path[-1]):
-        raise macro.may_declare(path[-1])
-    raise Unresolved(f"the constant {text_of(node)} is not declared. {advice}", (text_of(node), *path[:-1]))
+        return value_of(found, resolver)
+    if macro := names.index.macro_of_name.get(name):
+        raise macro.may_declare(name)
+    fix = "Write the number in its place"
+    if len(path) == 1:
+        fix = f"Add it to the text, as in `const {name}: usize = …;`"
+    raise Unresolved(f"the constant {text_of(node)} is not declared. {fix}", (text_of(node), *path[:-1]))
+
+
+def _integer_limit(owner: tuple[str, ...], name: str, resolver: Resolver) -> tuple[int, Scalar] | None:
+    """Return the MIN, MAX or BITS of a built-in integer type."""
+    type_ = builtins.scalar(builtins.library_name(owner) or "", resolver.target)
+    if not type_ or type_.kind == "float" or not re.fullmatch(r"[iu]\d+|[iu]size|c_\w+", type_.name):
+        return None
+    bits = 8 * type_.size
+    if name == "BITS":
+        return bits, primitive("u32", resolver)
+    lowest = -(2 ** (bits - 1)) if type_.kind == "signed" else 0
+    return {"MIN": (lowest, type_), "MAX": (lowest + 2**bits - 1, type_)}.get(name)

@@ -1,24 +1,23 @@
-"""An index of a crate's items, by path. Nothing in an item is looked at until it is asked for."""
+"""List the items of a crate by path, following `mod` and `include!`. An item's contents are read later, on demand."""
 
 import pathlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from os.path import relpath
 from typing import NamedTuple
 
-from tree_sitter import Node
-
 from explainer.base.report import InputError
 from explainer.layouts.rust import syntax
-from explainer.layouts.rust.syntax import Origin, Path, attributed, children, name_of, part, path_of, text_of
+from explainer.layouts.rust.syntax import Node, Origin, Path, children, name_of, part, path_of, text_of
 from explainer.layouts.sources import Unresolved
 
 RECORDS = ("struct_item", "union_item")
 TYPES = (*RECORDS, "enum_item", "type_item")
-VALUES = ("const_item", "static_item", "function_item")
-# A file that is included many times must count, however small it is.
-BYTES_PER_FILE = 4096
+VALUES = ("const_item", "static_item", "function_item", "enum_variant")
+# Each file counts as at least this size, so that including a tiny file very many times also reaches the size limit.
+MIN_FILE_BYTES = 4096
 BUILT_IN_ATTRIBUTES = re.compile(
     r"#\s*\[\s*(repr|cfg|cfg_attr|doc|allow|warn|deny|forbid|expect|must_use|deprecated|non_exhaustive|rustfmt|clippy)\b"
 )
@@ -28,27 +27,17 @@ DECLARED_BY_A_MACRO = re.compile(
 STRING_OR_COMMENT = re.compile(r'(\br(#*)".*?"\2|"(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
-class Place(NamedTuple):
-    """Where an item stands, with the attributes of all that is around it. `folder` is where its `mod`s are."""
-
-    module: Path = ()
-    attributes: tuple[Node, ...] = ()
-    origin: Origin = Origin()
-    folder: pathlib.Path | None = None
-
-
 class Item(NamedTuple):
-    """A declaration or a `use`. One in an `impl` has that block's type as its `owner`."""
+    """A declaration or a `use`. Its `attributes` include those of the modules and blocks around it."""
 
     name: str
     node: Node
-    module: Path
-    attributes: tuple[Node, ...]
-    origin: Origin
+    module: Path = ()
+    attributes: tuple[Node, ...] = ()
+    origin: Origin = Origin()
     imports: Path | None = None
     owner: Node | None = None
-    ignored_as: str = ""
-    """For source that was not read, the name of its macro or module."""
+    """For a constant in an `impl` block, the type of that block."""
 
     @property
     def path(self) -> Path:
@@ -60,8 +49,8 @@ class Item(NamedTuple):
 
     def may_declare(self, name: str) -> Unresolved:
         """Return the error for a name that this macro seems to declare."""
-        message = f"{name} may be declared by {self.name} on {self.where}, and macros are not expanded"
-        return Unresolved(message, (self.ignored_as, name))
+        message = f"{name} may be declared by the macro {self.name}! on {self.where}, which is not expanded"
+        return Unresolved(message, (self.name, name))
 
     @property
     def is_record(self) -> bool:
@@ -72,200 +61,208 @@ class Item(NamedTuple):
     @property
     def visible_in(self) -> Path:
         """The module within which it can be named."""
-        first = self.node.child(0)
         if self.node.type == "enum_variant":
             return ()
-        if first is None or first.type != "visibility_modifier":
+        modifier = self.node.child(0)
+        if modifier is None or modifier.type != "visibility_modifier":
             return self.module
-        within, module = re.findall(r"\w+", text_of(first))[1:], self.module
-        for word in within:
-            moves = {"crate": (), "super": module[:-1], "self": module, "in": module}
-            module = moves.get(word, (*module, word))
-        return module if within else ()
+        restriction = re.findall(r"\w+", text_of(modifier))[1:]  # The words in `pub(...)`.
+        module = self.module
+        for word in restriction:
+            keywords = {"crate": (), "super": module[:-1], "self": module, "in": module}
+            module = keywords.get(word, (*module, word))
+        return module if restriction else ()
 
 
-class Index:
-    """The items of one text, and of the files that it names. A path has several where `cfg` chooses."""
+class CrateIndex:
+    """The items of one text, and of the files that it names. A path has several items where `cfg` chooses one."""
 
     def __init__(self, text: str, file: pathlib.Path | None = None) -> None:
         self.types: dict[Path, list[Item]] = defaultdict(list)
         self.values: dict[Path, list[Item]] = defaultdict(list)
-        self.paths_named: dict[str, dict[Path, None]] = defaultdict(dict)
+        self.paths_by_name: dict[str, dict[Path, None]] = defaultdict(dict)
         self.globs: dict[Path, list[Item]] = defaultdict(list)
-        self.associated: list[Item] = []
-        self.functions: list[Item] = []
-        """Those in `extern` blocks, and those that are written in Rust for C to call."""
-        self.unread: list[Item] = []
-        """Macros and files that were not read. Each one's name says what it is."""
-        self.broken: list[Item] = []
-        """What has a syntax error."""
-        self.from_macros: dict[str, Item] = {}
-        """The names that an unread macro seems to declare."""
-        self._file = file and file.resolve()
-        folders = self._file.parents if self._file else ()
-        crates = [each for each in folders if (each / "Cargo.toml").exists()] or [*folders][:1]
-        self._crate = next(iter(crates), None)
-        # A crate may share files with others of its repository or workspace.
-        self._bounds = next(
-            (each for each in folders if (each / ".git").exists()), next(reversed(crates), None)
-        )
-        self._open, self._bytes_left = [self._file], syntax.MAX_SOURCE_BYTES - len(text)
-        folder = self._file and self._file.parent
-        if (
-            self._file
-            and self._file.stem not in ("lib", "main", "mod")
-            and self._file.with_suffix("").is_dir()
-        ):
-            folder = self._file.with_suffix("")
-        self._add_body(syntax.parse(text), Place(folder=folder))
+        self.associated_constants: list[Item] = []
+        self.functions: dict[Path, list[Item]] = defaultdict(list)
+        """The functions in `extern` blocks, and those that are written in Rust for C to call."""
+        self.unread: list[tuple[Item, str]] = []
+        """The macros and modules that were not read, each with a description for the user."""
+        self.with_syntax_errors: list[Item] = []
+        self.macro_of_name: dict[str, Item] = {}
+        """The names that an unexpanded macro seems to declare."""
+        self._bytes_left = syntax.MAX_SOURCE_BYTES - len(text)
+        self._open_files: list[pathlib.Path] = []
+        folder = None
+        if file:
+            self._open_files.append(file := file.resolve())
+            crates = [parent for parent in file.parents if (parent / "Cargo.toml").exists()] or [file.parent]
+            self._crate = crates[0]
+            # A crate may share files with other crates of its repository or workspace.
+            repositories = (parent for parent in file.parents if (parent / ".git").exists())
+            self._boundary = next(repositories, crates[-1])
+            has_own_folder = file.stem not in ("lib", "main", "mod") and file.with_suffix("").is_dir()
+            folder = file.with_suffix("") if has_own_folder else file.parent
+        root = syntax.parse(text)
+        self._add_body(root, Item("", root), folder)
 
-    def _add_body(self, body: Node, place: Place) -> None:
-        if len(place.module) + len(self._open) > syntax.MAX_DEPTH:
+    def all_types(self) -> Iterator[Item]:
+        return chain.from_iterable(self.types.values())
+
+    def all_values(self) -> Iterator[Item]:
+        return chain.from_iterable(self.values.values())
+
+    def types_named(self, name: str) -> list[Item]:
+        """Return the types and modules that are declared with a name, in any module. Imports do not count."""
+        paths = self.paths_by_name.get(name, ())
+        return [item for path in paths for item in self.types.get(path, ()) if not item.imports]
+
+    def _add_body(self, body: Node, outer: Item, folder: pathlib.Path | None) -> None:
+        """Add the items in a body. They take their module, attributes and origin from `outer`.
+
+        `folder` is where the files of their `mod` declarations are.
+        """
+        if len(outer.module) + max(len(self._open_files), 1) > syntax.MAX_DEPTH:
             raise InputError(f"modules are nested more than {syntax.MAX_DEPTH} deep")
-        inner = tuple(node for node in body.named_children if node.type == "inner_attribute_item")
-        for node, own in attributed(body):
-            node = (
-                node.named_children[0]
-                if node.type == "expression_statement" and node.named_children
-                else node
-            )
-            here = place._replace(attributes=(*place.attributes, *inner, *own))
-            item = Item(name_of(node), node, place.module, here.attributes, place.origin)
+        inner = [node for node in body.named_children if node.type == "inner_attribute_item"]
+        for node, own in syntax.with_attributes(body):
+            if node.type == "expression_statement" and node.named_children:
+                node = node.named_children[0]
+            item = Item(name_of(node), node, outer.module, (*outer.attributes, *inner, *own), outer.origin)
+            # An error inside a module is found in the module's own items, unless the module runs to the end.
             has_items = node.type in ("mod_item", "foreign_mod_item")
             if node.has_error and (not has_items or node.children[-1].end_byte == body.end_byte):
-                self.broken.append(item)
-            self._add_item(item, here, own)
+                self.with_syntax_errors.append(item)
+            self._add_item(item, own, folder)
 
-    def _add_item(self, item: Item, place: Place, own: tuple[Node, ...]) -> None:
+    def _add_item(self, item: Item, own_attributes: tuple[Node, ...], folder: pathlib.Path | None) -> None:
         node, body = item.node, item.node.child_by_field_name("body")
         if node.type in (*TYPES, *VALUES, "trait_item", "mod_item", "associated_type"):
             self._declare(item)
-        if node.type in TYPES and own and (macro := _attribute_macro(own)):
-            name = "".join(path_of(children(children(macro)[0])[0])[-1:]) if not macro.has_error else ""
-            self.unread.append(
-                item._replace(name=f"the attribute macro {text_of(macro)[:40]}", node=macro, ignored_as=name)
-            )
+        if node.type in TYPES and (macro := _attribute_macro(own_attributes)):
+            name = "" if macro.has_error else path_of(children(children(macro)[0])[0])[-1]
+            description = f"the attribute macro {text_of(macro)[:40]}"
+            self.unread.append((item._replace(name=name, node=macro), description))
         if node.type == "enum_item" and body:
-            for variant, attributes in attributed(body):
-                self._declare(
-                    Item(name_of(variant), variant, item.path, (*item.attributes, *attributes), item.origin)
-                )
+            for variant in _members(item, body):
+                self._declare(variant._replace(module=item.path))
         elif node.type == "mod_item":
-            self._add_module(item, body, place, own)
+            self._add_module(item, " ".join(map(text_of, own_attributes)), folder)
         elif node.type == "foreign_mod_item" and body:
-            self._add_body(body, place)
-        elif node.type == "function_signature_item" or (node.type == "function_item" and _is_exported(own)):
-            self.functions.append(item)
+            self._add_body(body, item, folder)
+        elif node.type == "function_signature_item" or _is_exported_function(node, own_attributes):
+            self.functions[item.path].append(item)
         elif node.type == "impl_item" and body and not node.child_by_field_name("trait"):
-            owner = node.child_by_field_name("type")
-            for each, attributes in attributed(body):
-                if each.type == "const_item":
-                    found = name_of(each), each, item.module, (*item.attributes, *attributes), item.origin
-                    self.associated.append(Item(*found, owner=owner))
+            for member in _members(item, body):
+                if member.node.type == "const_item":
+                    self.associated_constants.append(member._replace(owner=node.child_by_field_name("type")))
         elif node.type == "use_declaration" and not node.has_error:
             for name, path in _imports(part(node, "argument"), ()):
-                (self.globs[item.module].append if name == "*" else self._declare)(
-                    item._replace(name=name, imports=path)
-                )
+                self._declare(item._replace(name=name, imports=path))
         elif node.type == "extern_crate_declaration":
-            crate = ("crate",) if item.name == "self" else ("", item.name)
-            self._declare(
-                item._replace(name=text_of(node.child_by_field_name("alias")) or item.name, imports=crate)
-            )
+            name = text_of(node.child_by_field_name("alias")) or item.name
+            path = ("crate",) if item.name == "self" else ("", item.name)
+            self._declare(item._replace(name=name, imports=path))
         elif node.type in ("macro_invocation", "macro_definition") and not node.has_error:
-            self._add_macro(item, place)
+            self._add_macro(item, folder)
 
     def _declare(self, item: Item) -> None:
-        is_value = item.node.type in (*VALUES, "enum_variant")
-        for table in (
-            (self.types, self.values) if item.imports else (self.values if is_value else self.types,)
-        ):
-            table[item.path].append(item)
-        self.paths_named[item.name][item.path] = None
-
-    def _add_module(self, item: Item, body: Node | None, place: Place, own: tuple[Node, ...]) -> None:
-        folder, texts = place.folder, " ".join(map(text_of, own))
-        given, place = re.search(r'#\[path ?= ?"([^"]*)"\]', texts), place._replace(module=item.path)
-        if body:
-            return self._add_body(
-                body, place._replace(folder=folder and folder / (given[1] if given else item.name))
-            )
-        files = []
-        if folder and (current := self._open[-1]) and not re.search(r"cfg_attr.*\bpath\b", texts):
-            beside = folder if item.node.parent and item.node.parent.parent else current.parent
-            files = (
-                [beside / given[1]] if given else [folder / f"{item.name}.rs", folder / item.name / "mod.rs"]
-            )
-            place = place._replace(folder=files[0].parent if given else folder / item.name)
-        return self._add_file(item._replace(name=f"`mod {item.name};`", ignored_as=item.name), files, place)
-
-    def _add_macro(self, item: Item, place: Place) -> None:
-        name, tokens = path_of(item.node.child_by_field_name("macro"))[-1:], item.node.children[-1]
-        written = (tokens.text or b"").decode()[1:-1]
-        if name == ("bitflags",):
-            origin = item.origin._replace(first_line=item.origin.first_line + tokens.start_point[0])
-            return self._add_body(syntax.parse(_as_a_newtype(written)), place._replace(origin=origin))
-        if name == ("include",) and (found := re.fullmatch(r'\s*"([^"\\]*)"\s*,?\s*', written)):
-            files = [current.parent / found[1]] if (current := self._open[-1]) else []
-            place = place._replace(folder=files[0].parent if files else None)
-            return self._add_file(item._replace(name=f'include!("{found[1]}")'), files, place)
-        macro = name[0] if name else item.name
-        item = item._replace(name=f"the macro {macro}!", ignored_as=macro)
-        self.unread += [item] * bool(name)
-        declared = DECLARED_BY_A_MACRO.findall(text_of(item.node))
-        return self.from_macros.update({one or other: item for one, other in declared})
-
-    def _add_file(self, item: Item, choices: list[pathlib.Path], place: Place) -> None:
-        try:
-            # What a linked file names is beside the link, and not beside the file.
-            file = next((each.parent.resolve() / each.name for each in choices if each.is_file()), None)
-            if (
-                not (file and self._bounds and file.resolve().is_relative_to(self._bounds))
-                or file in self._open
-            ):
-                cause = (
-                    "is not found"
-                    if file is None
-                    else "includes itself"
-                    if file in self._open
-                    else "is outside the crate and its repository"
-                )
-                raise OSError(cause if choices else "is followed only from a file, by a plain path")
-            self._bytes_left -= max(file.stat().st_size, BYTES_PER_FILE)
-            text = file.read_text("utf-8-sig") if self._bytes_left >= 0 else None
-        except (OSError, UnicodeError) as error:
-            reason = error if len(error.args) == 1 else f"cannot be read ({error})"
-            self.unread.append(item._replace(name=f"{item.name}, which {reason},"))
+        if item.name == "*":
+            self.globs[item.module].append(item)
             return
-        if text is None:
-            raise InputError(f"the crate's files pass the limit of {syntax.MAX_SOURCE_BYTES:,} bytes")
-        self._open.append(file)
-        self._add_body(
-            syntax.parse(text),
-            place._replace(origin=Origin(pathlib.Path(relpath(file, self._crate)).as_posix())),
-        )
-        self._open.pop()
+        if item.imports or item.node.type in VALUES:
+            self.values[item.path].append(item)
+        if item.node.type not in VALUES:
+            self.types[item.path].append(item)
+        self.paths_by_name[item.name][item.path] = None
+
+    def _add_module(self, item: Item, attributes: str, folder: pathlib.Path | None) -> None:
+        given = re.search(r'#\[path ?= ?"([^"]*)"\]', attributes)
+        inside, description = item._replace(module=item.path), f"`mod {item.name};`"
+        if body := item.node.child_by_field_name("body"):
+            self._add_body(body, inside, folder and folder / (given[1] if given else item.name))
+        elif not folder or re.search(r"cfg_attr.*\bpath\b", attributes):
+            self._add_file(inside, description, [], None)
+        elif given:
+            is_in_inline_module = item.node.parent and item.node.parent.parent
+            file = (folder if is_in_inline_module else self._open_files[-1].parent) / given[1]
+            self._add_file(inside, description, [file], file.parent)
+        else:
+            files = [folder / f"{item.name}.rs", folder / item.name / "mod.rs"]
+            self._add_file(inside, description, files, folder / item.name)
+
+    def _add_macro(self, item: Item, folder: pathlib.Path | None) -> None:
+        called, tokens = "".join(path_of(item.node.child_by_field_name("macro"))[-1:]), item.node.children[-1]
+        arguments = (tokens.text or b"").decode()[1:-1]
+        if called == "bitflags":
+            origin = item.origin._replace(first_line=item.origin.first_line + tokens.start_point[0])
+            self._add_body(syntax.parse(_expand_bitflags(arguments)), item._replace(origin=origin), folder)
+        elif called == "include" and (given := re.fullmatch(r'\s*"([^"\\]*)"\s*,?\s*', arguments)):
+            files = [current.parent / given[1] for current in self._open_files[-1:]]
+            self._add_file(item, f'include!("{given[1]}")', files, files[0].parent if files else None)
+        else:
+            if called:
+                item = item._replace(name=called)
+                self.unread.append((item, f"the macro {called}!"))
+            for after_keyword, first_argument in DECLARED_BY_A_MACRO.findall(text_of(item.node)):
+                self.macro_of_name[after_keyword or first_argument] = item
+
+    def _add_file(
+        self, item: Item, description: str, choices: list[pathlib.Path], folder: pathlib.Path | None
+    ) -> None:
+        """Add the items in the first of `choices` that exists, or else record why none was read."""
+        try:
+            # The files that a symbolic link names are beside the link, so only its folder is resolved.
+            files = [choice.parent.resolve() / choice.name for choice in choices if choice.is_file()]
+            if not files:
+                problem = "is not found" if choices else "is followed only from a file, by a plain path"
+            elif files[0] in self._open_files:
+                problem = "includes itself"
+            elif not files[0].resolve().is_relative_to(self._boundary):
+                problem = "is outside the crate and its repository"
+            else:
+                self._bytes_left -= max(files[0].stat().st_size, MIN_FILE_BYTES)
+                if self._bytes_left < 0:
+                    limit = syntax.MAX_SOURCE_BYTES
+                    raise InputError(f"the crate is larger than the limit of {limit:,} bytes")
+                problem, text = None, files[0].read_text("utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            problem = f"cannot be read ({error})"
+        if problem is not None:
+            self.unread.append((item, f"{description}, which {problem},"))
+            return
+        self._open_files.append(files[0])
+        origin = Origin(pathlib.Path(relpath(files[0], self._crate)).as_posix())
+        self._add_body(syntax.parse(text), item._replace(origin=origin), folder)
+        self._open_files.pop()
 
 
-def _is_exported(attributes: tuple[Node, ...]) -> bool:
-    return any(re.search(r"[\[(,] ?(no_mangle|export_name)", text_of(each)) for each in attributes)
+def _members(item: Item, body: Node) -> Iterator[Item]:
+    for node, attributes in syntax.with_attributes(body):
+        yield Item(name_of(node), node, item.module, (*item.attributes, *attributes), item.origin)
+
+
+def _is_exported_function(node: Node, attributes: tuple[Node, ...]) -> bool:
+    exports = (re.search(r"[\[(,] ?(no_mangle|export_name)", text_of(attribute)) for attribute in attributes)
+    return node.type == "function_item" and any(exports)
 
 
 def _attribute_macro(attributes: tuple[Node, ...]) -> Node | None:
-    """After a `derive`, an unknown attribute is taken to be a helper of that, which changes nothing."""
-    first = next((each for each in attributes if not BUILT_IN_ATTRIBUTES.match(text_of(each))), None)
+    """Return an item's attribute macro. An unknown attribute after a `derive` is assumed to be a harmless helper."""
+    first = next((node for node in attributes if not BUILT_IN_ATTRIBUTES.match(text_of(node))), None)
     return first if first and first.type == "attribute_item" and "derive" not in text_of(first) else None
 
 
-def _as_a_newtype(flags: str) -> str:
-    """Return the body of a bitflags! call as plain Rust of the same layout and values, line for line."""
-    flags = STRING_OR_COMMENT.sub(lambda each: re.sub("[/:;={}]" if each[1] else ".", " ", each[0]), flags)
+def _expand_bitflags(flags: str) -> str:
+    """Return the body of a bitflags! call as plain Rust with the same layout and values, line for line."""
+    # Blank out the comments, and the punctuation in strings, so that the patterns below cannot match there.
+    flags = STRING_OR_COMMENT.sub(lambda match: re.sub("[/:;={}]" if match[1] else ".", " ", match[0]), flags)
     flags = re.sub(r"\bstruct\s+(\w+)\s*:([^{;]+)\{", r"struct \1(\2); impl \1 {", flags)
     flags = re.sub(r"\b(impl\s+\w+)\s*:[^{;]+\{", r"\1 {", flags)
     return re.sub(r"\bconst\s+(\w+)\s*=([^;]*);", r"const \1: Self = Self(\2);", flags)
 
 
 def _imports(node: Node, prefix: Path) -> Iterator[tuple[str, Path]]:
+    """Yield each name that a `use` introduces, with the path that it stands for. A glob's name is "*"."""
     if node.type == "use_as_clause":
         path = path_of(part(node, "path"))
         yield text_of(part(node, "alias")), prefix if path == ("self",) and prefix else (*prefix, *path)
@@ -274,5 +271,5 @@ def _imports(node: Node, prefix: Path) -> Iterator[tuple[str, Path]]:
     elif node.type == "use_list":
         for child in children(node):
             yield from _imports(child, prefix)
-    elif whole := prefix if text_of(node) == "self" else (*prefix, *path_of(node)):
-        yield whole[-1], whole[:-1] if whole[-1] == "*" else whole
+    elif path := prefix if text_of(node) == "self" else (*prefix, *path_of(node)):
+        yield path[-1], path[:-1] if path[-1] == "*" else path

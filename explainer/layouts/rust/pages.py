@@ -1,4 +1,4 @@
-"""Cut the declarations out of a pasted rustdoc page."""
+"""Extract the declarations from a pasted rustdoc page, so that they can be parsed as Rust."""
 
 import re
 
@@ -6,6 +6,7 @@ HEADING = re.compile(
     r"^[ \t]*(Struct|Union|Enum|Type Alias|Type Definition) [\w:]+\s*(Copy item path)?\s*$|^Fields§?[ \t]*$",
     re.M,
 )
+# The label of the button that expands a long struct. It is pasted in the middle of the declaration.
 TOGGLE = re.compile(r"Show \d+ (fields|variants)(?=\s|pub|[A-Z_a-z])")
 DECLARATION = re.compile(
     r"""
@@ -20,7 +21,7 @@ DECLARATION = re.compile(
 
 
 def declarations(text: str) -> str:
-    """Return Rust source as it is. Of a page, return only the declarations, each still on its own line."""
+    """Return Rust source unchanged. From a page, return only the declarations, with their line numbers unchanged."""
     text = text.removeprefix("\ufeff").replace("\xa0", " ").replace("\u200b", "").replace("\r\n", "\n")
     is_page = bool(HEADING.search(text))
     text = TOGGLE.sub("", text)

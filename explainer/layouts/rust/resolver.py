@@ -1,164 +1,147 @@
-"""From a type as it is written to its size and alignment, on one target."""
+"""Resolve a Rust type, as it is written, to its size and alignment on one target."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
-
-from tree_sitter import Node
+from itertools import chain
+from threading import RLock
 
 from explainer.base.report import InputError
 from explainer.layouts.layout import Layout
-from explainer.layouts.nesting import Nesting
-from explainer.layouts.parts import Array, Scalar, Struct, Type, Unspecified, innermost
-from explainer.layouts.rust import builtins, declarations, signatures
+from explainer.layouts.parts import FUNCTION_POINTER, Array, Scalar, Struct, Type, innermost
+from explainer.layouts.rust import builtins, constants, declarations, signatures, syntax
 from explainer.layouts.rust.attributes import Build
-from explainer.layouts.rust.constants import evaluate, value_of
-from explainer.layouts.rust.index import TYPES, Index, Item
-from explainer.layouts.rust.names import Names, Outside, Scope, bind, generic_arguments
+from explainer.layouts.rust.index import TYPES, CrateIndex, Item
+from explainer.layouts.rust.names import External, NameResolver, TypeScope, generic_arguments, scope_inside
 from explainer.layouts.rust.pointees import is_unsized
-from explainer.layouts.rust.syntax import (
-    MAX_DEPTH,
-    PATHS,
-    Path,
-    children,
-    part,
-    path_of,
-    syntax_error,
-    text_of,
-)
-from explainer.layouts.sources import Unresolved, causes_of
+from explainer.layouts.rust.syntax import PATHS, Node, Path, children, part, path_of, text_of
+from explainer.layouts.sources import NestingLimit, Unresolved, UnspecifiedLayout, causes_of
 
 # Generic types can double their work at each level.
 MAX_STEPS = 200_000
+MAX_STEP_DEPTH = 2 * syntax.MAX_DEPTH
+# A generic type may hold itself with other arguments, as in Wrap<Wrap<u8>>, but not without end.
+MAX_GENERIC_RECURSION = 8
+# A resolver keeps the state of its current query, and all sources share the catalog's resolver.
+QUERY_LOCK = RLock()
 
 
-class Resolver:
-    """The types of one source for one build, each worked out when first asked for."""
+class TypeResolver:
+    """The types of one source for one build, each resolved on demand. Undeclared types are sought in `catalog`."""
 
-    def __init__(self, index: Index, build: Build, support: "Resolver | None", lock: Any) -> None:
-        self.names, self.build, self.target = Names(index, build), build, build.target
+    def __init__(self, index: CrateIndex, build: Build, catalog: "TypeResolver | None") -> None:
+        self.names, self.build, self.target = NameResolver(index, build), build, build.target
         self.values: dict[int, tuple[int, Scalar]] = {}
-        """The constants that have been worked out."""
+        """The value and type of each constant that has been evaluated, by the id of its node."""
         self.enums: dict[int, tuple[dict[str, int], Scalar]] = {}
-        self._support, self._lock = support, lock
-        self._known: dict[int, tuple[Type, set[str]]] = {}
-        self._open: list[int] = []
-        self._nesting = Nesting(_held_structs)
+        self._index, self._catalog = index, catalog
+        self._resolved: dict[int, tuple[Type, set[str]]] = {}
+        """The type of each item that has been resolved, and the catalog's types that it uses."""
+        self._in_progress: list[int] = []
+        self._nesting = NestingLimit(_structs_inside)
         self._depth = self._steps = 0
-        self._borrowed: set[str] = set()
+        self._from_catalog: set[str] = set()
 
     @contextmanager
-    def question(self, what: str) -> Iterator[None]:
-        """Start the count of steps afresh."""
+    def query(self, subject: str) -> Iterator[None]:
+        """Start a piece of work that has its own limit of steps. Only one runs at a time."""
         try:
-            with self._lock:
-                self._steps, self._borrowed = 0, set()
+            with QUERY_LOCK:
+                self._steps, self._from_catalog = 0, set()
                 yield
         except RecursionError:
-            raise InputError(f"{what} is nested too deeply") from None
+            raise InputError(f"{subject} is nested too deeply") from None
 
     def layout(self, node: Node, module: Path) -> Layout:
         """Return the layout of a type written in a module."""
-        with self.question(text_of(node)):
-            kind = self.resolve(node, Scope(module, {}))
-        if not isinstance(kind, Layout):
-            kind = declarations.newtype(text_of(node), kind, self.target)
-        borrowed = ", ".join(sorted(self._borrowed))
-        return replace(kind, notes=(f"Taken from the catalog: {borrowed}.",)) if borrowed else kind
+        with self.query(text_of(node)):
+            type_ = self.resolve(node, TypeScope(module))
+            from_catalog = ", ".join(sorted(self._from_catalog))
+        layout = declarations.as_layout(text_of(node), type_, self.target)
+        notes = (f"Taken from the catalog: {from_catalog}.",)
+        return replace(layout, notes=notes) if from_catalog else layout
 
-    def resolve(self, node: Node, scope: Scope) -> Type:
+    def resolve(self, node: Node, scope: TypeScope) -> Type:
         """Return the type that a piece of syntax stands for."""
-        with self.deeper():
+        with self.step():
             match node.type:
                 case "array_type" if length := node.child_by_field_name("length"):
-                    count = evaluate(length, scope, self, Scalar("usize", self.target.pointer, 1, "unsigned"))
+                    count = constants.evaluate(length, scope, self, constants.primitive("usize", self))
                     array = Array(self.resolve(part(node, "element"), scope), count)
                     if array.size >= 1 << (8 * self.target.pointer - 1):
                         raise InputError(f"an array of {count:,} elements cannot exist on {self.target.name}")
                     return array
                 case "pointer_type" | "reference_type":
-                    return self._pointer_to(
-                        part(node, "type"), scope, text_of(node), node.type == "reference_type"
-                    )
+                    is_reference = node.type == "reference_type"
+                    return self._pointer_to(part(node, "type"), scope, text_of(node), is_reference)
                 case "function_type":
-                    follow = signatures.later(signatures.signature, node, scope, self)
-                    return builtins.pointer("fn", self.target, True, follow)
+                    follow = signatures.lazily(signatures.signature, node, scope, self)
+                    return builtins.pointer(FUNCTION_POINTER, self.target, True, follow)
                 case "unit_type":
-                    return builtins.MARKER
+                    return builtins.UNIT
                 case "tuple_type" if "," not in (token.type for token in node.children):
                     return self.resolve(children(node)[0], scope)
                 case "tuple_type":
-                    raise Unspecified(f"Rust leaves the layout of the tuple {text_of(node)} unspecified")
+                    raise UnspecifiedLayout(f"the layout of the tuple {text_of(node)} is unspecified")
                 case "generic_type":
                     return self.find_type(path_of(part(node, "type")), generic_arguments(node), scope)
-                case kind if kind in PATHS:
+                case node_type if node_type in PATHS:
                     return self.find_type(path_of(node), [], scope)
         raise InputError(
-            f"`{text_of(node)[:60]}` has no size that can be worked out here; write the type it stands for"
+            f"the size of `{text_of(node)[:60]}` is not known here; write the type it stands for"
         )
 
-    def find_type(self, path: Path, arguments: list[Node], scope: Scope) -> Type:
+    def find_type(self, path: Path, arguments: list[Node], scope: TypeScope) -> Type:
         """Return the type at a path: a generic parameter, an item, a built-in, or one of the catalog's."""
         if len(path) == 1 and path[0] in scope.generics:
             return self.resolve(*scope.generics[path[0]])
-        if path == ("Self",) and scope.owner:
-            return self.resolve(scope.owner, Scope(scope.module, {}))
-        found = self.names.find(path, scope.module) if path[0] not in scope.generics else Outside(path)
+        if path == ("Self",) and scope.self_type:
+            return self.resolve(scope.self_type, TypeScope(scope.module))
+        found = self.names.find(path, scope.module) if path[0] not in scope.generics else External(path)
         if isinstance(found, Item):
             return self._item(found, arguments, scope)
         name = found.path[-1] if found.path else "crate"
-        is_outside = isinstance(found, Outside)
-        if is_outside and (
-            known := self._built_in(builtins.library_name(found.path) or "", arguments, scope)
-        ):
-            return known
-        is_local = name in self.names.index.paths_named and len(found.path) == 1
-        if is_outside and self._support and not is_local and (name,) in self._support.names.index.types:
-            self._borrowed.add(name)
-            return self._support.find_type((name,), [], Scope((), {}))
-        raise self._unknown(found.path or path, scope.module)
+        if isinstance(found, External):
+            if built_in := self._built_in(builtins.library_name(found.path) or "", arguments, scope):
+                return built_in
+            is_declared_here = name in self._index.paths_by_name and len(found.path) == 1
+            if self._catalog and not is_declared_here and (name,) in self._catalog.names.index.types:
+                self._from_catalog.add(name)
+                return self._catalog.find_type((name,), [], TypeScope(()))
+        raise self._unknown_type(found.path or path, scope.module)
 
-    def _unknown(self, path: Path, module: Path) -> InputError:
-        index, name, written = self.names.index, path[-1], "::".join(path)
-        elsewhere = [
-            each
-            for each in index.paths_named.get(name, ())
-            if any(not i.imports for i in index.types.get(each, ()))
-        ]
-        if (
-            len(path) == 1
-            and (*module, name) in elsewhere
-            and index.types[*module, name][0].node.type in TYPES
-        ):
+    def _unknown_type(self, path: Path, module: Path) -> InputError:
+        """Return the error for a type that was not found, with the most likely reason."""
+        index, name, written = self._index, path[-1], "::".join(path)
+        declared_at = list(dict.fromkeys(item.path for item in index.types_named(name)))
+        is_in_this_module = (*module, name) in declared_at
+        if len(path) == 1 and is_in_this_module and index.types[*module, name][0].node.type in TYPES:
             return Unresolved(f"{name} is declared, but its cfg leaves it out on {self.target.name}", (name,))
-        if len(path) == 1 and elsewhere:
-            choices = " or ".join(map("::".join, elsewhere[:4]))
-            return Unresolved(
-                f"{name} is not in scope; it may be {choices}, so write the whole path", (name,)
-            )
-        if macro := index.from_macros.get(name):
+        if len(path) == 1 and declared_at:
+            choices = " or ".join(map("::".join, declared_at[:4]))
+            return Unresolved(f"{name} is not in scope; it may be {choices}, so write its path", (name,))
+        if macro := index.macro_of_name.get(name):
             return macro.may_declare(name)
         example = f"pub type {name} = …;"
-        for outer in reversed([each for each in path[:-1] if each not in ("", "crate", "self", "super")]):
-            example = f"pub mod {outer} {{ {example} }}"
-        near = builtins.suggestion(name, (each[-1] for each in index.types)) if len(path) == 1 else ""
-        broken = "".join(f". There is {syntax_error(each.node, each.origin)}" for each in index.broken[:1])
-        return Unresolved(
-            f"the type {written} is not declared, and its size is never guessed{near or '.'} Add its declaration to "
-            f"the text, as in `{example.removeprefix('pub ')}`{broken}",
-            (written, *path[:-1]),
-        )
+        for outer in reversed(path[:-1]):
+            if outer not in ("", "crate", "self", "super"):
+                example = f"pub mod {outer} {{ {example} }}"
+        nearest = builtins.suggestion(name, (known[-1] for known in index.types)) if len(path) == 1 else None
+        message = f"the type {written} is not declared, and its size is never guessed"
+        message += f"; did you mean {nearest}?" if nearest else "."
+        message += f" Add its declaration to the text, as in `{example.removeprefix('pub ')}`"
+        for item in index.with_syntax_errors[:1]:
+            message += f". There is {syntax.syntax_error(item.node, item.origin)}"
+        return Unresolved(message, (written, *path[:-1]))
 
     @contextmanager
-    def deeper(self) -> Iterator[None]:
+    def step(self) -> Iterator[None]:
         """Count one level of nesting, and one step."""
         self._steps += 1
-        if self._depth >= 2 * MAX_DEPTH or self._steps > MAX_STEPS:
-            raise InputError(
-                f"it is nested too deeply; the limits are {2 * MAX_DEPTH} levels and {MAX_STEPS:,} steps"
-            )
+        if self._depth >= MAX_STEP_DEPTH or self._steps > MAX_STEPS:
+            limits = f"{MAX_STEP_DEPTH} levels and {MAX_STEPS:,} steps"
+            raise InputError(f"it is nested too deeply; the limits are {limits}")
         self._depth += 1
         try:
             yield
@@ -167,88 +150,93 @@ class Resolver:
 
     @contextmanager
     def inside(self, item: Item) -> Iterator[None]:
-        """Note that an item is being worked out, so that a circle is seen."""
-        # A generic type may hold itself with other arguments, as in Wrap<Wrap<u8>>, but not without end.
-        if self._open.count(item.node.id) > (8 if item.node.child_by_field_name("type_parameters") else 0):
+        """Mark an item as in progress, to detect one that contains itself. Errors get its name as a cause."""
+        allowed = MAX_GENERIC_RECURSION if item.node.child_by_field_name("type_parameters") else 0
+        if self._in_progress.count(item.node.id) > allowed:
             raise InputError(f"{item.name} contains itself, so it has no size. Put it behind a pointer")
         if item.node.has_error:
-            raise Unresolved(f"{item.name} has {syntax_error(item.node, item.origin)}", (item.name,))
-        self._open.append(item.node.id)
+            raise Unresolved(f"{item.name} has {syntax.syntax_error(item.node, item.origin)}", (item.name,))
+        self._in_progress.append(item.node.id)
         try:
             yield
-        except Unspecified:
+        except UnspecifiedLayout:
             raise
         except InputError as error:
             raise Unresolved(str(error), (*causes_of(error), item.name)) from None
         finally:
-            self._open.pop()
+            self._in_progress.pop()
 
-    def _item(self, item: Item, arguments: list[Node], scope: Scope) -> Type:
-        if arguments or item.node.id not in self._known:
-            outer, self._borrowed = self._borrowed, set()
+    def _item(self, item: Item, arguments: list[Node], scope: TypeScope) -> Type:
+        key = item.node.id
+        if arguments or key not in self._resolved:
+            used_before, self._from_catalog = self._from_catalog, set()
             try:
                 with self.inside(item):
-                    kind = declarations.resolve(item, bind(item, arguments, scope), self)
-                    if isinstance(kind, Struct):
-                        self._nesting.check(kind)
+                    type_ = declarations.resolve(item, scope_inside(item, arguments, scope), self)
+                    if isinstance(type_, Struct):
+                        self._nesting.check(type_)
             finally:
-                borrowed, self._borrowed = self._borrowed, outer | self._borrowed
+                used, self._from_catalog = self._from_catalog, used_before | self._from_catalog
             if arguments:
-                return kind
-            # Its constants are of its own type, so it must be known before they are read.
-            self._known[item.node.id] = kind, borrowed
-            self._known[item.node.id] = self._with_constants(item, kind), borrowed
-        self._borrowed |= self._known[item.node.id][1]
-        return self._known[item.node.id][0]
+                return type_
+            # Its constants have this type, so the type must be stored before they are evaluated.
+            self._resolved[key] = type_, used
+            self._resolved[key] = self._with_constants(item, type_), used
+        type_, used = self._resolved[key]
+        self._from_catalog |= used
+        return type_
 
-    def _with_constants(self, item: Item, kind: Type) -> Type:
-        """Give an integer the names that are declared for its values, as bindgen and ash write enums."""
-        if not isinstance(kind, Scalar) or kind.kind not in ("signed", "unsigned"):
-            return kind
-        constants, steps = dict(kind.constants), self._steps
-        own = [each for items in self.names.associated[item.node.id].values() for each in items]
-        own = [each for each in own if text_of(each.node.child_by_field_name("type")) in ("Self", item.name)]
-        for constant in (*own, *self.names.typed_constants[item.node.id]):
-            with suppress(InputError):  # A name is a convenience, and no part of the layout.
+    def _with_constants(self, item: Item, type_: Type) -> Type:
+        """Give an integer type the names that are declared for its values, as bindgen and ash write enums."""
+        if not isinstance(type_, Scalar) or type_.kind not in ("signed", "unsigned"):
+            return type_
+        declared = []
+        for constant in chain.from_iterable(self.names.associated_constants[item.node.id].values()):
+            if text_of(constant.node.child_by_field_name("type")) in ("Self", item.name):
+                declared.append(constant)
+        values, steps = dict(type_.constants), self._steps
+        for constant in declared + self.names.constants_by_type[item.node.id]:
+            with suppress(InputError):  # A name is only a convenience, and does not affect the layout.
                 self._steps = 0
                 if self.build.is_present(constant.attributes):
-                    constants.setdefault(constant.name, value_of(constant, self)[0])
+                    values.setdefault(constant.name, constants.value_of(constant, self)[0])
         self._steps = steps
-        return replace(kind, constants=constants)
+        return replace(type_, constants=values)
 
-    def _built_in(self, name: str, arguments: list[Node], scope: Scope) -> Type | None:
+    def _built_in(self, name: str, arguments: list[Node], scope: TypeScope) -> Type | None:
         if name in builtins.MARKERS:
-            return builtins.MARKER
-        kept = [each for each in arguments if not self._is_unit(each, scope)] if name == "Result" else []
-        if len(kept) == 1 and len(arguments) == 2:
-            with suppress(Unspecified):  # Rust lays it out as it does an Option.
-                return self._built_in("Option", kept, scope)
+            return builtins.UNIT
+        if name == "Result" and len(arguments) == 2:
+            with_data = [argument for argument in arguments if not self._is_unit(argument, scope)]
+            with suppress(UnspecifiedLayout):
+                if len(with_data) == 1:  # Rust lays it out as it does an Option.
+                    return self._built_in("Option", with_data, scope)
         if name in builtins.UNSPECIFIED:
-            raise Unspecified(f"Rust leaves the layout of {name} unspecified; pass a pointer and a length")
+            raise UnspecifiedLayout(f"the layout of {name} is unspecified; pass a pointer and a length")
         if name in ("c_void", *builtins.UNSIZED):
             raise InputError(f"{name} has no size of its own; it is used behind a pointer")
         if arguments and name in builtins.POINTERS:
-            return self._pointer_to(arguments[0], scope, name, name != "AtomicPtr")
+            return self._pointer_to(arguments[0], scope, name, is_never_zero=name != "AtomicPtr")
         if not arguments or name not in (*builtins.WRAPPERS, "Option"):
             return builtins.scalar(name, self.target)
         inner = self.resolve(arguments[0], scope)
-        if name == "Option" and not getattr(inner, "is_never_zero", False):
-            raise Unspecified(
+        if name == "Option" and not (isinstance(inner, Scalar) and inner.is_never_zero):
+            raise UnspecifiedLayout(
                 f"Rust leaves the layout of Option<{text_of(arguments[0])}> unspecified. It is fixed only "
                 "for what can never be zero: functions, references, NonNull, Box and NonZero"
             )
-        if isinstance(inner, Scalar) and name in ("Option", "NonZero", *builtins.OPEN_WRAPPERS):
+        if isinstance(inner, Scalar) and name in ("Option", "NonZero", *builtins.ANY_BYTES_WRAPPERS):
             return replace(inner, is_never_zero=name == "NonZero")
         return inner
 
-    def _is_unit(self, node: Node, scope: Scope) -> bool:
+    def _is_unit(self, node: Node, scope: TypeScope) -> bool:
         """Return whether a type has no fields, no size and no alignment."""
         if text_of(node) in scope.generics:
             return self._is_unit(*scope.generics[text_of(node)])
         if node.type not in (*PATHS, "generic_type"):
             return node.type in ("unit_type", "never_type")
         path = path_of(node.child_by_field_name("type") or node)
-        found = self.names.unaliased(self.names.find(path, scope.module))
+        found = self.names.find_behind_aliases(path, scope.module)
         if not isinstance(found, Item):
             return builtins.library_name(found.path) in (*builtins.MARKERS, "Infallible")
         if found.node.type == "type_item":
@@ -256,15 +244,13 @@ class Resolver:
         is_plain = not re.search("align|non_exhaustive", " ".join(map(text_of, found.attributes)))
         return is_plain and not children(found.node.child_by_field_name("body"))
 
-    def _pointer_to(self, pointee: Node, scope: Scope, name: str, is_never_zero: bool) -> Scalar:
+    def _pointer_to(self, pointee: Node, scope: TypeScope, name: str, is_never_zero: bool) -> Scalar:
         if is_unsized(pointee, scope, self):
-            raise Unspecified(
-                f"a pointer to {text_of(pointee)} is two words, in an order that Rust leaves unspecified"
-            )
-        follow = signatures.later(signatures.pointee, pointee, scope, self)
+            raise UnspecifiedLayout(f"a pointer to {text_of(pointee)} is two words, in an unspecified order")
+        follow = signatures.lazily(signatures.pointee, pointee, scope, self)
         return builtins.pointer(name, self.target, is_never_zero, follow)
 
 
-def _held_structs(struct: Struct) -> list[Struct]:
+def _structs_inside(struct: Struct) -> list[Struct]:
     elements = (innermost(member.type)[0] for member in struct.fields)
     return [element for element in elements if isinstance(element, Struct)]

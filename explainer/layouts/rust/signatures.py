@@ -1,133 +1,127 @@
-"""A function's parameters and result, and what a pointer points to. Each is worked out only when it is compared."""
+"""Read the signatures of Rust functions, and what pointers point to. Each is resolved only when it is compared."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from tree_sitter import Node
-
 from explainer.base.report import InputError
-from explainer.layouts.parts import Function, Parameter, Scalar, Signature, Type, Unspecified
-from explainer.layouts.rust import builtins
-from explainer.layouts.rust.context import Types
-from explainer.layouts.rust.declarations import STD_PREFIX
+from explainer.layouts.parts import FUNCTION_POINTER, Parameter, Scalar, Signature, Type
+from explainer.layouts.rust import builtins, syntax
+from explainer.layouts.rust.context import Resolver
 from explainer.layouts.rust.index import Item
-from explainer.layouts.rust.names import Scope
-from explainer.layouts.rust.syntax import PATHS, Path, attributed, children, part, path_of, text_of
+from explainer.layouts.rust.names import TypeScope
+from explainer.layouts.rust.syntax import PATHS, Node, children, part, path_of, text_of
+from explainer.layouts.sources import Function, UnspecifiedLayout
 
-Answer = TypeVar("Answer")
-OPAQUE = ("c_void", "FILE", "DIR", "Infallible")
+Result = TypeVar("Result")
+OPAQUE_TYPES = ("c_void", "FILE", "DIR", "Infallible")
 
 
-def functions(types: Types) -> list[Function]:
-    """Return the functions that a build may have, and the aliases of function types."""
-    index, found = types.names.index, []
-    by_path: dict[Path, list[Item]] = {}
-    for item in index.functions:
-        by_path.setdefault(item.path, []).append(item)
-    for path, items in (*by_path.items(), *index.types.items()):
-        is_alias = items[0].node.type == "type_item"
-        if not is_alias and items[0].node.type not in ("function_item", "function_signature_item"):
-            continue
+def functions(resolver: Resolver) -> Iterator[Function]:
+    """Yield the functions that a build may have, and then the aliases of function types."""
+    index = resolver.names.index
+    for path, items in index.functions.items():
         try:
-            if not (present := types.names.present(items)):
-                continue
-            item = present
-            if not is_alias:
-                read = later(signature, item.node, Scope(item.module, {}), types)
-                symbol = types.build.symbol(item.attributes) or item.name
-                doubt = f"its link_name is {symbol}, and macros are not expanded" if "!" in symbol else ""
-                found.append(Function(item.name, item.name if doubt else symbol, read, doubt))
-                continue
-            with types.question(item.name):
-                kind: Any = types.resolve(part(item.node, "type"), Scope(item.module, {}))
-            if getattr(kind, "follow", None) and kind.name == "fn":
-                found.append(Function(item.name, None, kind.follow))
+            if item := resolver.names.select(items):
+                yield _function(item, resolver)
         except InputError as error:
-            if not is_alias or "fn" in re.findall(r"\w+", text_of(items[0].node)):
-                found.append(Function(path[-1], None if is_alias else path[-1], partial(_raise, error)))
-    return found
+            yield Function(path[-1], path[-1], partial(_raise, error))
+    for path, items in index.types.items():
+        try:
+            if items[0].node.type == "type_item" and (item := resolver.names.select(items)):
+                with resolver.query(item.name):
+                    aliased: Any = resolver.resolve(part(item.node, "type"), TypeScope(item.module))
+                if getattr(aliased, "follow", None) and aliased.name == FUNCTION_POINTER:
+                    yield Function(item.name, None, aliased.follow)
+        except InputError as error:
+            if re.search(r"\bfn\b", text_of(items[0].node)):
+                yield Function(path[-1], None, partial(_raise, error))
+
+
+def _function(item: Item, resolver: Resolver) -> Function:
+    read = lazily(signature, item.node, TypeScope(item.module), resolver)
+    symbol = resolver.build.symbol(item.attributes) or item.name
+    if "!" in symbol:
+        return Function(item.name, item.name, read, f"its link_name is {symbol}, and macros are not expanded")
+    return Function(item.name, symbol, read)
 
 
 def _raise(error: InputError) -> Signature:
     raise error
 
 
-def later(
-    work: Callable[[Node, Scope, Types], Answer], node: Node, scope: Scope, types: Types
-) -> Callable[[], Answer]:
-    """Return a function that does some work once, as a question of its own."""
+def lazily(
+    read: Callable[[Node, TypeScope, Resolver], Result], node: Node, scope: TypeScope, resolver: Resolver
+) -> Callable[[], Result]:
+    """Return a function that calls `read` once, as a query of its own, and keeps the result."""
 
     @cache
-    def answer() -> Answer:
-        with types.question("a type"):
-            return work(node, scope, types)
+    def result() -> Result:
+        with resolver.query("a type"):
+            return read(node, scope, resolver)
 
-    return answer
+    return result
 
 
-def signature(node: Node, scope: Scope, types: Types) -> Signature:
-    """Return that of a function or a function type."""
+def signature(node: Node, scope: TypeScope, resolver: Resolver) -> Signature:
+    """Return the signature of a function or a function type."""
     if node.has_error:
         raise InputError("it has a syntax error")
     parameters, is_variadic = [], False
-    for each, attributes in attributed(part(node, "parameters")):
-        is_variadic |= each.type == "variadic_parameter"
-        if each.type != "variadic_parameter" and types.build.is_present(attributes):
-            name = text_of(each.child_by_field_name("pattern")).removeprefix("r#").strip("_")
-            parameters.append(
-                _parameter(name, part(each, "type") if each.type == "parameter" else each, scope, types)
-            )
-    result = node.child_by_field_name("return_type")
-    block = node.parent.parent if node.type == "function_signature_item" and node.parent else node
-    abi = " ".join(
-        text_of(each) for each in children(block) if each.type.endswith(("_modifier", "_modifiers"))
-    )
-    return Signature(
-        tuple(parameters),
-        _parameter("", result, scope, types) if result else Parameter("", "()", lambda: None),
-        is_variadic,
-        types.target.convention(_convention(abi), is_variadic),
-        types.target.name,
-    )
+    for child, attributes in syntax.with_attributes(part(node, "parameters")):
+        if child.type == "variadic_parameter":
+            is_variadic = True
+        elif resolver.build.is_present(attributes):
+            name = text_of(child.child_by_field_name("pattern")).removeprefix("r#").strip("_")
+            written = part(child, "type") if child.type == "parameter" else child
+            parameters.append(_parameter(name, written, scope, resolver))
+    returned = node.child_by_field_name("return_type")
+    result = _parameter("", returned, scope, resolver) if returned else Parameter("", "()", lambda: None)
+    convention = resolver.target.convention(_convention(node), is_variadic)
+    return Signature(tuple(parameters), result, is_variadic, convention, resolver.target.name)
 
 
-def _convention(modifiers: str) -> str:
+def _convention(function: Node) -> str:
+    """Return the calling convention that is written on a function, or on the `extern` block around it."""
+    in_block = function.parent if function.type == "function_signature_item" else None
+    nodes = children(in_block.parent if in_block else function)
+    modifiers = " ".join(text_of(node) for node in nodes if node.type.endswith(("_modifier", "_modifiers")))
     if named := re.search(r'"([\w-]+)"', modifiers):
         return named[1].removesuffix("-unwind")
     return "C" if "extern" in modifiers else "Rust"
 
 
-def pointee(node: Node, scope: Scope, types: Types) -> Type | None:
-    """Return what is behind a pointer, or None if that is void, or is a type that only stands for one of C's."""
-    if _is_opaque(node, scope, types):
+def pointee(node: Node, scope: TypeScope, resolver: Resolver) -> Type | None:
+    """Return what a pointer points to, or None if that is void or a placeholder for a C type."""
+    if _is_opaque(node, scope, resolver):
         return None
     try:
-        kind = types.resolve(node, scope)
-    except Unspecified:
+        type_ = resolver.resolve(node, scope)
+    except UnspecifiedLayout:
         return None
-    is_a_tag = isinstance(kind, Scalar) and kind.is_closed and kind.size == 1  # A home-made c_void.
-    return kind if kind.size and not is_a_tag else None
+    # Older bindings declare their own c_void, as an enum of one byte.
+    is_void = isinstance(type_, Scalar) and type_.is_closed and type_.size == 1
+    return type_ if type_.size and not is_void else None
 
 
-def _parameter(name: str, node: Node, scope: Scope, types: Types) -> Parameter:
-    return Parameter(name, STD_PREFIX.sub("", text_of(node)), later(_value, node, scope, types))
+def _parameter(name: str, node: Node, scope: TypeScope, resolver: Resolver) -> Parameter:
+    return Parameter(name, syntax.short_type_name(node), lazily(_value_type, node, scope, resolver))
 
 
-def _value(node: Node, scope: Scope, types: Types) -> Type | None:
-    if node.type == "never_type" or _is_opaque(node, scope, types):
+def _value_type(node: Node, scope: TypeScope, resolver: Resolver) -> Type | None:
+    if node.type == "never_type" or _is_opaque(node, scope, resolver):
         return None
-    kind = types.resolve(node, scope)
-    return None if kind is builtins.MARKER else kind
+    type_ = resolver.resolve(node, scope)
+    return None if type_ is builtins.UNIT else type_
 
 
-def _is_opaque(node: Node, scope: Scope, types: Types) -> bool:
+def _is_opaque(node: Node, scope: TypeScope, resolver: Resolver) -> bool:
     """Return whether a type is void, an enum with no variants, or an `extern` type."""
     if node.type not in PATHS or path_of(node)[0] in scope.generics:
         return False
-    found = types.names.unaliased(types.names.find(path_of(node), scope.module))
+    found = resolver.names.find_behind_aliases(path_of(node), scope.module)
     if not isinstance(found, Item):
-        return bool(found.path) and found.path[-1] in OPAQUE
+        return bool(found.path) and found.path[-1] in OPAQUE_TYPES
     is_empty = found.node.type == "enum_item" and not children(found.node.child_by_field_name("body"))
     return is_empty or found.node.type == "associated_type"
