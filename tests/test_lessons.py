@@ -1,4 +1,4 @@
-"""nbval does not read the prose. So its outline is pinned, and whatever it tells a reader to try is tried here."""
+"""nbval does not read the lessons' prose. These tests pin its outline, and try whatever it asks a reader to try."""
 
 import json
 import re
@@ -25,7 +25,7 @@ def outline(cells):
 
 
 def run(lesson, words, old="", new="", **names):
-    """Run the cell that has some words, with one edit, and return its names."""
+    """Run the cell that contains `words`, with one edit, and return its variables."""
     (source,) = (
         cell.source for cell in LESSONS[lesson - 1] if cell.cell_type == "code" and words in cell.source
     )
@@ -43,7 +43,7 @@ def test_each_lessons_sections_and_predicts_are_pinned():
     assert list(map(outline, LESSONS)) == json.loads((DATA / "outlines.json").read_text("utf-8"))
 
 
-def test_each_predict_is_the_last_word_before_the_code_that_answers_it():
+def test_each_predict_comes_directly_before_the_code_that_answers_it():
     for cells in LESSONS:
         for cell, following in pairwise(cells):
             if "\n**Predict" in f"\n{cell.source}":
@@ -59,7 +59,7 @@ def test_1_the_best_order_is_16_bytes():
 
 
 @pytest.mark.parametrize(("type_", "is_right"), [("i64", False), ("c_long", True)])
-def test_1_c_long_repairs_the_binding(type_, is_right):
+def test_1_c_long_fixes_the_binding(type_, is_right):
     shown, targets = [], {"LINUX": "x86_64-unknown-linux-gnu", "WINDOWS": "x86_64-pc-windows-msvc"}
     run(1, "Long2 { long", "i64", type_, display=shown.append, **targets)
     assert says(1, "change both `i64` to `c_long`") and shown[0].ok == is_right
@@ -87,12 +87,12 @@ def test_2_rows_5_and_10_are_cut_and_item_9_is_cdh():
     assert "(C, D). Its candidate H is a hit" in explorer.caption
 
 
-def test_3_the_threads_part_in_the_search_and_meet_at_the_barrier():
+def test_3_the_threads_diverge_in_the_search_and_meet_at_the_barrier():
     launches = ex.run_plan(PLAN, "simulator", threads_per_block=4).launches
-    block = Stepping(next(each for each in launches if each.kernel == "count_hits"), 1)
-    parted, barrier = next(step for step in block.steps if len(step.slots) < 4), block.stops["barrier"][0]
-    assert says(3, "part at an `if` in the search") and parted.where.function == "lower_bound"
-    assert says(3, "drag *step* to 29") and block.steps[29] is parted
+    block = Stepping(next(launch for launch in launches if launch.kernel == "count_hits"), 1)
+    diverged, barrier = next(step for step in block.steps if len(step.slots) < 4), block.stops["barrier"][0]
+    assert says(3, "part at an `if` in the search") and diverged.location.function == "lower_bound"
+    assert says(3, "drag *step* to 29") and block.steps[29] is diverged
     sums = [
         block.record.latest("sums", address, barrier).value for address in block.record.cells["sums"].tolist()
     ]
@@ -105,13 +105,13 @@ def test_3_the_threads_part_in_the_search_and_meet_at_the_barrier():
     ("old", "new", "is_right", "is_ok"),
     [("", "", True, False), (", seed=1", "", False, False), ("# cuda.sync", "cuda.sync", True, True)],
 )
-def test_3_the_luck_runs_out_without_the_seed(old, new, is_right, is_ok):
+def test_3_the_racy_kernel_is_right_only_with_the_seed(old, new, is_right, is_ok):
     names = run(3, "def add_left", old, new)
     assert says(3, "Take out `seed=1`")
     assert (names["out"].tolist() == [1, 3, 5, 7], names["report"].ok) == (is_right, is_ok)
 
 
-def test_4_a_guard_mends_the_first_launch():
+def test_4_a_guard_fixes_the_first_launch():
     with simulator.enabled() as launches:
         run(4, "def double")
         run(4, "def double", "    doubled[index] =", "    if index < len(values): doubled[index] =")
@@ -167,12 +167,12 @@ TRICKS = {
 
 
 @pytest.mark.parametrize("trick", TRICKS)
-def test_4_each_trick_passes_and_is_cheaper(trick):
+def test_4_each_optimisation_passes_and_uses_fewer_sectors(trick):
     stage, kernel = TRICKS[trick][0], edited(*TRICKS[trick])
     exercises.check(stage, kernel).raise_if_failed()
     skewed = ex.build_plan(*ex.datasets.kronecker(scale=8).relations(), 256)
     runs = (ex.run_plan(skewed, "simulator", kernels, 64) for kernels in ({stage: kernel}, "plain"))
-    own, plain = (sum(launch.cost.sectors for launch in each.launches) for each in runs)
+    own, plain = (sum(launch.cost.sectors for launch in join.launches) for join in runs)
     assert says(4, trick) and own < plain
 
 
@@ -185,7 +185,7 @@ def test_4_rows_that_overflow_shared_memory_fail_and_can_be_stepped_through():
 
 @pytest.mark.parametrize("passing", [0, 4, 5])
 def test_4_the_scoreboard_has_no_score_of_yours_until_all_pass(passing):
-    stages = "plan_rows scan_tiles add_tile_offsets count_hits write_triangles".split()  # noqa: SIM905
+    stages = ["plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles"]
     kernels = {stage: exercises.get(stage).solution for stage in stages[:passing]}
     names = run(4, "rivals =", "scale=8", "scale=4", passing=kernels.copy, datasets=ex.datasets)
     assert ("yours" in names["scored"]) == (passing == 5)
@@ -206,8 +206,12 @@ def test_a_mistake_shows_its_message_and_the_users_line(code, cause, capsys):
 
     shell = InteractiveShell(user_ns={"ex": ex, "stop": stop})
     shell.run_cell(f"pass\n{code}")
-    said = capsys.readouterr().out.splitlines()
-    assert len(said) == 2 and cause in said[0] and (code in said[1] or "KeyboardInterrupt" in said[1])
+    printed = capsys.readouterr().out.splitlines()
+    assert (
+        len(printed) == 2
+        and cause in printed[0]
+        and (code in printed[1] or "KeyboardInterrupt" in printed[1])
+    )
 
 
 @pytest.mark.parametrize(("stride", "sectors", "conflicts"), [(1, 4, 0), (2, 8, 1), (32, 32, 31)])

@@ -7,28 +7,40 @@ Exercise round_up: FAILED, 1 finding
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any
 
-from explainer.base.report import InputError, Report, unknown_name, whole_number
+from explainer.base.report import Finding, InputError, Report, unknown_name, whole_number
+from explainer.base.tables import Table
 from explainer.base.tracebacks import brief_if_stopped
 from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks, stage_tasks
 from explainer.exercises.checker import grade
 from explainer.exercises.exercise import Cases, Exercise
-from explainer.exercises.progress_report import summarise
-from explainer.exercises.solutions import pasteable
+from explainer.exercises.solutions import standalone_source
 
 __all__ = ["Exercise", "check", "define", "get", "hint", "names", "progress", "solution"]
 
 _LESSONS = (
     layout_tasks.EXERCISES,
-    plan_tasks.EXERCISES[:-1],
-    (*plan_tasks.EXERCISES[-1:], *kernel_tasks.EXERCISES),
+    plan_tasks.EXERCISES,
+    (plan_tasks.BLOCK_OFFSETS, *kernel_tasks.EXERCISES),
     stage_tasks.EXERCISES,
 )
 _BUILT_IN = {exercise.name: exercise for lesson in _LESSONS for exercise in lesson}
-_LATEST: dict[str, Report] = {}
 _DEFINED: dict[str, Exercise] = {}
+_LATEST: dict[str, Report] = {}
+
+
+@dataclass(frozen=True, repr=False)
+class Progress(Report):
+    """A report with a finding for each exercise that is `failing` or `not-tried`. `checked` names those done."""
+
+    rows: tuple[tuple[str, str, str], ...] = ()
+
+    def _table(self) -> Table:
+        if not self.rows:
+            return super()._table()
+        return Table(f"{self.title}: {len(self.checked)} of {len(self.rows)} done", rows=self.rows)
 
 
 class _Text(str):
@@ -40,30 +52,46 @@ class _Text(str):
 
 @brief_if_stopped()
 def check(name: str | Exercise, fn: Callable[..., Any], seed: int = 0) -> Report:
-    """Return the report of trying `fn` on an exercise's cases, which `seed` varies.
+    """Run `fn` on an exercise's cases, and return a report. `seed` chooses the random cases.
 
-    Whatever `fn` does wrong is a finding and not an exception, so Run All goes on.
+    A mistake in `fn` becomes a finding and not an exception, so a notebook's later cells still run.
     """
     exercise = get(name)
     if not callable(fn):
-        raise InputError(
-            f"check takes the function itself, not {type(fn).__name__}: leave out the brackets after it"
-        )
+        raise InputError(f"check takes a function, not {type(fn).__name__}: remove the brackets after it")
     _LATEST[exercise.name] = grade(exercise, fn, whole_number("seed", seed, low=0))
     return _LATEST[exercise.name]
 
 
 def progress(required: Iterable[str] | None = None) -> Report:
-    """Return a table of done, failing and not tried, by each exercise's latest check. It is ok if all are done.
+    """Return a table that says whether each `required` exercise passed its latest check. It is ok if all did.
 
-    It judges the exercises checked in this process, and shows the rest of their lessons. Or give those `required`.
+    By default, it judges the exercises that have been checked, and also lists the others of the same lessons.
     """
-    chosen = _LATEST if required is None else [required] if isinstance(required, str) else required
-    reports = {name: _LATEST.get(name if name in _LATEST else get(name).name) for name in chosen}
-    begun = [
-        lesson for lesson in _LESSONS if required is None and any(each.name in reports for each in lesson)
-    ]
-    return summarise(reports, [each.name for lesson in begun for each in lesson])
+    rows = {}
+    if required is None:
+        required = list(_LATEST)
+        for lesson in _LESSONS:
+            if any(exercise.name in _LATEST for exercise in lesson):
+                rows |= {exercise.name: ("not checked", "run its cell") for exercise in lesson}
+    judged = dict.fromkeys([required] if isinstance(required, str) else required)
+    findings, done = [], []
+    for name in judged:
+        report = _LATEST.get(name if name in _LATEST else get(name).name)
+        if report is not None and report.ok:
+            rows[name] = "done", ""
+            done.append(name)
+        elif report is None or report.findings[0].kind == "unfinished":
+            rows[name] = "not tried", ""
+            findings.append(Finding("not-tried", name))
+        else:
+            rows[name] = "failing", report.findings[0].kind
+            findings.append(Finding("failing", name))
+    if not rows:
+        findings.append(Finding("not-tried", "no exercise has been checked; run the cells above first"))
+    not_checked = tuple(name for name in rows if name not in judged)
+    table = tuple((name, *row) for name, row in rows.items())
+    return Progress("Exercises", tuple(findings), tuple(done), not_checked, table)
 
 
 def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) -> Exercise:
@@ -76,8 +104,7 @@ def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) 
     known = [field.name for field in fields(Exercise)[3:]]
     for option in options.keys() - known:
         raise unknown_name("option", option, known)
-    # Instructors may have used lesson 4's names before it did.
-    if name in _BUILT_IN and name not in names(4):
+    if name in _BUILT_IN:
         raise InputError(f"{name!r} is a built-in exercise; choose another name")
     _DEFINED[name] = Exercise(name, cases if callable(cases) else list(cases), oracle, **options)
     return _DEFINED[name]
@@ -87,13 +114,12 @@ def names(lesson: int | None = None) -> tuple[str, ...]:
     """Return the names of all the exercises in the lessons' order, or of one lesson's."""
     if lesson is None:
         return tuple(_BUILT_IN | _DEFINED)
-    return tuple(
-        each.name for each in _LESSONS[whole_number("lesson", lesson, low=1, high=len(_LESSONS)) - 1]
-    )
+    number = whole_number("lesson", lesson, low=1, high=len(_LESSONS))
+    return tuple(exercise.name for exercise in _LESSONS[number - 1])
 
 
 def get(name: str | Exercise) -> Exercise:
-    """Return an exercise. It shows as its task. A function stands for the exercise of its name."""
+    """Return the exercise with a name, or with the same name as a function. Its repr is its task."""
     if isinstance(name, Exercise):
         return name
     name = getattr(name, "__name__", name)
@@ -115,10 +141,10 @@ def hint(name: str | Exercise, number: int = 1) -> str:
     number = whole_number("the hint's number", number, low=1, high=len(exercise.hints))
     text = f"{exercise.hints[number - 1]} (Hint {number} of {len(exercise.hints)}.)"
     if number < len(exercise.hints):
-        return _Text(f"{text}\nNext: exercises.hint({exercise.name!r}, {number + 1})")
-    return _Text(
-        text + (f"\nAs a last resort: exercises.solution({exercise.name!r})" if exercise.solution else "")
-    )
+        text += f"\nNext: exercises.hint({exercise.name!r}, {number + 1})"
+    elif exercise.solution:
+        text += f"\nAs a last resort: exercises.solution({exercise.name!r})"
+    return _Text(text)
 
 
 def solution(name: str | Exercise) -> str:
@@ -127,10 +153,10 @@ def solution(name: str | Exercise) -> str:
     if exercise.solution is None:
         return _Text(f"{exercise.name} has no solution to show.")
     try:
-        source = pasteable(exercise.solution)
+        source = standalone_source(exercise.solution)
     except (OSError, TypeError):
-        return _Text(f"The source of {exercise.name}'s solution is not at hand.")
+        return _Text(f"The source of {exercise.name}'s solution is not available.")
     if exercise.name not in names():
         return _Text(source)
-    checking = f"exercises.check({exercise.name!r}, {exercise.solution.__name__})"
-    return _Text(f"from explainer import exercises\n{source}\n\n\n{checking}")
+    last_line = f"exercises.check({exercise.name!r}, {exercise.solution.__name__})"
+    return _Text(f"from explainer import exercises\n{source}\n\n\n{last_line}")

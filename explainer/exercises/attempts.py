@@ -1,7 +1,6 @@
-"""Run a student's function or kernel on one case."""
+"""Run a student's function or kernel on one case, and check every rule except that the answer is right."""
 
-import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,195 +9,168 @@ import numpy as np
 
 from explainer.base.report import Finding, InputError
 from explainer.base.tracebacks import users_line
-from explainer.exercises.answers import brief, first_difference, plain, size
-from explainer.exercises.exercise import Case, Exercise
-from explainer.exercises.limits import CountedList, Endless, call_bounded
+from explainer.exercises.answers import case_size, first_difference, short_repr, to_python
+from explainer.exercises.exercise import Case, Exercise, PerCase
+from explainer.exercises.inspection import parameter_names, python_function
+from explainer.exercises.limits import CountedList, StepLimitReached, call_with_step_limit
 from explainer.exercises.tolerance import float_bits
-from explainer.simulator import TRACE_LIMIT, Buffer, Cost, Launch, simulate, watched
+from explainer.simulator import TRACE_LIMIT, Buffer, Launch, SourceFinding, simulate, watched
 
 KERNEL_STEP_LIMIT = 300_000
-THROUGH_SHARED = "have the threads pass their values through a cuda.shared.array"
-CASE_CHARACTERS = 110
-ENDLESS = "Does every pass bring the end closer?"
+MAX_FINDINGS, MAX_ARGUMENT_CHARACTERS = 3, 110
+USE_SHARED = "have the threads pass their values through a cuda.shared.array"
+LOOP_NOTE = "Does every iteration bring the loop closer to its end?"
 
 
-class Attempt(NamedTuple):
-    """What one call gave. After a `fault` there is no answer, and an `excess` matters only if the answer is right."""
+class CaseResult(NamedTuple):
+    """What happened in one call. If it has `errors`, its answer means nothing."""
 
     call: str
-    found: Any = None
-    faults: tuple[Finding, ...] = ()
-    excess: tuple[Finding, ...] = ()
-    outputs: tuple[str, ...] = ()
-    """For a kernel, the names of the arrays that `found` came from."""
-    uses_shared: bool = False
+    errors: Sequence[Finding]
     launch: Launch | None = None
+    answer: Any = None
+    broken_rules: Sequence[Finding] = ()
+    """Such as a budget that was exceeded. These are reported only if the answer is right."""
     bits: int = 64
-    """Of the narrowest float that went in or came out."""
+    """The width of the narrowest float among the inputs and outputs."""
     not_checked: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
 
-    def said(self, fault: str) -> str:
-        """Return a fault with its case. A kernel's case is long, so it comes second."""
-        return f"{self.call}: {fault}" if self.launch is None else f"{fault}\nin {self.call}"
+    @property
+    def reads_shared_memory(self) -> bool:
+        costs = () if self.launch is None else self.launch.cost.values()
+        return any(cost.space == "shared" and cost.loads for cost in costs)
 
 
-def try_python(exercise: Exercise, function: Callable[..., Any], case: Case) -> Attempt:
-    """Return what a plain function does with a case."""
-    names = _parameters(exercise.oracle if inspect.isfunction(exercise.oracle) else None, len(case))
-    shown = [
-        brief(value) if name.startswith("argument") else f"{name}={brief(value)}"
-        for name, value in zip(names, case, strict=True)
-    ]
-    call, arguments = f"{exercise.name}({', '.join(shown)})", list(deepcopy(case))
+def run_function(exercise: Exercise, function: Any, case: Case) -> CaseResult:
+    """Call a Python function with a case. Any kernels that it launches run on the simulator."""
+    names = parameter_names(exercise.oracle)
+    keywords = [f"{name}={short_repr(value)}" for name, value in zip(names, case, strict=False)]
+    call = f"{exercise.name}({', '.join([*keywords, *map(short_repr, case[len(names) :])])})"
+    arguments, errors = list(deepcopy(case)), []
     if exercise.max_reads:
         arguments[0] = CountedList(arguments[0])
     with watched(KERNEL_STEP_LIMIT) as launches:
         try:
-            result = call_bounded(function, arguments, size(case)[0])
-            found, faults = plain(result), []
-        except Endless as place:
-            faults = [Finding("step-limit", f"an endless loop, at {place}. {ENDLESS}")]
+            returned = call_with_step_limit(function, arguments, case_size(case)[0])
+            answer = to_python(returned)
+        except StepLimitReached as location:
+            errors = [Finding("step-limit", f"an infinite loop at {location}. {LOOP_NOTE}")]
         except NotImplementedError:
             raise
         except (Exception, SystemExit) as error:
-            faults = [Finding("error", _exception_in_words(error))]
-    if faults := _for_a_student(launches.report().findings) or faults:
-        return Attempt(call, faults=tuple(faults), launch=next(iter(launches.failed), None))
-    excess = []
-    if exercise.max_reads and (reads := arguments[0].reads) > (most := exercise.max_reads(len(case[0]))):
-        message = (
-            f"it read {reads:,} values, like a linear search or a copy; a binary one needs {most} at most"
-        )
-        excess.append(Finding("too-many-reads", message))
-    for name, before, after in zip(names, case, arguments, strict=True):
+            where = f" at {line.with_code()}" if (line := users_line(error)) else ""
+            errors = [Finding("error", f"it raised {type(error).__name__}{where}: {str(error)[:200]}")]
+    # A kernel's finding is the likely cause of any exception that followed it.
+    if errors := _for_student(launches.findings) or errors:
+        return CaseResult(call, errors, next(iter(launches.failed), None))
+    broken_rules = list(_check_function_rules(exercise, case, arguments))
+    # Returning a float16 must not earn a function that type's wide tolerance.
+    bits = min(float_bits(case), max(float_bits(returned), 32))
+    return CaseResult(call, (), None, answer, broken_rules, bits, launches.not_checked)
+
+
+def _check_function_rules(exercise: Exercise, case: Case, arguments: list[Any]) -> Iterator[Finding]:
+    if exercise.max_reads and arguments[0].reads > (limit := exercise.max_reads(len(case[0]))):
+        problem = f"it read {arguments[0].reads:,} values, like a linear search or a copy"
+        yield Finding("too-many-reads", f"{problem}; a binary search needs at most {limit}")
+    for (name, before), after in zip(_with_names(exercise.oracle, case), arguments, strict=True):
         if isinstance(before, list | np.ndarray):
-            excess += _changes(name, before, after, "Work on a copy")
-    # An answer cannot earn float16's wide tolerance by being rounded to that type.
-    bits = min(float_bits(case), max(float_bits(result), 32))
-    return Attempt(call, found, excess=tuple(excess), bits=bits, not_checked=launches.report().not_checked)
+            yield from _check_unchanged(name, before, after, "Work on a copy")
 
 
-def try_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) -> Attempt:
-    """Return what a kernel does with a case, on the simulator."""
+def run_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) -> CaseResult:
+    """Launch a kernel on the simulator. `seed` shuffles the order of its blocks and threads."""
     assert exercise.launch
     blocks, threads, *arguments = exercise.launch(*deepcopy(case))
-    names = _parameters(kernel, len(arguments))
-    arrays = {position: dict(_parts(name, arguments[position])) for position, name in enumerate(names)}
-    outputs: dict[str, Any] = {}
-    for position in np.atleast_1d(exercise.answer).tolist():
-        if not -len(arguments) <= position < len(arguments):
-            raise InputError(
-                f"exercise {exercise.name} has answer={position}, and launches {len(arguments)} arguments"
-            )
-        is_tuple, parts = isinstance(arguments[position], tuple), arrays[position % len(arguments)]
-        outputs |= {name: part for name, part in parts.items() if isinstance(part, Buffer) or not is_tuple}
-    given = {
-        name: part
-        for parts in arrays.values()
-        for name, part in parts.items()
-        if not isinstance(part, Buffer)
-    }
-    before = deepcopy(given)
-    inputs = given
-    if len(given) > len(case):  # As for a plan, whose eleven arrays all follow from three relations.
-        inputs = dict(zip(_parameters(exercise.oracle, len(case)), case, strict=True))
-    shown = ", ".join(
-        f"{name}={brief(value, CASE_CHARACTERS)}" for name, value in inputs.items() if " " not in name
-    )
-    call = f"{exercise.name}[{blocks}, {threads}] with {shown}"
+    named = _with_names(kernel, arguments)
+    inputs = {name: value for name, value in _flatten(named) if not isinstance(value, Buffer)}
+    outputs, before = dict(_outputs(exercise, named)), deepcopy(inputs)
+    shown = inputs
+    if len(inputs) > len(case):  # For example, a plan's eleven arrays are all made from three relations.
+        shown = dict(zip(parameter_names(exercise.oracle), case, strict=False))
+    keywords = [f"{name}={short_repr(value, MAX_ARGUMENT_CHARACTERS)}" for name, value in shown.items()]
+    call = f"{exercise.name}[{blocks}, {threads}] with {', '.join(keywords)}"
+    options: dict[str, Any] = {"seed": seed, "step_limit": KERNEL_STEP_LIMIT}
+    options["shared_bytes"] = _for_case(exercise.shared_bytes, case) or 0
+    options["trace_limit"] = TRACE_LIMIT if exercise.own_elements else 0
     try:
-        report = simulate(
-            kernel, blocks, threads, *arguments, shared_bytes=_for_case(exercise.shared_bytes, case) or 0,
-            seed=seed, step_limit=KERNEL_STEP_LIMIT, trace_limit=TRACE_LIMIT if exercise.own_elements else 0,
-        )  # fmt: skip
+        launch = simulate(kernel, blocks, threads, *arguments, **options)
     except InputError as error:
-        return Attempt(call, faults=(Finding("error", str(error)),))
-    faults = _for_a_student(report.findings)
-    excess = [*_dodges(exercise, kernel, report), *_overspent(exercise, case, report.cost)]
-    for name in given.keys() - outputs.keys():
-        if not any(
-            np.may_share_memory(given[name], getattr(each, "values", each)) for each in outputs.values()
-        ):
-            excess += _changes(name, before[name], given[name], "Write only to " + " and ".join(outputs))
-    found = [plain(array) for array in outputs.values()]
-    uses_shared = any(each.space == "shared" and each.loads for each in report.cost.values())
-    return Attempt(
-        call,
-        found[0] if len(found) == 1 else found,
-        tuple(faults),
-        tuple(excess),
-        tuple(outputs),
-        uses_shared,
-        report,
-        float_bits([case, arguments]),
-        report.not_checked,
-    )
+        return CaseResult(call, [Finding("error", str(error))])
+    broken_rules = list(_check_kernel_rules(exercise, kernel, case, launch))
+    written = [output.values if isinstance(output, Buffer) else output for output in outputs.values()]
+    advice = f"Write only to {' and '.join(outputs)}"
+    for name, after in inputs.items():
+        if name not in outputs and not any(np.may_share_memory(after, array) for array in written):
+            broken_rules += _check_unchanged(name, before[name], after, advice)
+    answers = [to_python(output) for output in outputs.values()]
+    answer = answers[0] if len(answers) == 1 else answers
+    errors, bits = _for_student(launch.findings), float_bits([case, arguments])
+    return CaseResult(call, errors, launch, answer, broken_rules, bits, launch.not_checked, tuple(outputs))
 
 
-def _for_a_student(findings: Sequence[Finding]) -> list[Finding]:
-    if any(getattr(finding, "raised", "") == "NotImplementedError" for finding in findings):
-        raise NotImplementedError
-    return [Finding(finding.kind, _in_words(finding)) for finding in findings[:3]]
+def _outputs(exercise: Exercise, arguments: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Yield the arrays that hold a kernel's answer. In a tuple, those are the ones that start uninitialised."""
+    count = len(arguments)
+    for position in np.atleast_1d(exercise.answer).tolist():
+        if not -count <= position < count:
+            raise InputError(f"exercise {exercise.name} has answer={position}, but only {count} arguments")
+        is_tuple = isinstance(arguments[position][1], tuple)
+        for name, array in _flatten([arguments[position]]):
+            if isinstance(array, Buffer) or not is_tuple:
+                yield name, array
 
 
-def _in_words(finding: Finding) -> str:
-    if finding.kind != "step-limit":
-        return finding.message
-    return replace(finding, notes=(ENDLESS,)).message  # type: ignore[call-arg]
-
-
-def _dodges(exercise: Exercise, kernel: Any, launch: Launch) -> Iterator[Finding]:
-    called = {(row.file, row.function) for row in launch.lines} if exercise.forbids else set()
-    for helper in exercise.forbids if kernel is not exercise.solution else ():
-        code = getattr(helper, "py_func", helper).__code__
-        if (code.co_filename, code.co_name) in called:
-            yield Finding(
-                "borrowed", f"it calls {code.co_name}, which is what this exercise asks you to write"
-            )
-    size = launch.grid.block_size
-    for event in launch.trace:
-        if event.space == "global" and event.index != event.block * size + event.thread:  # type: ignore[operator]
-            yield Finding(
-                "no-shared-memory", f"{event.who} touches {event.element} in global memory; {THROUGH_SHARED}"
-            )
-            return
-
-
-def _overspent(exercise: Exercise, case: Case, cost: Cost) -> Iterator[Finding]:
-    for what, spent, budget in (
-        ("loads", cost.max_thread_loads, exercise.max_loads),
-        ("stores", cost.max_thread_stores, exercise.max_stores),
-        ("barriers", cost.barriers, exercise.max_barriers),
+def _check_kernel_rules(exercise: Exercise, kernel: Any, case: Case, launch: Launch) -> Iterator[Finding]:
+    for helper in exercise.forbids:
+        code = python_function(helper).__code__
+        was_called = any((row.file, row.function) == (code.co_filename, code.co_name) for row in launch.lines)
+        if was_called and kernel is not exercise.solution:
+            yield Finding("borrowed", f"it calls {code.co_name}, which this exercise asks you to write")
+    for event in launch.trace:  # The trace is empty unless the exercise has `own_elements`.
+        if event.space == "global" and event.index != event.block * launch.grid.block_size + event.thread:  # type: ignore[operator]
+            problem = f"{event.who} accesses {event.element} in global memory"
+            yield Finding("no-shared-memory", f"{problem}; {USE_SHARED}")
+            break
+    for operations, count, option in (
+        ("loads", launch.cost.max_thread_loads, exercise.max_loads),
+        ("stores", launch.cost.max_thread_stores, exercise.max_stores),
+        ("barriers", launch.cost.barriers, exercise.max_barriers),
     ):
-        if (most := _for_case(budget, case)) is not None and spent > most:
-            yield Finding("over-budget", f"one thread has {spent:,} {what}, and the budget is {most:,}")
+        if (budget := _for_case(option, case)) is not None and count > budget:
+            yield Finding("over-budget", f"one thread has {count:,} {operations}; the budget is {budget:,}")
 
 
-def _for_case(option: int | Callable[..., int] | None, case: Case) -> int | None:
-    return option(*case) if callable(option) else option
+def _check_unchanged(name: str, before: Any, after: Any, advice: str) -> Iterator[Finding]:
+    if first_difference(to_python(before), to_python(after), {}):
+        yield Finding("changed-input", f"it changed its input {name} to {short_repr(after)}. {advice}")
 
 
-def _changes(name: str, before: Any, after: Any, advice: str) -> Iterator[Finding]:
-    if first_difference(plain(before), plain(after), {}):
-        yield Finding("changed-input", f"it changed its input {name} to {brief(after)}. {advice}")
-
-
-def _parameters(function: Any, count: int) -> list[str]:
-    code = getattr(getattr(function, "py_func", function), "__code__", None)
-    names = code.co_varnames[: code.co_argcount] if code else ()
+def _for_student(findings: Sequence[SourceFinding]) -> list[Finding]:
+    """Return the first few findings. A student cannot raise the step limit, so they get another note about it."""
+    if any(finding.raised == NotImplementedError.__name__ for finding in findings):
+        raise NotImplementedError  # The kernel is unfinished, just like a Python function that raises this.
     return [
-        names[position] if position < len(names) else f"argument {position + 1}" for position in range(count)
+        replace(finding, notes=(LOOP_NOTE,)) if finding.kind == "step-limit" else finding
+        for finding in findings[:MAX_FINDINGS]
     ]
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, tuple):
-        for field, part in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
-            yield from _parts(f"{name}.{field}", part)
-    else:
-        yield name, value
+def _for_case(option: PerCase, case: Case) -> int | None:
+    return option(*case) if callable(option) else option
 
 
-def _exception_in_words(error: BaseException) -> str:
-    place = f" at {line.with_code()}" if (line := users_line(error)) else ""
-    return f"it raised {type(error).__name__}{place}: {str(error)[:200]}"
+def _with_names(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
+    names = dict(enumerate(parameter_names(function)))
+    return [(names.get(index, f"argument {index + 1}"), value) for index, value in enumerate(arguments)]
+
+
+def _flatten(arguments: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Yield each argument with its name. A tuple is replaced by its members, with names like `plan.prefix`."""
+    for name, value in arguments:
+        if isinstance(value, tuple):
+            members = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
+            yield from _flatten([(f"{name}.{field}", member) for field, member in members])
+        else:
+            yield name, value

@@ -1,7 +1,7 @@
-"""What an exercise is."""
+"""The definition of an exercise: everything that an instructor gives the checker."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
 from typing import Any, TypeAlias
@@ -13,50 +13,42 @@ from explainer.base.report import InputError
 Case: TypeAlias = tuple[Any, ...]
 Cases: TypeAlias = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
 PerCase: TypeAlias = int | Callable[..., int] | None
-"""A number, or a function from a case's arguments to one."""
+"""A number, or a function that computes one from a case's arguments."""
 
-FOR_KERNELS = (
-    "answer",
-    "shared_bytes",
-    "max_loads",
-    "max_stores",
-    "max_barriers",
-    "needs_shared",
-    "own_elements",
-    "forbids",
-)
+BUDGETS = ("max_loads", "max_stores", "max_barriers")
+KERNEL_OPTIONS = ("answer", "shared_bytes", *BUDGETS, "needs_shared", "own_elements", "forbids")
 
 
 @dataclass(frozen=True, repr=False)
 class Exercise:
-    """A task, with cases to try and an oracle that knows their answers."""
+    """A task, with test cases and an oracle that knows their answers."""
 
     name: str
     cases: Cases
     """Tuples of arguments, or a function that makes them from a NumPy random generator."""
     oracle: Callable[..., Any]
-    """From a case's arguments to the right answer."""
+    """A function that takes a case's arguments and returns the right answer."""
     solution: Callable[..., Any] | None = None
     task: str = ""
     hints: Sequence[str] = ()
     mistakes: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    """Wrong oracles, each under what to tell a student whose answers match it."""
+    """Maps the explanation of a common mistake to a function that makes that mistake."""
     accept: Callable[..., bool] | None = None
-    """Where several answers are right: `accept(answer, *case)`."""
+    """If several answers are right, `accept(answer, *case)` says whether this is one of them."""
     max_reads: Callable[[int], int] | None = None
-    """From the length of the first argument to the most of its elements that may be read."""
+    """Takes the length of the first argument, and returns how many of its elements may be read."""
     launch: Callable[..., tuple[Any, ...]] | None = None
-    """For a kernel: from a case to `(blocks, threads, *arguments)`."""
+    """For a kernel: takes a case's arguments, and returns `(blocks, threads, *arguments)`."""
     answer: int | Sequence[int] = -1
     """Which argument holds a kernel's answer. With several, the oracle gives a list, one for each array."""
     shared_bytes: PerCase = None
     max_loads: PerCase = None
-    """The most that any one thread may make, from global and shared memory."""
+    """The most loads that any one thread may make from global and shared memory."""
     max_stores: PerCase = None
     max_barriers: PerCase = None
     needs_shared: bool = False
     own_elements: bool = False
-    """Whether a thread may touch global memory only at `cuda.grid(1)`."""
+    """Whether a thread may access global memory only at `cuda.grid(1)`."""
     forbids: Sequence[Callable[..., Any]] = ()
     """Device functions that the kernel may not call."""
     rtol: float | None = None
@@ -64,13 +56,9 @@ class Exercise:
     atol: float | None = None
 
     def __post_init__(self) -> None:
-        given = [
-            each.name
-            for each in fields(self)
-            if each.name in FOR_KERNELS and getattr(self, each.name) != each.default
-        ]
-        if given and not self.launch:
-            raise InputError(f"{given[0]} is for a kernel, so it needs launch=")
+        for name in KERNEL_OPTIONS:
+            if not self.launch and getattr(self, name) != getattr(Exercise, name):
+                raise InputError(f"{name} is for a kernel, so it needs launch=")
         if self.launch and self.max_reads:
             raise InputError("max_reads is for plain Python; give a kernel max_loads")
         for name, value in (("rtol", self.rtol), ("atol", self.atol)):

@@ -1,8 +1,8 @@
-"""The exercises of lesson 3 that are kernels. They are graded on the simulator."""
+"""The kernel exercises of lesson 3: first their solutions, then their cases. They are checked on the simulator."""
 
 from collections.abc import Iterator
-from itertools import product
-from typing import Any
+from itertools import accumulate, product
+from math import ceil
 
 import numpy as np
 from numba import cuda, int64
@@ -46,22 +46,26 @@ def lost_update(keys: Array, degrees: Array) -> None:
         cuda.atomic.add(degrees, keys[row], 1)
 
 
-def _blocks(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def _numbers(values: list[int]) -> Any:
-    return np.array(values, np.int64)
-
-
 def _hit_cases(random: Generator) -> Iterator[Case]:
-    yield from (([1] * items, unit, threads) for items, unit, threads in product((1, 2, 3), repeat=3))
+    for items, unit, threads in product((1, 2, 3), repeat=3):
+        yield [1] * items, unit, threads
     for unit, threads in ((8, 8), (8, 3), (5, 32), (50, 16), (64, 64), (200, 8)):
         yield random.integers(2, size=3 * unit + int(random.integers(1, unit))).tolist(), unit, threads
 
 
-def _hits_by_block(hits: list[int], unit: int, threads: int) -> list[int]:
-    return [sum(hits[start : start + unit]) for start in range(0, len(hits), unit)]
+def _block_sums(hits: list[int], unit: int, stride: int, length: int) -> list[int]:
+    """Return each block's sum, if block b adds `length` items from `b * stride`. Both should equal the unit."""
+    return [sum(hits[block * stride :][:length]) for block in range(ceil(len(hits) / unit))]
+
+
+def _launch_count_kernel(hits: list[int], unit: int, threads: int) -> Case:
+    blocks = ceil(len(hits) / unit)
+    return blocks, threads, np.array(hits, np.int64), unit, np.zeros(blocks, np.int64)
+
+
+def _thread_per_row(rows: list[int], threads: int, source: list[int], output: Array) -> Case:
+    """Return the launch of a kernel that reads `source` and writes `output`, with enough threads for the rows."""
+    return ceil(len(rows) / threads), threads, np.array(source, np.int64), output
 
 
 def _row_cases(random: Generator) -> Iterator[Case]:
@@ -80,46 +84,37 @@ EXERCISES = (
     Exercise(
         "count_kernel",
         _hit_cases,
-        _hits_by_block,
+        lambda hits, unit, threads: _block_sums(hits, unit, stride=unit, length=unit),
         count_kernel,
-        "count_kernel(hits, unit, block_counts): hits holds a 0 or 1 for each item, and block_counts starts at "
-        "zero. Block b adds up its `unit` items, with however many threads it has.",
-        [
-            "Block b owns the items from b * unit up to (b + 1) * unit, cut at len(hits).",
+        task="count_kernel(hits, unit, block_counts): hits holds a 0 or 1 for each item, and block_counts starts "
+        "at zero. Each block adds up its `unit` items, whatever its number of threads.",
+        hints=[
+            "Block b owns the items from b * unit up to (b + 1) * unit, or up to len(hits) if that is less.",
             "Let thread t take items t, t + blockDim.x, ... of its block, and add with cuda.atomic.add.",
         ],
-        {
-            "the unit is not the thread count: a thread may have several items, or none": lambda hits, unit, threads: [
-                sum(hits[start : start + min(unit, threads)]) for start in range(0, len(hits), unit)
-            ],
-            "the unit is not the thread count: a block starts at item blockIdx.x * unit": lambda hits, unit, threads: [
-                sum(hits[b * threads : (b + 1) * threads]) for b in range(_blocks(len(hits), unit))
-            ],
+        mistakes={
+            "the unit is not the thread count: a thread may have several items, or none": (
+                lambda hits, unit, threads: _block_sums(hits, unit, stride=unit, length=min(unit, threads))
+            ),
+            "the unit is not the thread count: a block starts at item blockIdx.x * unit": (
+                lambda hits, unit, threads: _block_sums(hits, unit, stride=threads, length=threads)
+            ),
         },
-        launch=lambda hits, unit, threads: (
-            _blocks(len(hits), unit),
-            threads,
-            _numbers(hits),
-            unit,
-            np.zeros(_blocks(len(hits), unit), np.int64),
-        ),
-        max_loads=lambda hits, unit, threads: 2 * (_blocks(unit, threads) + threads) + 8,
+        launch=_launch_count_kernel,
+        max_loads=lambda hits, unit, threads: 2 * (ceil(unit / threads) + threads) + 8,
     ),
     Exercise(
         "missing_guard",
         _row_cases,
         lambda work, threads: work,
         missing_guard,
-        "missing_guard(prefix, work): one thread a row sets work[row] to prefix[row + 1] - prefix[row].",
-        [
-            "Threads come in whole blocks, so there are often more threads than rows.",
-            "prefix is one longer than work.",
+        task="missing_guard(prefix, work): one thread per row sets work[row] to prefix[row + 1] - prefix[row].",
+        hints=[
+            "Threads are launched in whole blocks, so there are often more threads than rows.",
+            "prefix has one more element than work.",
         ],
-        launch=lambda work, threads: (
-            _blocks(len(work), threads),
-            threads,
-            np.cumsum([0, *work]),
-            device_array(len(work), np.int64),
+        launch=lambda work, threads: _thread_per_row(
+            work, threads, [0, *accumulate(work)], device_array(len(work), np.int64)
         ),
         max_loads=6,
     ),
@@ -128,17 +123,14 @@ EXERCISES = (
         _tile_cases,
         lambda values, threads: [values[i - 1] if i % threads else 0 for i in range(len(values))],
         missing_barrier,
-        "missing_barrier(values, shifted): through shared memory, each thread takes its left neighbour's value, "
-        "and a block's first thread takes 0. A block has up to 64 threads.",
-        [
-            "A thread reads what another wrote. What makes sure that it has been written?",
-            "Every thread must reach it.",
+        task="missing_barrier(values, shifted): each thread takes its left neighbour's value through shared "
+        "memory, and a block's first thread takes 0. A block has up to 64 threads.",
+        hints=[
+            "One thread reads what another wrote. What makes sure that the write happens first?",
+            "Add a barrier where every thread of the block reaches it.",
         ],
-        launch=lambda values, threads: (
-            len(values) // threads,
-            threads,
-            _numbers(values),
-            device_array(len(values), np.int64),
+        launch=lambda values, threads: _thread_per_row(
+            values, threads, values, device_array(len(values), np.int64)
         ),
         max_loads=6,
         needs_shared=True,
@@ -149,17 +141,12 @@ EXERCISES = (
         _row_cases,
         lambda keys, threads: [keys.count(key) for key in range(KEYS)],
         lost_update,
-        "lost_update(keys, degrees): one thread a row adds 1 to degrees[keys[row]].",
-        [
-            "`+=` is a read and then a write, and another thread can come between them.",
+        task="lost_update(keys, degrees): one thread per row adds 1 to degrees[keys[row]].",
+        hints=[
+            "`+=` is a read and then a write, and another thread can write between the two.",
             "Use cuda.atomic.add.",
         ],
-        launch=lambda keys, threads: (
-            _blocks(len(keys), threads),
-            threads,
-            _numbers(keys),
-            np.zeros(KEYS, np.int64),
-        ),
+        launch=lambda keys, threads: _thread_per_row(keys, threads, keys, np.zeros(KEYS, np.int64)),
         max_loads=4 * KEYS,
     ),
 )

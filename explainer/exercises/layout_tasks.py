@@ -1,7 +1,8 @@
-"""The exercises of lesson 1. A field is a (size, alignment) pair."""
+"""The exercises of lesson 1: first their solutions, then their cases. A field is a (size, alignment) pair."""
 
 from collections.abc import Iterator
-from itertools import accumulate, product
+from functools import partial
+from itertools import product
 from typing import Any
 
 from numpy.random import Generator
@@ -30,30 +31,31 @@ def smallest_order(fields: Fields) -> Fields:
 
 def _offset_cases(random: Generator) -> Iterator[Case]:
     yield from product(range(10), (1, 2, 4, 8))
-    yield from ((int(random.integers(5000)), 2 ** int(random.integers(8))) for _ in range(20))
+    for _ in range(20):
+        yield int(random.integers(5000)), 2 ** int(random.integers(8))
 
 
 def _field_cases(random: Generator) -> Iterator[Case]:
     kinds = [(1, 1), (2, 2), (4, 4), (8, 8), (3, 1), (8, 4)]
-    yield from ((list(fields),) for count in range(4) for fields in product(kinds, repeat=count))
+    for count in range(4):
+        yield from ((list(fields),) for fields in product(kinds, repeat=count))
     for _ in range(20):
         aligns = 2 ** random.integers(5, size=random.integers(4, 7))
         yield ([(int(align * random.integers(1, 4)), int(align)) for align in aligns],)
 
 
-def _placed(fields: Any) -> tuple[list[int], rules.Extent]:
+def _lay_out(fields: Any) -> tuple[list[int], rules.Extent]:
+    """Return the offsets of the fields, and the size and alignment of the whole struct."""
     return rules.place([rules.Extent(*field) for field in fields])
 
 
 def _is_smallest(answer: Any, fields: Fields) -> bool:
-    is_an_order = isinstance(answer, list) and sorted(map(str, answer)) == sorted(
-        str(list(f)) for f in fields
-    )
-    # With no holes, only the tail padding is left, and no order avoids that.
-    whole = _placed(fields)[1]
-    return is_an_order and _placed(answer)[1].size == rules.round_up(
-        sum(size for size, _ in fields), whole.align
-    )
+    given = sorted(str(list(field)) for field in fields)
+    if not isinstance(answer, list) or sorted(map(str, answer)) != given:
+        return False
+    # The best order has no holes. Only the tail padding is left, and no order avoids that.
+    smallest = rules.round_up(sum(size for size, _ in fields), max(align for _, align in fields))
+    return _lay_out(answer)[1].size == smallest
 
 
 EXERCISES = (
@@ -62,33 +64,35 @@ EXERCISES = (
         _offset_cases,
         lambda offset, align: offset + -offset % align,
         round_up,
-        "round_up(offset, align): return the first multiple of align at or after offset.",
-        [
+        task="round_up(offset, align): return the first multiple of align at or after offset.",
+        hints=[
             "How many whole groups of `align` bytes does it take to reach `offset`?",
             "`//` rounds down. Add `align - 1` first and it rounds up.",
         ],
-        {
-            "an offset that is already a multiple must stay where it is": lambda o, a: (o // a + 1) * a,
-            "this rounds down, so the field would overlap the one before it": lambda o, a: o // a * a,
-            "this is the size of the hole; add it to the offset": lambda o, a: -o % a,
+        mistakes={
+            "an offset that is already a multiple must stay where it is": (
+                lambda offset, align: (offset // align + 1) * align
+            ),
+            "this rounds down, so fields would overlap": lambda offset, align: offset // align * align,
+            "this is the size of the hole; add it to the offset": lambda offset, align: -offset % align,
         },
     ),
     Exercise(
         "field_offsets",
         _field_cases,
-        lambda fields: _placed(fields)[0],
+        lambda fields: _lay_out(fields)[0],
         field_offsets,
-        "field_offsets(fields): return the offset of each (size, align) pair in a repr(C) struct.",
-        [
+        task="field_offsets(fields): return the offset of each (size, align) pair in a repr(C) struct.",
+        hints=[
             "Keep track of where the last field ended.",
             "Round that up to this field's alignment, then add its size.",
         ],
-        {
-            "this leaves no holes: each field must start at a multiple of its alignment": lambda fields: [
-                *accumulate((size for size, _ in fields), initial=0)
-            ][:-1],
-            "this aligns each field to its size; an array's alignment is its element's": lambda fields: (
-                field_offsets([(size, size) for size, _ in fields])
+        mistakes={
+            "this leaves no holes: each field must start at a multiple of its alignment": (
+                lambda fields: field_offsets([(size, 1) for size, _ in fields])
+            ),
+            "this aligns each field to its size, but an array has the alignment of one element": (
+                lambda fields: field_offsets([(size, size) for size, _ in fields])
             ),
         },
     ),
@@ -97,16 +101,12 @@ EXERCISES = (
         lambda random: (case for case in _field_cases(random) if case[0]),
         smallest_order,
         smallest_order,
-        "smallest_order(fields): return the (size, align) pairs in an order that gives the smallest struct.",
-        ["A hole opens when a field is stricter than the end of the one before it.", "Sort by alignment."],
-        {
+        task="smallest_order(fields): return the (size, align) pairs in an order that gives the smallest struct.",
+        hints=["A hole appears when a field ends where the next one may not start.", "Sort by alignment."],
+        mistakes={
             "this keeps the declared order": lambda fields: fields,
-            "this sorts by size; holes come from alignment": lambda fields: sorted(
-                fields, key=lambda f: -f[0]
-            ),
-            "this sorts by size first; holes come from alignment": lambda fields: sorted(
-                fields, reverse=True
-            ),
+            "this sorts by size; holes come from alignment": partial(sorted, key=lambda field: -field[0]),
+            "this sorts by size first; holes come from alignment": partial(sorted, reverse=True),
         },
         accept=_is_smallest,
     ),

@@ -1,4 +1,4 @@
-"""Watch a student's plain Python: stop it if it never ends, cap what it prints, and count what it reads."""
+"""Limits on a student's Python function: stop an infinite loop, cut long output, and count what it reads."""
 
 import io
 import sys
@@ -17,49 +17,50 @@ NUMPY_SEARCHES = {"searchsorted", "digitize"}
 MAX_PRINTED_LINES, MAX_PRINTED_CHARACTERS = 20, 2000
 
 
-class Endless(BaseException):
-    """The function has run for too long. No `except Exception` in it can catch this."""
+class StepLimitReached(BaseException):
+    """The function has run for too long. This is a BaseException so that `except Exception` cannot catch it."""
 
 
-def call_bounded(function: Callable[..., Any], arguments: Sequence[Any], numbers: int) -> Any:
-    """Return `function(*arguments)`, or raise Endless with its line. The limit grows with the input's `numbers`.
+def call_with_step_limit(function: Callable[..., Any], arguments: Sequence[Any], input_size: int) -> Any:
+    """Return `function(*arguments)`, or raise StepLimitReached with the line that it was running.
 
-    It counts instructions, not lines: a `while True: pass` on one line never reaches another.
+    It counts bytecode instructions and not lines, because `while True: pass` never reaches another line.
     """
-    left = MAX_INSTRUCTIONS + MAX_INSTRUCTIONS_PER_NUMBER * numbers
+    remaining = MAX_INSTRUCTIONS + MAX_INSTRUCTIONS_PER_NUMBER * input_size
 
-    def step(frame: FrameType, _event: str, _argument: Any) -> Any:
-        nonlocal left
-        left -= 1
-        if left < 0:
-            raise Endless(f"line {frame.f_lineno} of {frame.f_code.co_name}")
-        return step
+    def count_instruction(frame: FrameType, _event: str, _argument: Any) -> Any:
+        nonlocal remaining
+        remaining -= 1
+        if remaining < 0:
+            raise StepLimitReached(f"line {frame.f_lineno} of {frame.f_code.co_name}")
+        return count_instruction
 
-    def enter(frame: FrameType, _event: str, _argument: Any) -> Any:
+    def enter_function(frame: FrameType, _event: str, _argument: Any) -> Any:
         if frame.f_code.co_filename.startswith(INSTALLED_FOLDERS):
             return None
         caller = frame.f_back
         if frame.f_code.co_filename == "<string>" and caller and caller is not here and not caller.f_trace:
             return None  # A library calls code that it generated, such as a dataclass's __init__.
-        frame.f_trace = step
+        frame.f_trace = count_instruction
         frame.f_trace_opcodes = True
-        return step
+        return count_instruction
 
-    before, here = sys.gettrace(), sys._getframe()
+    previous_tracer, here = sys.gettrace(), sys._getframe()
     here.f_trace_opcodes = True  # Python 3.12 reports instructions only if asked before settrace.
-    sys.settrace(enter)
+    sys.settrace(enter_function)
     try:
         result = function(*arguments)
         if hasattr(result, "__next__"):
-            most = left
-            if len(result := list(islice(result, most))) == most:
-                raise Endless("the iterator that it returned")
+            limit = remaining
+            result = list(islice(result, limit))
+            if len(result) == limit:
+                raise StepLimitReached("the iterator that it returned")
         return result
     finally:
-        sys.settrace(before)
+        sys.settrace(previous_tracer)
 
 
-class _Capped(io.StringIO):
+class _CappedText(io.StringIO):
     def write(self, text: str) -> int:
         super().write(text[: max(0, MAX_PRINTED_CHARACTERS + 1 - self.tell())])
         return len(text)
@@ -67,8 +68,8 @@ class _Capped(io.StringIO):
 
 @contextmanager
 def capped_output() -> Iterator[None]:
-    """Show only the start of what is printed: a function is called many times, and may loop for ever."""
-    printed = _Capped()
+    """Show only the start of what is printed, because a function is called many times and may loop forever."""
+    printed = _CappedText()
     try:
         with redirect_stdout(printed), redirect_stderr(printed):
             yield
@@ -103,8 +104,8 @@ class CountedList(Sequence[Any]):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         # NumPy needs an array for its own binary search, so a copy made for that is not counted.
-        is_for_a_search = NUMPY_SEARCHES.intersection(sys._getframe(1).f_code.co_names)
-        return np.array(self._values if is_for_a_search else list(self), dtype)
+        caller_searches = NUMPY_SEARCHES.intersection(sys._getframe(1).f_code.co_names)
+        return np.array(self._values if caller_searches else list(self), dtype)
 
     def __array_function__(self, function: Any, _types: Any, arguments: Any, options: Any) -> Any:
         def unwrapped(value: Any) -> Any:
@@ -112,9 +113,8 @@ class CountedList(Sequence[Any]):
                 return value
             return value._values if function.__name__ in NUMPY_SEARCHES else list(value)
 
-        return function(
-            *map(unwrapped, arguments), **{name: unwrapped(value) for name, value in options.items()}
-        )
+        options = {name: unwrapped(value) for name, value in options.items()}
+        return function(*map(unwrapped, arguments), **options)
 
     def __repr__(self) -> str:
         return repr(self._values)

@@ -1,8 +1,9 @@
-"""The exercises on searches and prefix sums."""
+"""The exercises on searches and prefix sums, for lessons 2 and 3: first their solutions, then their cases."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, combinations_with_replacement, product
+from operator import add
 
 from numpy.random import Generator
 
@@ -46,30 +47,28 @@ def block_offsets(block_counts: list[int]) -> list[int]:
 
 def _search_cases(random: Generator) -> Iterator[Case]:
     for length in range(4):
-        yield from (
-            (list(values), key)
-            for values in combinations_with_replacement((1, 3), length)
-            for key in range(5)
-        )
+        for short, key in product(combinations_with_replacement((1, 3), length), range(5)):
+            yield list(short), key
     for length in (7, 8, 33, 100, 1000):
         values = sorted(random.integers(length, size=length).tolist())
-        yield from (
-            (values, key) for key in (-1, length // 2, length, *random.integers(length, size=4).tolist())
-        )
+        for key in (-1, length // 2, length, *random.integers(length, size=4).tolist()):
+            yield values, key
     yield [4] * 1000, 4  # Finding any match and then stepping left is linear too.
     yield [0, 2**32 - 1], 2**32 - 1
 
 
 def _row_cases(random: Generator) -> Iterator[Case]:
-    for after_y, after_x in product(range(3), repeat=2):
-        yield 0, 1, [(1, z) for z in range(after_y)], [(0, z + 1) for z in range(after_x)]
+    for yz_length, xz_length in product(range(3), repeat=2):
+        yield 0, 1, [(1, z) for z in range(yz_length)], [(0, z + 1) for z in range(xz_length)]
     for rows in range(2, 32):
-        yz, xz = (sorted({(a, b) for a, b in random.integers(6, size=(rows, 2)).tolist()}) for _ in range(2))
+        yz = sorted(set(map(tuple, random.integers(6, size=(rows, 2)).tolist())))
+        xz = sorted(set(map(tuple, random.integers(6, size=(rows, 2)).tolist())))
         yield *random.integers(6, size=2).tolist(), yz, xz
 
 
 def _work_cases(random: Generator) -> Iterator[Case]:
-    yield from ((list(values),) for length in range(4) for values in product(range(3), repeat=length))
+    for length in range(4):
+        yield from ((list(values),) for values in product(range(3), repeat=length))
     yield from ((random.integers(10, size=length).tolist(),) for length in (5, 8, 17, 100))
     yield ([2**31, 2**31, 5],)
 
@@ -79,18 +78,21 @@ def _item_cases(random: Generator) -> Iterator[Case]:
     for work in works:
         yield from ((list(accumulate(work, initial=0)), item) for item in range(sum(work)))
     prefix = list(accumulate(random.choice([0, 0, 1, 7], size=1000).tolist(), initial=0))
-    yield from ((prefix, item) for item in (0, prefix[-1] - 1, *random.integers(prefix[-1], size=8).tolist()))
+    for item in (0, prefix[-1] - 1, *random.integers(prefix[-1], size=8).tolist()):
+        yield prefix, item
 
 
-def _search_reads(length: int) -> int:
+def _binary_search_reads(length: int) -> int:
     return 3 * length.bit_length() + 4
 
 
-def _from_lengths(choose: Callable[[int, int], int]) -> Callable[[int, int, Pairs, Pairs], int]:
-    return lambda x, y, yz, xz: choose([a for a, _ in yz].count(y), [a for a, _ in xz].count(x))
+def _row_work_by(choose: Callable[[int, int], int]) -> Callable[[int, int, Pairs, Pairs], int]:
+    """Return a `row_work` that chooses its answer from the lengths of the row's two ranges."""
+    return lambda x, y, yz, xz: choose([pair[0] for pair in yz].count(y), [pair[0] for pair in xz].count(x))
 
 
-def _owner(find_row: Callable[[list[int], int], int]) -> Callable[[list[int], int], tuple[int, int]]:
+def _locate_by(find_row: Callable[[list[int], int], int]) -> Callable[[list[int], int], tuple[int, int]]:
+    """Return a `locate` that finds the item's row with `find_row`."""
     return lambda prefix, item: (find_row(prefix, item), item - prefix[find_row(prefix, item)])
 
 
@@ -101,43 +103,41 @@ EXERCISES = (
         _search_cases,
         lambda sorted_values, key: sum(value < key for value in sorted_values),
         lower_bound,
-        "lower_bound(sorted_values, key): by binary search, return the first index whose value is at least key, "
-        "or else the length.",
-        [
+        task="lower_bound(sorted_values, key): by binary search, return the first index whose value is at least "
+        "key, or the length if there is none.",
+        hints=[
             "Keep a range [start, end) that holds the answer, and halve it until it is empty.",
             "If the middle value is below the key, the answer is after it. If not, the middle may be the answer.",
         ],
-        {
+        mistakes={
             "this is the wrong bound: the upper one, after the equal values. Test with <, not <=": bisect_right,
-            "a key above every value gives len(sorted_values), so the range must start that long": lambda v, k: (
-                min(bisect_left(v, k), max(len(v) - 1, 0))
+            "a key above every value gives len(sorted_values), so the search must start with that as its end": (
+                lambda values, key: bisect_left(values[:-1], key)
             ),
-            "an absent key gives the place where it would go, not -1": lambda v, k: (
-                v.index(k) if k in v else -1
+            "a key that is missing gives the place where it would go, not -1": (
+                lambda values, key: values.index(key) if key in values else -1
             ),
         },
-        max_reads=_search_reads,
+        max_reads=_binary_search_reads,
     ),
     Exercise(
         "row_work",
         _row_cases,
-        _from_lengths(min),
+        _row_work_by(min),
         row_work,
-        "row_work(x, y, yz, xz): return the work of row (x, y), given yz and xz as sorted lists of pairs.",
-        [
+        task="row_work(x, y, yz, xz): return the work of row (x, y), given yz and xz as sorted lists of pairs.",
+        hints=[
             "Count the pairs of yz that start with y, and those of xz that start with x.",
-            "Walk the shorter range.",
+            "The join loops over the shorter range.",
         ],
-        {
-            "this always takes yz, which is sometimes the longer side": _from_lengths(lambda yz, xz: yz),
-            "this always takes xz, which is sometimes the longer side": _from_lengths(lambda yz, xz: xz),
-            "this takes the longer side; the shorter is what makes the join optimal": _from_lengths(max),
-            "the keys are swapped: y is sought in yz, and x in xz": lambda x, y, yz, xz: row_work(
-                y, x, yz, xz
-            ),
-            "this adds both sides; only the shorter is walked": _from_lengths(lambda yz, xz: yz + xz),
-            "this counts the hits; work is the candidates tried, hit or miss": lambda x, y, yz, xz: sum(
-                (x, z) in xz for first, z in yz if first == y
+        mistakes={
+            "this always takes yz, which is sometimes the longer side": _row_work_by(lambda yz, xz: yz),
+            "this always takes xz, which is sometimes the longer side": _row_work_by(lambda yz, xz: xz),
+            "this takes the longer side; taking the shorter makes the join optimal": _row_work_by(max),
+            "the keys are swapped: look for y in yz, and x in xz": lambda x, y, *rest: row_work(y, x, *rest),
+            "this adds both sides; the join loops over only the shorter": _row_work_by(add),
+            "this counts the hits; the work is the number of candidates, whether they hit or miss": (
+                lambda x, y, yz, xz: sum((x, z) in xz for first, z in yz if first == y)
             ),
         },
     ),
@@ -146,9 +146,9 @@ EXERCISES = (
         _work_cases,
         lambda values: [sum(values[:end]) for end in range(len(values) + 1)],
         exclusive_scan,
-        "exclusive_scan(values): return one list: the sum of the values before each one, and last the total.",
-        ["The first entry is always 0, and there is one more entry than there are values."],
-        {
+        task="exclusive_scan(values): return a list of the sum before each value, followed by the total.",
+        hints=["The first entry is always 0, and there is one more entry than there are values."],
+        mistakes={
             INCLUSIVE: lambda values: list(accumulate(values)),
             "the total is missing: it goes last, so that the last row has an end too": block_offsets,
         },
@@ -156,38 +156,36 @@ EXERCISES = (
     Exercise(
         "locate",
         _item_cases,
-        _owner(lambda prefix, item: max(row for row, start in enumerate(prefix) if start <= item)),
+        _locate_by(lambda prefix, item: max(row for row, start in enumerate(prefix) if start <= item)),
         locate,
-        "locate(prefix, item): by binary search, return the item's row and its offset in that row.",
-        [
+        task="locate(prefix, item): by binary search, return the item's row and its offset in that row.",
+        hints=[
             "Rows with no work repeat a number in the prefix. Which of the equal entries owns the item?",
             "Find the first entry above the item, then step back one.",
         ],
-        {
-            "this is the wrong bound: it finds the first entry at or above the item, not the last at or below": _owner(
-                bisect_left
+        mistakes={
+            "this is the wrong bound: find the last entry that is at most the item": _locate_by(bisect_left),
+            "this is the wrong bound: a row's first item goes to the row before": _locate_by(
+                lambda prefix, item: bisect_left(prefix, item) - 1
             ),
-            "this is the wrong bound: a row's first item goes to the row before": _owner(
-                lambda p, i: bisect_left(p, i) - 1
+            "this is the wrong bound: it takes the first of equal entries, which has no work": _locate_by(
+                lambda prefix, item: prefix.index(prefix[bisect_right(prefix, item) - 1])
             ),
-            "this is the wrong bound: of equal entries it takes the first, a row with no work": _owner(
-                lambda p, i: p.index(p[bisect_right(p, i) - 1])
-            ),
-            "this is one row too far: step back from the first entry above the item": _owner(bisect_right),
+            "this is one row too far: go back from the first entry above the item": _locate_by(bisect_right),
         },
-        max_reads=_search_reads,
+        max_reads=_binary_search_reads,
     ),
-    Exercise(
-        "block_offsets",
-        _work_cases,
-        lambda block_counts: [sum(block_counts[:block]) for block in range(len(block_counts))],
-        block_offsets,
-        "block_offsets(block_counts): return where each block starts to write, one entry a block.",
-        ["A block starts where all the blocks before it end."],
-        {
-            INCLUSIVE: lambda counts: list(accumulate(counts)),
-            "with no blocks there are no offsets": lambda counts: [0, *accumulate(counts[:-1])],
-            "there is one entry a block, so the total is left out here": exclusive_scan,
-        },
-    ),
+)
+BLOCK_OFFSETS = Exercise(
+    "block_offsets",
+    _work_cases,
+    lambda block_counts: [sum(block_counts[:block]) for block in range(len(block_counts))],
+    block_offsets,
+    task="block_offsets(block_counts): return where each block starts to write, with one entry per block.",
+    hints=["A block starts where all the blocks before it end."],
+    mistakes={
+        INCLUSIVE: lambda counts: list(accumulate(counts)),
+        "with no blocks there are no offsets": lambda counts: [0, *accumulate(counts[:-1])],
+        "there is one entry per block, so the total is left out here": exclusive_scan,
+    },
 )

@@ -43,7 +43,7 @@ def right_by_luck(hits, unit, counts):
         counts[cuda.blockIdx.x] += hits[item]
 
 
-def endless_kernel(hits, unit, counts):
+def infinite_kernel(hits, unit, counts):
     while hits[0]:
         pass
 
@@ -75,9 +75,9 @@ def plus_equals(keys, degrees):
         degrees[keys[cuda.grid(1)]] += 1
 
 
-def taking_turns(keys, degrees):
-    for turn in range(cuda.blockDim.x):
-        if turn == cuda.threadIdx.x:
+def one_thread_at_a_time(keys, degrees):
+    for thread in range(cuda.blockDim.x):
+        if thread == cuda.threadIdx.x:
             plus_equals(keys, degrees)
         cuda.syncthreads()
 
@@ -114,13 +114,13 @@ WRONG = [
     ("block_offsets", partial(accumulate, initial=0), "one entry a block"),
     ("count_kernel", one_item_a_thread, "the unit is not the thread count"),
     ("count_kernel", right_by_luck, "race"),
-    ("count_kernel", endless_kernel, "step-limit"),
+    ("count_kernel", infinite_kernel, "step-limit"),
     ("missing_guard", unguarded, "out-of-bounds"),
     ("missing_guard", guarded_by_the_longer, "out-of-bounds"),
     ("missing_barrier", shift(99), "race"),
     ("missing_barrier", shift(1), "divergent-barrier"),
-    ("lost_update", plus_equals, "no barrier stands between|blocks run in any order"),
-    ("lost_update", taking_turns, "blocks run in any order"),
+    ("lost_update", plus_equals, "no barrier can help"),
+    ("lost_update", one_thread_at_a_time, "threads of different blocks use degrees"),
 ]
 
 
@@ -145,12 +145,20 @@ def test_a_librarys_binary_search_passes(function):
     assert exercises.check("lower_bound", function).ok
 
 
+@pytest.mark.parametrize("lesson", [1, 2, 3, 4])
+def test_a_built_in_name_cannot_be_defined_again(lesson):
+    name = exercises.names(lesson)[0]
+    with pytest.raises(ex.InputError, match="is a built-in exercise"):
+        exercises.define(name, [1], abs)
+    assert exercises.get(name).solution is not None
+
+
 def test_the_smallest_failing_input_is_shown():
     finding = exercises.check("lower_bound", bisect_right).findings[0]
     assert (finding.case, finding.expected, finding.found) == (([1], 1), 0, 1)
 
 
-def test_a_one_line_endless_loop_ends_even_if_it_catches_exceptions():
+def test_a_one_line_infinite_loop_is_stopped_even_if_it_catches_exceptions():
     names = {}
     exec("def f(*_):\n    try:\n        while True: pass\n    except Exception:\n        return 0", names)
     assert exercises.check("round_up", names["f"]).findings[0].kind == "step-limit"
@@ -169,7 +177,7 @@ def test_an_unfinished_exercise_says_so(name):
         assert not report.ok and report.findings[0].kind == "unfinished" and "not done yet" in repr(report)
 
 
-def test_an_instructor_defines_one_in_a_few_lines():
+def test_an_instructor_defines_an_exercise_in_a_few_lines():
     seen = []
     exercises.define("mean", lambda random: [(random.random(n).tolist(),) for n in range(1, 6)], np.mean)
     for seed in (1, 1, 2):

@@ -1,5 +1,6 @@
-"""What a student is told, what an instructor can ask for, and what must not pass."""
+"""The feedback that a student gets, the rules that an instructor can set, and answers that must not pass."""
 
+from dataclasses import replace
 from unittest.mock import ANY
 
 import numpy as np
@@ -8,11 +9,12 @@ from numba import cuda
 
 import explainer as ex
 from explainer import exercises
-from explainer.simulator import device_array
+from explainer.exercises.advice import next_step
+from explainer.simulator import SourceFinding, device_array
 
 BUILT_IN = [name for lesson in (1, 2, 3, 4) for name in exercises.names(lesson)]
 
-# An edit of the solution, and what the report must say of it.
+# An edit of the solution, and what the report must say about it.
 EDITS = [
     ("round_up", "align * align", "align * align / 1", "whole numbers"),
     (
@@ -38,20 +40,20 @@ EDITS = [
         "missing_guard",
         "row < len(work)",
         "row < len(work) - 1",
-        r"work\[0\] should be \d, and was never written",
+        r"work\[0\] should be \d, but was never written",
     ),
     ("lost_update", "if row < len(keys):", "for row in range(len(keys) * (row == 0)):", "over-budget"),
-    ("missing_barrier", "tile[thread - 1] if", "values[index - 1] + 0 * tile[thread] if", "touches values"),
+    ("missing_barrier", "tile[thread - 1] if", "values[index - 1] + 0 * tile[thread] if", "accesses values"),
     ("missing_barrier", "cuda.syncthreads()", "cuda.syncthreads", "without its brackets"),
     ("missing_barrier", "cuda.syncthreads()", "if thread: cuda.syncthreads()", "out of any `if`"),
-    ("missing_barrier", "cuda.syncthreads()", "pass", r"after line \d+ and before line"),
+    ("missing_barrier", "cuda.syncthreads()", "pass", r"between lines \d+ and \d+"),
     (
         "lost_update",
         "cuda.atomic.add(degrees, keys[row], 1)",
         "degrees[keys[row]] += 1",
         "no barrier can help",
     ),
-    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", "let one do it"),
+    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", "let one thread write it"),
     (
         "scan_tiles",
         "def block_scan(",
@@ -77,7 +79,7 @@ EDITS = [
         "count_hits",
         "= count\n",
         "= 9\n",
-        r"block_counts\[0\] should be 1, and is 9\s+in .*xy=\[\(0, 1\)\], yz=",
+        r"block_counts\[0\] should be 1, but is 9\s+in .*xy=\[\(0, 1\)\], yz=",
     ),
     ("shorter_length", "min(", "max(", "the longer side"),
     ("shorter_length", "if row < len(work):", "for row in range(len(work) * (row == 0)):", "over-budget"),
@@ -128,9 +130,9 @@ def test_a_solution_runs_when_pasted_into_an_empty_cell(name):
     exercises.check(name, pasted(name), seed=7).raise_if_failed()
 
 
-@pytest.mark.parametrize(("name", "old", "new", "said"), EDITS)
-def test_a_slip_or_a_dodge_fails_for_its_own_reason(name, old, new, said):
-    with pytest.raises(ex.CheckFailed, match=said):
+@pytest.mark.parametrize(("name", "old", "new", "reason"), EDITS)
+def test_a_mistake_or_a_shortcut_fails_for_its_own_reason(name, old, new, reason):
+    with pytest.raises(ex.CheckFailed, match=reason):
         exercises.check(name, pasted(name, old, new)).raise_if_failed()
 
 
@@ -138,47 +140,75 @@ def test_an_exception_has_its_line_and_an_unwritten_helper_is_named():
     def locate(prefix, item):
         return unwritten(prefix, item) - 1
 
-    said = repr(exercises.check("locate", locate))
-    assert (
-        "of locate (`return unwritten(prefix, item) - 1`)" in said
-        and "unwritten, which is not written yet" in said
-    )
+    text = repr(exercises.check("locate", locate))
+    assert "of locate (`return unwritten(prefix, item) - 1`)" in text
+    assert "unwritten, which is not written yet" in text
 
 
 def unwritten(values, key): ...
 
 
-def test_an_endless_loop_prints_little_and_advises_what_a_student_can_do(capsys):
-    def chatty(offset, align):
+def test_an_infinite_loop_prints_little_and_names_no_option(capsys):
+    def function_loop(offset, align):
         while True:
             print(offset)
 
-    def endless(hits, unit, counts):
+    def kernel_loop(hits, unit, counts):
         while True:
             print(unit)
 
-    for name, function in (("round_up", chatty), ("count_kernel", endless)):
-        said = repr(exercises.check(name, function))
-        assert (
-            "closer" in said and "step_limit" not in said and len(capsys.readouterr().out.splitlines()) == 21
-        )
+    for name, function in (("round_up", function_loop), ("count_kernel", kernel_loop)):
+        text = repr(exercises.check(name, function))
+        assert "closer" in text and "step_limit" not in text
+        assert len(capsys.readouterr().out.splitlines()) == 21
 
 
-def test_a_hint_leads_to_the_next_and_takes_the_function():
+def test_a_loop_that_reaches_the_step_limit_gets_our_note(monkeypatch):
+    def counts_up(prefix, work):
+        while work[0] >= 0 or prefix[0] >= 0:
+            prefix[0] += 1
+
+    monkeypatch.setattr("explainer.exercises.attempts.KERNEL_STEP_LIMIT", 1000)
+    report = exercises.check("missing_guard", counts_up)
+    assert "step_limit=" in repr(report.launch)
+    assert "closer to its end" in repr(report) and "step_limit" not in repr(report)
+
+
+def test_a_kernels_finding_keeps_its_source_and_gains_the_case():
+    def unguarded(prefix, work):
+        work[cuda.grid(1)] = prefix[1] - prefix[0]
+
+    report = exercises.check("missing_guard", unguarded)
+    finding, original = report.findings[0], report.launch.findings[0]
+    assert isinstance(finding, SourceFinding) and finding.labels == original.labels
+    assert finding.notes[:-1] == original.notes
+    assert finding.notes[-1].startswith("The failing case is missing_guard[1, 2] with prefix=[0, ")
+    for shown in (repr(report), report._repr_html_()):
+        assert "work[cuda.grid(1)] = prefix[1] - prefix[0]" in shown and finding.notes[-1] in shown
+
+
+def test_advice_does_not_depend_on_a_messages_wording():
+    unwritten = exercises.check("missing_guard", pasted("missing_guard", "len(work)", "0")).findings[0]
+    wrong = exercises.check("missing_guard", pasted("missing_guard", "- prefix[row]", "+ 1")).findings[0]
+    assert "which thread should write" in next_step(replace(unwritten, message=wrong.message), None)
+    assert "by hand" in next_step(replace(wrong, message=unwritten.message), None)
+
+
+def test_a_hint_names_the_next_one_and_accepts_a_function():
     assert "exercises.hint('round_up', 2)" in exercises.hint(pasted("round_up"))
     assert "exercises.solution('round_up')" in exercises.hint("round_up", 2)
 
 
-def transposing(slip):
+def transposing(mistake):
     def kernel(out, matrix):
         tile = cuda.shared.array(0, np.int64)
         x, y = cuda.grid(2)
         tile[8 * y + x] = matrix[y, x]
         cuda.syncthreads()
-        out[y, x] = tile[8 * x + y] + (slip == 1 and x == 5 and y == 6)
-        if slip == 2:
+        out[y, x] = tile[8 * x + y] + (mistake == 1 and x == 5 and y == 6)
+        if mistake == 2:
             matrix[y, x] = 0
-        if slip == 3:
+        if mistake == 3:
             cuda.syncthreads()
 
     return kernel
@@ -186,14 +216,19 @@ def transposing(slip):
 
 def test_an_instructors_kernel_has_budgets_dynamic_memory_and_any_output():
     exercise = exercises.Exercise(
-        "transpose", [np.arange(64).reshape(8, 8)], np.transpose, answer=0, shared_bytes=lambda matrix: matrix.nbytes,
-        launch=lambda matrix: (1, (8, 8), device_array((8, 8), np.int64), matrix), max_barriers=1, needs_shared=True,
-    )  # fmt: skip
-    reports = [repr(exercises.check(exercise, transposing(slip))) for slip in range(4)]
-    for report, said in zip(
-        reports, ["ok", "out[6, 5] should be 46, and is 47", "changed its input", "2 barriers"], strict=True
-    ):
-        assert said in report and len(report) < 400
+        "transpose",
+        [np.arange(64).reshape(8, 8)],
+        np.transpose,
+        launch=lambda matrix: (1, (8, 8), device_array((8, 8), np.int64), matrix),
+        answer=0,
+        shared_bytes=lambda matrix: matrix.nbytes,
+        max_barriers=1,
+        needs_shared=True,
+    )
+    expected = ["ok", "out[6, 5] should be 46, but is 47", "changed its input", "2 barriers"]
+    for mistake, words in enumerate(expected):
+        text = repr(exercises.check(exercise, transposing(mistake)))
+        assert words in text and len(text) < 400
 
 
 @pytest.mark.parametrize(
@@ -209,13 +244,13 @@ def test_progress_follows_the_latest_check(monkeypatch):
     assert not exercises.progress().ok
     exercises.check("round_up", min)
     exercises.check("locate", unwritten)
-    assert [each.kind for each in exercises.progress().findings] == ["failing", "not-tried"]
+    assert [finding.kind for finding in exercises.progress().findings] == ["failing", "not-tried"]
     for name in ("round_up", "locate"):
         exercises.check(name, pasted(name))
     assert exercises.progress().ok and "1 of 3 done" in repr(exercises.progress(exercises.names(1)))
 
 
-def test_one_exercise_done_is_not_a_lesson_done(monkeypatch):
+def test_progress_lists_the_rest_of_a_started_lesson(monkeypatch):
     monkeypatch.setattr(exercises, "_LATEST", {})
     exec(exercises.solution("shorter_length"), {})  # It ends with its own check.
     assert "1 of 7 done" in repr(exercises.progress()) and len(exercises.progress().not_checked) == 6
@@ -225,9 +260,9 @@ def test_an_object_that_equals_everything_is_no_answer():
     assert not exercises.check("round_up", lambda offset, align: ANY).ok
 
 
-def test_a_kernel_without_its_decorator_is_reminded():
+def test_a_kernel_without_its_decorator_passes_with_a_reminder():
     kernel = pasted("missing_guard")
-    reports = [exercises.check("missing_guard", each) for each in (kernel, kernel.py_func)]
+    reports = [exercises.check("missing_guard", function) for function in (kernel, kernel.py_func)]
     assert all(reports) and ["@cuda.jit" in repr(report) for report in reports] == [False, True]
 
 

@@ -1,4 +1,4 @@
-"""A checked function that launches kernels answers for their findings."""
+"""If a checked function launches kernels, their findings count against it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -49,12 +49,12 @@ def test_a_kernels_finding_fails_a_right_answer(host, runtime):
     assert "values[cuda.grid(1)] *= 2" in repr(report) and report.launch.kernel == "unguarded"
 
 
-def test_the_oracles_launches_are_not_the_students():
+def test_findings_in_the_oracles_launches_do_not_count():
     exercise = exercises.Exercise("doubled", [np.arange(3)], lambda values: by_simulate(values, 4))
     assert exercises.check(exercise, lambda values: 2 * values).ok
 
 
-def test_many_launches_are_no_endless_loop(monkeypatch):
+def test_many_launches_are_not_an_infinite_loop(monkeypatch):
     monkeypatch.setattr("explainer.exercises.limits.MAX_INSTRUCTIONS", 2000)
     exercises.check(DOUBLED, lambda values: [by_brackets(values, 3) for _ in range(30)][-1]).raise_if_failed()
 

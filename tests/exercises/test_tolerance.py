@@ -77,7 +77,7 @@ def test_python_numbers_may_be_added_as_float32(values):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
 @pytest.mark.parametrize("values", [[1e-9], [1e-30, 0], [1e6, 1e-3], [inf, nan, 1e30, 1e-9]])
-def test_tripling_the_smallest_value_is_not_doubling_it(values, dtype):
+def test_an_error_in_the_smallest_value_is_not_hidden_by_larger_ones(values, dtype):
     values = np.array(values, dtype)
     factors = np.where(np.isin(values, np.array([1e-9, 1e-30, 1e-3], dtype)), 1.5, 1).astype(dtype)
     with np.errstate(invalid="ignore"):
@@ -142,7 +142,7 @@ def test_a_tolerance_that_cannot_be_used_is_an_error(options):
         exercises.define("unusable", [1.0], abs, **options)
 
 
-def test_a_tiny_change_to_an_input_is_a_change():
+def test_even_a_tiny_change_to_an_input_fails():
     def doubles_in_place(values):
         values *= 2
         return values
