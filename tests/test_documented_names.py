@@ -25,8 +25,6 @@ from explainer.cli import GROUPS
 PAGE = (ROOT / "docs" / "api.md").read_text()
 CALL = re.compile(r"(?P<name>[\w.]+)(?:\((?P<parameters>.*)\))?")
 MISSING = object()
-# The page describes these two positional parameters, and does not give their names.
-DESCRIBED_PARAMETERS = {"plot_scan(plan_or_values)", "plot_traffic(runs_by_name)"}
 
 
 def racing_kernel(total):
@@ -177,7 +175,7 @@ def missing_names(page, examples):
 
 def test_everything_in_the_reference_exists(examples):
     assert {"explainer", "explainer.layouts", "Commands"} <= {heading for heading, _, _ in entries(PAGE)}
-    assert set(missing_names(PAGE, examples)) <= DESCRIBED_PARAMETERS
+    assert not list(missing_names(PAGE, examples))
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def progress(required: Iterable[str] | None = None) -> Report:
 
     By default, it judges the exercises that have been checked, and also lists the others of the same lessons.
     """
-    rows = {}
+    rows: dict[str, tuple[str, str]] = {}
     if required is None:
         required = list(_LATEST)
         for lesson in _LESSONS:

@@ -133,7 +133,7 @@ def match_arguments(
         bound = declared.bind(*args, **kws).arguments
     except TypeError as error:
         raise CompileError(f"wrong arguments for {name}: {error}") from None
-    matched = []
+    matched: list[Any] = []
     for parameter in declared.parameters.values():
         if parameter.kind is parameter.VAR_POSITIONAL:
             rest = bound.get(parameter.name, ())

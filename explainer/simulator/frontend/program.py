@@ -138,7 +138,8 @@ def _loop_bodies(entry: BasicBlock, back_edges: list[BasicBlock]) -> LoopBodies:
             predecessors[successor].append(block)
     bodies = {}
     for back_edge in back_edges:
-        up_to_header = predecessors | {back_edge.successors[0]: []}
+        up_to_header = predecessors.copy()
+        up_to_header[back_edge.successors[0]] = []
         bodies[back_edge] = set(flow.reachable([back_edge], up_to_header.__getitem__))
     return bodies
 

@@ -233,7 +233,8 @@ class _Translator:
 
     def _jump(self, from_label: int, to_label: int) -> None:
         """End the current block with a jump, after copying values into the phis of the block that it jumps to."""
-        targets, sources = [], []
+        targets: list[Any] = []
+        sources: list[Any] = []
         for phi in self._phis(to_label):
             incoming, current = self._incoming_value(phi, from_label), self.variables[phi.target.name]
             if isinstance(incoming, values.IteratorState):

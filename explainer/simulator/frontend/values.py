@@ -66,7 +66,8 @@ def dtype_of(type_: Any) -> np.dtype[Any]:
     type_ = types.unliteral(type_.dtype if isinstance(type_, types.EnumMember) else type_)
     if not isinstance(type_, types.Number | types.Boolean | types.Record) or type_ == types.float16:
         raise Unsupported(f"values of type {in_words(type_)}")
-    return np.dtype(as_dtype(type_))
+    dtype: np.dtype[Any] = np.dtype(as_dtype(type_))
+    return dtype
 
 
 def operands_of(value: Value) -> tuple[Any, ...]:
