@@ -65,8 +65,11 @@ def maybe(value):
 
 NAMES = {
     "for_the_cpu": numba.njit("float64(float64)")(lambda value: value),
-    **{each.__name__: each for each in (cmath, math, operator, random, numba, xoroshiro128p_normal_float64)},
-    **{str(each): each for each in (float32, float64, int8, int32, int64, uint8, uint32, uint64)},
+    **{
+        known.__name__: known
+        for known in (cmath, math, operator, random, numba, xoroshiro128p_normal_float64)
+    },
+    **{str(type_): type_ for type_ in (float32, float64, int8, int32, int64, uint8, uint32, uint64)},
     "uniform": xoroshiro128p_uniform_float32,
     "cuda": cuda,
     **globals(),

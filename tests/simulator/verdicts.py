@@ -12,7 +12,9 @@ def samples(name, keep=lambda code: True):
     """Return a mark that gives a test each program of a file."""
     table = tomllib.loads((DATA / name).read_text())
     programs = [
-        each | {"code": table["prelude"] + each["code"]} for each in table["program"] if keep(each["code"])
+        program | {"code": table["prelude"] + program["code"]}
+        for program in table["program"]
+        if keep(program["code"])
     ]
     return pytest.mark.parametrize("program", programs, ids=lambda program: program["name"])
 

@@ -1,1 +1,1 @@
-"""Part 4 of the simulator: a stand-in for the host side of numba.cuda, which `switch.py` puts in place."""
+"""The host side: launching a kernel, and the simulated runtime that `switch.py` puts in the place of numba.cuda."""

@@ -100,8 +100,8 @@ class DeviceNDArray(PartlySimulated):
             return
         stream, source = stream or self.stream, on_device(ary)
         values = np.asarray(ary) if source is None else source.gpu_data.values
-        for each in (self.gpu_data.values, values)[: 1 if source is None else 2]:
-            check_contiguous(each)
+        for side in (self.gpu_data.values, values)[: 1 if source is None else 2]:
+            check_contiguous(side)
         _check_alike(self.gpu_data.values, values, with_strides=source is not None)
         if source is None:
             copies.to_device(values.reshape(self.shape), self.gpu_data, stream)
@@ -193,7 +193,7 @@ class DeviceNDArray(PartlySimulated):
         if isinstance(self, DeviceRecord):
             return self._viewing(self.gpu_data.values[key], stream)
         keys = key if isinstance(key, tuple) else (key,)
-        if not all(isinstance(each, Integral | slice) for each in keys):
+        if not all(isinstance(part, Integral | slice) for part in keys):
             raise TypeError(f"a device array takes only integers and slices as indices, not {key!r}")
         return self._viewing(self.gpu_data.values[(*keys, ...)], stream)
 

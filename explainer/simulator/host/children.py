@@ -42,7 +42,9 @@ def _noting(start: Callable[..., Any], describe: Callable[..., str]) -> Callable
 def _command(command: Any) -> str:
     """Libraries run `uname` and the like, which are worth no note."""
     text = " ".join(map(str, command)) if isinstance(command, list | tuple) else str(command)
-    direct = next(each for each in frames() if each.f_globals.get("__name__") not in (__name__, "subprocess"))
+    direct = next(
+        frame for frame in frames() if frame.f_globals.get("__name__") not in (__name__, "subprocess")
+    )
     return " ".join(text.split())[:80] if is_users(direct) or RUNS_PYTHON.search(text) else ""
 
 

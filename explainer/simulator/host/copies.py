@@ -47,10 +47,10 @@ def _flags(buffer: Buffer) -> NDArray[np.uint8]:
 
 
 def _move(work: Work, source: Buffer | NDArray[Any], target: Buffer | NDArray[Any]) -> None:
-    read, written = (each.values if isinstance(each, Buffer) else each for each in (source, target))
-    for each, kind in ((source, "read"), (target, "write")):
-        if isinstance(each, Buffer) and each.region and each.region.kind != "plain":
-            work.touch(each.region, kind, each.values)
+    read, written = (side.values if isinstance(side, Buffer) else side for side in (source, target))
+    for side, kind in ((source, "read"), (target, "write")):
+        if isinstance(side, Buffer) and side.region and side.region.kind != "plain":
+            work.touch(side.region, kind, side.values)
     flags = _flags(source) if isinstance(source, Buffer) else np.ones(1, np.uint8)
     if read.dtype.names and read.dtype == written.dtype:  # Padding is copied too.
         read, written = read.view(f"V{read.itemsize}"), written.view(f"V{read.itemsize}")

@@ -51,8 +51,8 @@ def _within(values: Any) -> Iterator[Any]:
 
 def _is_a_view(result: Any, array: NDArray[Any]) -> bool:
     return any(
-        isinstance(each, np.ndarray) and np.may_share_memory(_plain(each), _plain(array))
-        for each in _within([result])
+        isinstance(part, np.ndarray) and np.may_share_memory(_plain(part), _plain(array))
+        for part in _within([result])
     )
 
 
@@ -82,13 +82,13 @@ class HostArray(np.ndarray[Any, Any]):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         outputs = options.pop("out", ())
-        for each in inputs:
-            _touch(each, "read", inputs[1] if method == "at" and each is inputs[0] else ...)
+        for operand in inputs:
+            _touch(operand, "read", inputs[1] if method == "at" and operand is inputs[0] else ...)
         plain = {name: _plain(value) for name, value in options.items()}
         plain |= {"out": tuple(map(_plain, outputs))} if outputs else {}
         result = getattr(ufunc, method)(*map(_plain, inputs), **plain)
-        for each in outputs:
-            _touch(each, "write")
+        for output in outputs:
+            _touch(output, "write")
         if method == "at":
             _touch(inputs[0], "write", inputs[1])
         return outputs[0] if len(outputs) == 1 else result
@@ -99,16 +99,17 @@ class HostArray(np.ndarray[Any, Any]):
 
         result = function(*plain(args), **{name: plain(value) for name, value in options.items()})
         changed = args[0] if args and function.__name__ in FILLERS.split() else options.get("out")
-        for each in _within([*args, *options.values()]) if function.__name__ not in BLIND.split() else ():
-            if each is changed:
-                _touch(each, "write")
-            elif isinstance(each, HostArray) and _is_a_view(result, each):
+        for argument in _within([*args, *options.values()]) if function.__name__ not in BLIND.split() else ():
+            if argument is changed:
+                _touch(argument, "write")
+            elif isinstance(argument, HostArray) and _is_a_view(result, argument):
                 parts = [
-                    part.view(type(each)) if _is_a_view(part, each) else part for part in _within([result])
+                    part.view(type(argument)) if _is_a_view(part, argument) else part
+                    for part in _within([result])
                 ]
                 result = parts[0] if isinstance(result, np.ndarray) else type(result)(parts)
             else:
-                _touch(each, "read")
+                _touch(argument, "read")
         return result
 
 
@@ -174,7 +175,7 @@ def managed_array(
 @contextmanager
 def pinned(*given: NDArray[Any]) -> Iterator[None]:
     """Let copies to and from ordinary arrays go on behind the host's back."""
-    regions = [region for each in given if (region := host_region(each)).kind == "plain"]
+    regions = [region for array in given if (region := host_region(array)).kind == "plain"]
     for region in regions:
         region.kind = "pinned"
     try:

@@ -33,8 +33,8 @@ class Imports:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name.partition(".")[0] not in ("torch", "cupy", SUCCESSOR) or name.startswith(("torch.", "cupy.")):
             return None
-        outside = (each for each in frames() if each.f_globals.get("__name__") != __name__)
-        importer = next(each for each in outside if "_bootstrap" not in each.f_code.co_filename)
+        outside = (frame for frame in frames() if frame.f_globals.get("__name__") != __name__)
+        importer = next(frame for frame in outside if "_bootstrap" not in frame.f_code.co_filename)
         if importer.f_globals.get("__name__") == "importlib.util":
             return None  # A program that asks what is installed picks its backend by the answer.
         if name == "cupy" and is_users(importer):

@@ -138,8 +138,8 @@ def _configure(kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, shared
         "a launch's size",
         *(
             size
-            for each in (griddim, blockdim)
-            for size in (each if isinstance(each, tuple | list) else [each])
+            for shape in (griddim, blockdim)
+            for size in (shape if isinstance(shape, tuple | list) else [shape])
         ),
     )
     if sharedmem < 0:

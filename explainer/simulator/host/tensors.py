@@ -79,14 +79,14 @@ def _storage(value: Any) -> Any:
 
 
 def _tensors(*trees: Any) -> list[Any]:
-    return [each for each in tree_leaves(trees) if isinstance(each, torch.Tensor)]
+    return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, torch.Tensor)]
 
 
 def _spread(result: Any, given: list[Any]) -> None:
     """What is computed from a tensor on the device is there too."""
     if any(map(is_on_device, given)):
         streams.DEFAULT.enqueue()
-        old = {id(_storage(each)) for each in given}
+        old = {id(_storage(tensor)) for tensor in given}
         for storage in map(_storage, _tensors(result)):
             if storage is not None and id(storage) not in old and not is_on_device(storage):
                 mark(storage)
@@ -134,7 +134,7 @@ class Answering(TorchFunctionMode):  # type: ignore[misc]
 
     def __init__(self, roots: Any = ()) -> None:
         super().__init__()
-        self.roots = [each for each in roots if is_on_device(each)]
+        self.roots = [root for root in roots if is_on_device(root)]
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), options: Any = None) -> Any:
         options, name = dict(options or {}), getattr(function, "__name__", "")
@@ -187,7 +187,7 @@ def _destination(name: str, function: Any, args: Any, options: dict[str, Any]) -
     device, is_named = options.get("device"), "device" in options
     if name in ("to", "type_as"):
         is_copied, tensor = options.pop("copy", False), next(iter(_tensors(args[1:], options)), None)
-        place = [_named(each) for each in args[1:2]]
+        place = [_named(argument) for argument in args[1:2]]
         options |= {"device": _named(device)} if is_named else {}
         device, dtype, _, layout = torch._C._nn._parse_to(*place, *args[2:], **options)
         device = CUDA if is_on_device(tensor) else device
@@ -195,7 +195,9 @@ def _destination(name: str, function: Any, args: Any, options: dict[str, Any]) -
         function, args, is_named = torch.Tensor.to, args[:1], False
     elif name in ("cuda", "cpu", "pin_memory"):
         device = (
-            "cpu" if name != "cuda" else next((each for each in (*args[1:2], device) if each is not None), 0)
+            "cpu"
+            if name != "cuda"
+            else next((choice for choice in (*args[1:2], device) if choice is not None), 0)
         )
         function, args, options, is_named = torch.Tensor.to, args[:1], {}, False
     elif name == "type" and (kind := getattr(args[-1], "simulated_dtype", None)):
@@ -222,8 +224,10 @@ def _check(name: str, given: list[Any], options: dict[str, Any]) -> None:
         raise TypeError("a cuda:0 tensor cannot become a NumPy array. Use Tensor.cpu() first")
     if name in WAIT:
         streams.DEFAULT.synchronize()
-    on_cpu = [each for each in given if each.ndim and each.is_floating_point() and not is_on_device(each)]
-    if not MAY_MIX.match(name) and any(_storage(each) is not None for each in on_cpu):
+    on_cpu = [
+        tensor for tensor in given if tensor.ndim and tensor.is_floating_point() and not is_on_device(tensor)
+    ]
+    if not MAY_MIX.match(name) and any(_storage(tensor) is not None for tensor in on_cpu):
         raise RuntimeError(f"{name} expected all tensors to be on the same device, but found cuda:0 and cpu")
 
 

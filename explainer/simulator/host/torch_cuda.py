@@ -64,7 +64,7 @@ class Generator(torch.Generator):  # type: ignore[misc]
 
 def _scatter(_: Any, *given: Any) -> Any:
     """For `DataParallel`, whose one device takes the whole batch."""
-    return tuple([tree_map_only(torch.Tensor, torch.Tensor.cuda, each)] for each in given[:2])
+    return tuple([tree_map_only(torch.Tensor, torch.Tensor.cuda, inputs)] for inputs in given[:2])
 
 
 def _properties(device: Any = None) -> SimpleNamespace:

@@ -16,7 +16,7 @@ from explainer.simulator.frontend.names.table import context
 
 pytestmark = pytest.mark.toolkit
 KERNELS = {
-    **{each: (kernel_of(each), arguments()) for each in (*PORTABLE, *ONLY_ON_A_GPU)},
+    **{statement: (kernel_of(statement), arguments()) for statement in (*PORTABLE, *ONLY_ON_A_GPU)},
     **{sample[0].__name__: (sample[0], sample[3]) for sample in samples.VALUES},
     **{
         f"random {seed}": (
@@ -78,7 +78,7 @@ def test_what_the_simulator_lacks_does_compile(statement):
 @pytest.mark.parametrize(
     ("kernel", "given"),
     [
-        *(pytest.param(kernel_of(each), arguments(), id=each) for each in REFUSED),
+        *(pytest.param(kernel_of(statement), arguments(), id=statement) for statement in REFUSED),
         *(pytest.param(sample[0], sample[3], id=sample[0].__name__) for sample in samples.REFUSED),
     ],
 )

@@ -11,7 +11,7 @@ import explainer as ex
 
 
 def copied(given):
-    return [np.copy(each) if isinstance(each, np.ndarray) else each for each in given]
+    return [np.copy(argument) if isinstance(argument, np.ndarray) else argument for argument in given]
 
 
 @pytest.mark.parametrize("statement", PORTABLE)

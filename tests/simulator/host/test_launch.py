@@ -79,7 +79,7 @@ print(len(ex.run_plan(plan).triangles))
 
 
 @pytest.mark.parametrize("index", [3, 4], ids=["right", "with a finding"])
-@pytest.mark.parametrize("way", ["simulate", "stand-in"])
+@pytest.mark.parametrize("way", ["simulate", "runtime"])
 def test_arrays_are_freed_without_waiting_for_the_collector(way, index):
     def kernel(pair, index):
         pair[0][index] = pair[1]

@@ -14,7 +14,7 @@ from explainer.simulator.frontend.internals import device_attribute_names
 
 VIEWS = ["a", "a[1:]", "a[:, 0]", "a[:, 1:3]", "a[::2]", "a[1]", "a[1, ::2]", "a[:1]", "a[:0]"]
 USES = """v|v.ravel()|v.ravel("F")|v.reshape(-1)|v.reshape(v.size)|v.reshape(1, v.size)|v.reshape(v.size, 1, order="F")
-v.reshape(5, 7)|v.squeeze()|v.squeeze(0)|v.view(np.int64)|v.view(np.int32)|[each.shape for each in v.split(2)]
+v.reshape(5, 7)|v.squeeze()|v.squeeze(0)|v.view(np.int64)|v.view(np.int32)|[part.shape for part in v.split(2)]
 v.flags["C_CONTIGUOUS"]|v.flags.c_contiguous|v.is_f_contiguous()|v.alloc_size|v.nbytes|len(v)|v.itemsize|v.sum|v.astype
 v.flatten|v.copy|v + 1|-v|v[9]|v[..., 0:1]|v[None]|v[[0]]|v[0.5]|v[:, :, :]|v.transpose((0, 0))"""
 
@@ -63,7 +63,7 @@ def test_every_attribute_of_a_device_has_a_value():
     with simulator.enabled():
         device = cuda.get_current_device()
         values = {name: getattr(device, name) for name in device_attribute_names()}
-        assert len(values) > 80 and all(type(each) is int for each in values.values())
+        assert len(values) > 80 and all(type(value) is int for value in values.values())
         assert (values["WARP_SIZE"], values["TOTAL_CONSTANT_MEMORY"]) == (32, 65536) and values["CLOCK_RATE"]
         assert not hasattr(device, "WRAP_SIZE")
 
@@ -84,5 +84,5 @@ def test_a_kernel_with_a_grid_barrier_is_cooperative():
         cuda.cg.this_grid().sync()
 
     with simulator.enabled():
-        kernels = [cuda.jit("void()")(each) for each in (lambda: None, waits)]
+        kernels = [cuda.jit("void()")(function) for function in (lambda: None, waits)]
         assert [kernel.overloads[()].cooperative for kernel in kernels] == [False, True]

@@ -59,7 +59,8 @@ def test_a_race_is_found_exactly_where_no_path_leads_from_one_launch_to_the_othe
         ]
         waits.add_node(step)
         waits.add_edges_from(
-            (each, step) for each in [*awaited, *(last[each] for each in before if each in last)]
+            (earlier, step)
+            for earlier in [*awaited, *(last[earlier] for earlier in before if earlier in last)]
         )
         last[stream] = step
         if action == "launch":
@@ -129,7 +130,7 @@ def test_the_host_must_wait_for_work_on_its_memory(launches, kind, touch):
         if waits:
             stream.synchronize()
         eval(touch)
-        assert [each.kind for each in findings(launches)] == ([] if waits else ["stream-race"])
+        assert [finding.kind for finding in findings(launches)] == ([] if waits else ["stream-race"])
     assert "synchronize()" in findings(launches)[0].message
 
 
@@ -174,7 +175,7 @@ def test_a_wait_spares_the_note_and_mapped_memory_needs_one_too(launches):
         assert plain[0] == 1
         fill_every[1, 8, stream](mapped, 0, 1)
         assert plain[1] == 1
-    assert [["plain[1]" in note for note in each.not_checked] for each in launches] == [[], [True]]
+    assert [["plain[1]" in note for note in launch.not_checked] for launch in launches] == [[], [True]]
 
 
 def test_an_external_stream_is_known_by_its_handle(launches):

@@ -33,7 +33,7 @@ def test_an_array_ends_with_its_context(launches, kind, end, use):
     eval(end)
     assert unwritten(cuda.to_device(np.zeros(4))) == 0
     eval(use)
-    assert [each.kind for launch in launches for each in launch.findings] == ["use-after-free"]
+    assert [finding.kind for launch in launches for finding in launch.findings] == ["use-after-free"]
 
 
 def test_a_mapped_array_ends_with_its_with(launches):

@@ -112,7 +112,7 @@ def test_a_tensor_says_where_it_is_and_is_saved_so(launches):
     torch.save([x, x.cpu()], file)
     for place, expected in ((None, [True, False]), ("cpu", [False, False]), ("cuda", [True, True])):
         loaded = torch.load(io.BytesIO(file.getvalue()), map_location=place)
-        assert [each.is_cuda for each in loaded] == expected
+        assert [tensor.is_cuda for tensor in loaded] == expected
 
 
 @pytest.mark.parametrize(
