@@ -1,10 +1,12 @@
 import re
 
+import numpy as np
 import pytest
 from cases import ROOT
 
 import explainer as ex
 from explainer import exercises
+from explainer.simulator.host import checking
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
@@ -36,3 +38,17 @@ def test_every_link_leads_to_a_file():
     for page in PAGES:
         for link in re.findall(r"\]\(([^)]+)\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_the_check_in_the_simulators_readme_reports_a_nan_and_nothing_else(monkeypatch):
+    page = (ROOT / "explainer" / "simulator" / "README.md").read_text()
+    example = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example)
+    monkeypatch.setattr(checking, "Barriers", example["NanStores"])
+
+    def copy(source, target):
+        target[0] = source[0]
+
+    assert ex.simulate(copy, 1, 1, np.ones(1), np.ones(1)).ok
+    (finding,) = ex.simulate(copy, 1, 1, np.full(1, np.nan), np.ones(1)).findings
+    assert (finding.kind, finding.summary) == ("nan-store", "target[0] is set to NaN")

@@ -146,7 +146,7 @@ class Collector(Plugin):
             self._entries[key] = entry
             if self._on_new_entry:
                 self._on_new_entry(entry.serial)
-        entry.count += count
+        entry.count += int(count)
         return entry
 
     def event_at(self, site: Site, thread: int) -> Event:
