@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explainer.backends.choice import Choice, GpuOutOfMemory, RunOptions, choose_backend, with_fallback
+from explainer.backends.choice import Choice, choose_backend, with_fallback
+from explainer.backends.options import GpuOutOfMemory, RunOptions
 from explainer.backends.run import PlanRun, check_plan
 from explainer.backends.small_join import SmallJoin
 from explainer.base.report import InputError, whole_number

@@ -11,7 +11,7 @@ import numpy as np
 from numba import cuda
 from numpy.typing import DTypeLike, NDArray
 
-from explainer.backends.choice import GpuOutOfMemory, RunOptions
+from explainer.backends.options import GpuOutOfMemory, RunOptions
 from explainer.data.relation import Relations
 from explainer.kernels import MAX_THREADS, Array, Kernel
 

@@ -8,8 +8,8 @@ from math import ceil
 
 import numpy as np
 
-from explainer.backends.choice import RunOptions
 from explainer.backends.device import Machine
+from explainer.backends.options import RunOptions
 from explainer.kernels import Array, plain, tuned
 from explainer.kernels.plain import Items, Plan, Scratch
 from explainer.plan import WorkPlan

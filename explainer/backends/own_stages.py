@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from explainer.backends.choice import GpuOutOfMemory
 from explainer.backends.device import Machine
+from explainer.backends.options import GpuOutOfMemory
 from explainer.backends.stages import STAGES, Outputs
 from explainer.base.report import CheckFailed, Finding, InputError, Report
 from explainer.kernels import Kernel, plain

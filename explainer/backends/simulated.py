@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from explainer import simulator
-from explainer.backends.choice import RunOptions
 from explainer.backends.device import Machine
 from explainer.backends.join_launch import JoinLaunch
+from explainer.backends.options import RunOptions
 from explainer.base.report import InputError
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.kernels import Array, Kernel

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import explainer as ex
-from explainer.backends.choice import BACKENDS, Choice, choose_for_answer, with_fallback
+from explainer.backends.choice import BACKENDS, Choice, choose_backend, with_fallback
 from explainer.base.tables import counted
 from explainer.cli.console import announcing_compilation, command, note, show, show_report
 from explainer.data.numbering import number_relations
@@ -177,7 +177,7 @@ def _count(options: Namespace, row_count: int, count: Callable[..., int]) -> tup
         note(f"backend: {choice.backend} ({choice.reason})")
         return count(backend=choice.backend), choice.backend
 
-    return with_fallback(choose_for_answer(options.backend, row_count), count_on)
+    return with_fallback(choose_backend(options.backend, row_count), count_on)
 
 
 def _list_rows(options: Namespace, relations: Relations, labels: Any, count: int, counted_on: str) -> Batches:

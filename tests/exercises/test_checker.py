@@ -111,7 +111,7 @@ WRONG = [
         "too-many-reads",
     ),
     ("block_offsets", accumulate, "inclusive scan"),
-    ("block_offsets", partial(accumulate, initial=0), "one entry a block"),
+    ("block_offsets", partial(accumulate, initial=0), "one entry per block"),
     ("count_kernel", one_item_a_thread, "the unit is not the thread count"),
     ("count_kernel", right_by_luck, "race"),
     ("count_kernel", infinite_kernel, "step-limit"),

@@ -16,8 +16,8 @@ from numba import cuda
 
 import explainer as ex
 from explainer import datasets, gpu
-from explainer.backends.choice import RunOptions
 from explainer.backends.machines import open_machine
+from explainer.backends.options import RunOptions
 from explainer.kernels import plain, tuned
 from explainer.simulator import Buffer
 

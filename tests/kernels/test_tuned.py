@@ -5,8 +5,8 @@ import pytest
 
 import explainer as ex
 from explainer import datasets, gpu
-from explainer.backends.choice import KERNELS, RunOptions
 from explainer.backends.machines import open_machine
+from explainer.backends.options import KERNELS, RunOptions
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ sort before its first item, however the CPU divided the work among its threads.
 
 import numpy as np
 
-from explainer.backends.choice import Choice, RunOptions
+from explainer.backends.choice import Choice
 from explainer.backends.cpu.marks import MarkJoin
 from explainer.backends.cpu.ranges import build_plan_quickly
+from explainer.backends.options import RunOptions
 from explainer.backends.run import PlanRun
 from explainer.base.compiling import compiled
 from explainer.base.memory import allocate

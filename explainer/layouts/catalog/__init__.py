@@ -16,7 +16,7 @@ from explainer.layouts.rust.syntax import name_of, part, text_of, with_attribute
 from explainer.layouts.sources import UnspecifiedLayout
 from explainer.layouts.targets import TARGETS
 
-__all__ = ["Entry", "entry", "layout", "names", "source"]
+__all__ = ["CatalogEntry", "entry", "layout", "names", "source"]
 
 
 class FieldDescription(NamedTuple):
@@ -28,7 +28,7 @@ class FieldDescription(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Entry(ShownAsTable):
+class CatalogEntry(ShownAsTable):
     """What a struct is for, what its fields mean, and which traits it has."""
 
     name: str
@@ -67,7 +67,7 @@ def layout(name: str, target: str | None = None) -> Layout:
     return replace(source().layout(name, target), notes=())
 
 
-def entry(name: str) -> Entry:
+def entry(name: str) -> CatalogEntry:
     """Return a struct's description, fields and traits.
 
     >>> entry("cudaTextureDesc").traits["Hash"].holds
@@ -87,7 +87,7 @@ def entry(name: str) -> Entry:
         traits = explain_traits(layout(name, TARGETS[0]), derived + implemented)
     except UnspecifiedLayout:
         traits = {}  # Its documentation lists none.
-    return Entry(name, _doc_comment(item.node), fields, traits)
+    return CatalogEntry(name, _doc_comment(item.node), fields, traits)
 
 
 def _doc_comment(node: Any) -> str:

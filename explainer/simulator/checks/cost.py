@@ -14,7 +14,7 @@ from explainer.simulator.frontend.ir import WARP_SIZE
 SECTOR_BYTES = 32
 
 
-@dataclass
+@dataclass(slots=True)
 class ArrayCost:
     """The memory traffic of one array. An atomic counts as neither a load nor a store."""
 

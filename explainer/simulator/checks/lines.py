@@ -49,7 +49,7 @@ class Line:
         return self.location.source
 
     def __add__(self, other: "Line") -> "Line":
-        counts = vars(self).keys() - Location._fields
+        counts = vars(self).keys() - {"file", "function", "line"}
         return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in counts})
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ class Meter(Plugin):
             array = arrays.setdefault(point.name, ArrayCost(point.memory.space))
             accesses, requests, units, conflicts, _ = counters.tolist()
             attribute = {"read": "loads", "write": "stores", "atomic": "atomics"}[point.site.kind]
-            vars(array)[attribute] += accesses
+            setattr(array, attribute, getattr(array, attribute) + accesses)
             array.requests += requests
             array.sectors += units if array.space == "global" else 0
             array.bank_conflicts += conflicts
@@ -93,20 +94,23 @@ class Meter(Plugin):
         return Cost(arrays, loads, stores, accesses, barriers)
 
     def lines(self) -> Lines:
-        """Return the cost of each line. The result does not keep the meter and its per-thread arrays alive."""
-        return Lines(partial(_line_parts, self.paths, self._counters))
+        """Return the cost of each line. The result does not keep the meter or any array alive."""
+        traffic = [
+            (point.site, point.name, point.memory.space, *counters[UNITS:].tolist())
+            for point, counters in self._counters.items()
+        ]
+        return Lines(partial(_line_parts, self.paths, traffic))
 
 
-def _line_parts(paths: Callable[[], Paths], counters: dict[AccessPoint, Indices]) -> Iterator[Line]:
+def _line_parts(paths: Callable[[], Paths], traffic: list[tuple[Any, ...]]) -> Iterator[Line]:
     yield from paths().line_parts()
-    for point, counts in counters.items():
-        row = Line(*point.site.location[:3])
-        _, _, units, conflicts, fewest = counts.tolist()
-        if point.memory.space == "global":
-            by_array = Counter({point.name: units - fewest})
+    for site, array, space, units, conflicts, fewest in traffic:
+        row = Line(*site.location[:3])
+        if space == "global":
+            by_array = Counter({array: units - fewest})
             yield replace(row, sectors=units, fewest_sectors=fewest, extra_sectors_by_array=by_array)
         else:
-            by_array = Counter({point.name: conflicts})
+            by_array = Counter({array: conflicts})
             yield replace(row, bank_conflicts=conflicts, bank_conflicts_by_array=by_array)
 
 

@@ -36,9 +36,8 @@ def test_a_refusal_is_one_sentence_with_its_line_and_nothing_runs(statement):
     given = arguments()
     (finding,) = ex.simulate(kernel_of(f"o[3] = 1 | {statement}"), 1, 1, *given).findings
     assert finding.kind == "kernel-error" and finding.line in (3, 4) and not given[-1].any()
-    assert (
-        REFUSED[statement] in finding.message and "\n" not in finding.message and len(finding.message) < 250
-    )
+    assert REFUSED[statement] in finding.summary
+    assert "\n" not in finding.summary and len(finding.summary) < 250
 
 
 @pytest.mark.parametrize("statement", LACKING)

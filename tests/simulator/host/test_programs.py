@@ -225,7 +225,7 @@ def test_the_device_says_that_it_is_simulated_and_is_never_taken_for_a_gpu(launc
     assert 0 < free <= total and "simulated" in cuda.select_device(0).name == cuda.list_devices()[0].name
     plan = ex.build_plan(*datasets.lesson_graph().relations())
     assert not find_gpu().available and ex.run_plan(plan).backend == "simulator" and not launches
-    with pytest.raises(ex.BackendError, match="standing in"):
+    with pytest.raises(ex.BackendError, match="the simulated runtime has replaced"):
         ex.run_plan(plan, "cuda")
 
 

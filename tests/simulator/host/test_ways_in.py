@@ -232,7 +232,7 @@ cell({FAILING_KERNELS!r})
 said = cell("spin[1, 1](np.zeros(2))")
 assert said.count("no sign of ending") == 1 and "%explainer --step-limit 1000" in said, said
 said = cell("halve[1, 1](np.zeros(2))")
-assert said.count("is a float") == 1 and "cell:13: kernel-error" in said and "simulator/" not in said, said
+assert said.count("is a float") == 1 and "cell:12: kernel-error" in said and "simulator/" not in said, said
 """)
 
 
