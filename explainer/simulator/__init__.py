@@ -19,7 +19,6 @@ from explainer.simulator.engine.events import Index
 from explainer.simulator.findings import SourceFinding
 from explainer.simulator.frontend.ir import WARP_SIZE
 from explainer.simulator.host.report import HostReport, Launch, Summary, append_report
-from explainer.simulator.host.sessions import Session, last_launch
 from explainer.simulator.labels import VERBS
 from explainer.simulator.settings import TRACE_LIMIT, Settings
 
@@ -70,11 +69,11 @@ def simulate(
     ['race']
     """
     require_cuda_target()
-    from explainer.simulator.host.launch import launch
+    from explainer.simulator.host.launch import simulate_launch
     from explainer.simulator.host.resources import Configuration
 
-    shape = Configuration(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
-    return launch(Session(Settings.of(ignore, seed, step_limit, trace_limit)), kernel, shape, args)
+    configuration = Configuration(blocks, threads, whole_number("shared_bytes", shared_bytes, low=0))
+    return simulate_launch(kernel, configuration, args, Settings.of(ignore, seed, step_limit, trace_limit))
 
 
 @contextmanager
@@ -95,12 +94,13 @@ def enabled(
     (array([0, 2, 4]), 'out-of-bounds')
     """
     require_cuda_target()
-    from explainer.simulator.host.switch import simulated_runtime
+    from explainer.simulator.host.runtime import Runtime
+    from explainer.simulator.host.switch import switched_on
 
     launches: list[Launch] = []
     settings = Settings.of(ignore, seed, step_limit)
     try:
-        with simulated_runtime(Session(settings, lambda launch, _: append_report(launches, launch))):
+        with switched_on(Runtime(settings, lambda launch, _: append_report(launches, launch))):
             yield launches
     finally:
         # If nothing was launched, notes about the host alone do not count as a launch.
@@ -112,12 +112,21 @@ def enabled(
 def watched(step_limit: int = STEP_LIMIT) -> Iterator[Summary]:
     """Switch on the simulated runtime, and give a summary of every launch, including those made by `simulate`."""
     require_cuda_target()
-    from explainer.simulator.host.switch import simulated_runtime
+    from explainer.simulator.host.runtime import Runtime
+    from explainer.simulator.host.switch import switched_on
 
     summary = Summary()
 
     def handle(launch: Launch, _error: BaseException | None) -> None:
         summary.add(launch)
 
-    with simulated_runtime(Session(Settings.of(step_limit=step_limit), handle, watches_others=True)):
+    with switched_on(Runtime(Settings.of(step_limit=step_limit), handle, watches_others=True)):
         yield summary
+
+
+def last_launch() -> Launch:
+    """Return the report of the simulated runtime's latest launch, for `viz.explore_kernel` and `viz.plot_sectors`."""
+    require_cuda_target()
+    from explainer.simulator.host import runtime
+
+    return runtime.last_launch()

@@ -13,8 +13,8 @@ from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
 from explainer.base.tracebacks import brief_traceback
 from explainer.simulator.host.report import Launch, Summary
-from explainer.simulator.host.sessions import Session, current, last_launch
-from explainer.simulator.host.switch import simulated_runtime
+from explainer.simulator.host.runtime import Runtime, last_launch
+from explainer.simulator.host.switch import switched_on
 from explainer.simulator.settings import Settings
 
 
@@ -26,6 +26,7 @@ class Extension:
         self._cell = Summary()
         self._last_two_reports: list[Launch] = []
         self._to_explore: Report | None = None
+        self._runtime = self._undo.enter_context(switched_on(Runtime(Settings.of(), self._handle)))
         self.configure("")
         shell.events.register("post_run_cell", self._show_report)
         shell.register_magic_function(self.configure, magic_name="explainer")
@@ -36,11 +37,9 @@ class Extension:
         parser = MagicArgumentParser("%explainer")
         add_options(parser)
         try:
-            settings = Settings.from_options(parser.parse_argstring(line), command="%explainer")
+            self._runtime.settings = Settings.from_options(parser.parse_argstring(line), command="%explainer")
         except InputError as error:
             raise UsageError(str(error)) from None
-        self._undo.close()
-        self._undo.enter_context(simulated_runtime(Session(settings, self._handle)))
 
     def explore(self, _line: str) -> Any:
         """%explore steps through the latest launch."""
@@ -60,7 +59,7 @@ class Extension:
             vars(error)["_render_traceback_"] = partial(brief_traceback, error, "the report below says why")
 
     def _show_report(self, outcome: Any) -> None:
-        current().collect_from_children()
+        self._runtime.collect_from_children()
         cell, self._cell = self._cell, Summary()
         reports, self._last_two_reports = self._last_two_reports, []
         result = getattr(outcome, "result", None)

@@ -13,7 +13,6 @@ from explainer.base.locations import Location
 from explainer.base.report import CheckFailed, InputError
 from explainer.simulator.findings import NotChecked, SourceFinding
 from explainer.simulator.host.report import HostReport, Launch, Summary
-from explainer.simulator.host.sessions import Session
 from explainer.simulator.settings import Settings
 
 # A GPU raises an exception for these, so a test may expect one.
@@ -23,14 +22,14 @@ RAISED_KINDS = ("kernel-error", "invalid-launch")
 def start(config: pytest.Config, options: Any) -> object:
     """Simulate numba.cuda until pytest ends, and return the plugin that judges its tests."""
     require_cuda_target()
-    from explainer.simulator.host.switch import simulated_runtime
+    from explainer.simulator.host.switch import switched_on
 
     try:
         settings = Settings.from_options(options, prefix="simulate-")
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
     judge, undo = _Judge(settings), ExitStack()
-    undo.enter_context(simulated_runtime(judge.session))
+    undo.enter_context(switched_on(judge.runtime))
     config.add_cleanup(undo.close)
     return judge
 
@@ -39,7 +38,9 @@ class _Judge:
     """Charges each finding to the step that was running: an import, or a test's setup, call or teardown."""
 
     def __init__(self, settings: Settings) -> None:
-        self.session = Session(settings, self._handle)
+        from explainer.simulator.host.runtime import Runtime
+
+        self.runtime = Runtime(settings, self._handle)
         self._step, self._whole_run = Summary(), Summary()
         self._findings_of_workers = 0
 
@@ -70,7 +71,10 @@ class _Judge:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, Any]:
-        self.session.collect_from_children()
+        if call.when == "setup":  # A fixture may leave work for its test to wait for.
+            self.runtime.collect_from_children()
+        else:
+            self.runtime.finish()
         our_failure = None
         if call.excinfo is None and self._step.findings:
             # As the test's only exception, a finding is something that xfail can expect.

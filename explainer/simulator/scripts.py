@@ -17,8 +17,8 @@ from explainer.base.locations import OUR_FOLDER
 from explainer.base.report import ExplainerError
 from explainer.base.tracebacks import users_line
 from explainer.simulator.host.report import Launch
-from explainer.simulator.host.sessions import Session, report_not_checked
-from explainer.simulator.host.switch import simulated_runtime
+from explainer.simulator.host.runtime import Runtime, report_not_checked
+from explainer.simulator.host.switch import switched_on
 from explainer.simulator.settings import Settings
 
 
@@ -32,10 +32,9 @@ def run_script(
             vars(error)["was_reported"] = True
         handle(launch)
 
-    session = Session(settings, handle_and_mark)
-    with simulated_runtime(session):
+    with switched_on(Runtime(settings, handle_and_mark)) as runtime:
         status = _execute(command, is_module)
-        if session.has_forked and os.getpid() == session.process:
+        if runtime.children and os.getpid() == runtime.process:
             _wait_for_children()
     return status
 

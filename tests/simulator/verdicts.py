@@ -29,6 +29,7 @@ def assert_verdict(program, folder, capsys):
         status in program["exit"]
         and program.get("prints", "") in printed
         and all(word in said for word in program.get("says", []))
+        and len(said) <= program.get("most", len(said))
         and not any(word in said for word in program.get("never", []))
     ):
         pytest.fail(f"exit {status}\n{printed}{said}")

@@ -1,4 +1,4 @@
-"""Device arrays: views of a Buffer, which allow only what numba's own allow."""
+"""Device arrays: each is a view of a Buffer, and allows only what numba's own device arrays allow."""
 
 from collections.abc import Callable, Iterator
 from copy import copy as shallow_copy
@@ -15,14 +15,10 @@ from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer, poison
 from explainer.simulator.frontend.internals import dummyarray, prepare_shape_strides_dtype
 from explainer.simulator.host import copies
-from explainer.simulator.host.errors import (
-    OUT_OF_MEMORY,
-    CudaAPIError,
-    NotSimulated,
-    PartlySimulated,
-    note_numpy_integers,
-)
-from explainer.simulator.host.regions import Region, region_of
+from explainer.simulator.host.errors import OUT_OF_MEMORY, CudaAPIError
+from explainer.simulator.host.regions import Region, allocated_region
+from explainer.simulator.host.runtime import current
+from explainer.simulator.host.unsupported import NotSimulated, PartlySimulated, note_numpy_integers
 
 ADAPTERS: list[Callable[[Any], Buffer | None]] = []
 """Each gives the Buffer of another library's array, if that is on the simulated device."""
@@ -100,8 +96,9 @@ class DeviceNDArray(PartlySimulated):
             return
         stream, source = stream or self.stream, on_device(ary)
         values = np.asarray(ary) if source is None else source.gpu_data.values
-        for side in (self.gpu_data.values, values)[: 1 if source is None else 2]:
-            check_contiguous(side)
+        check_contiguous(self.gpu_data.values)
+        if source is not None:
+            check_contiguous(values)
         _check_alike(self.gpu_data.values, values, with_strides=source is not None)
         if source is None:
             copies.to_device(values.reshape(self.shape), self.gpu_data, stream)
@@ -177,7 +174,7 @@ class DeviceNDArray(PartlySimulated):
         return bound
 
     def _outline(self) -> Any:
-        """Return numba's own account of its shape and strides, which decides what can be a view."""
+        """Return numba's own description of its shape and strides, which decides what can be a view."""
         return dummyarray.Array.from_desc(0, self.shape, self.strides, self.dtype.itemsize)
 
     def _rearranged(self, answer: Any, stream: Any) -> "DeviceNDArray":
@@ -193,7 +190,7 @@ class DeviceNDArray(PartlySimulated):
         if isinstance(self, DeviceRecord):
             return self._viewing(self.gpu_data.values[key], stream)
         keys = key if isinstance(key, tuple) else (key,)
-        if not all(isinstance(part, Integral | slice) for part in keys):
+        if not all(isinstance(index, Integral | slice) for index in keys):
             raise TypeError(f"a device array takes only integers and slices as indices, not {key!r}")
         return self._viewing(self.gpu_data.values[(*keys, ...)], stream)
 
@@ -242,12 +239,13 @@ def on_device(value: Any) -> DeviceNDArray | None:
     if isinstance(value, DeviceNDArray):
         return value
     if isinstance(value, np.ndarray):
-        region = region_of(value)
+        region = allocated_region(value)
         is_shared = region and region.kind in ("mapped", "managed") and type(value) is not np.ndarray
         return DeviceNDArray.over(region.buffer(np.asarray(value))) if region and is_shared else None
-    return next(
-        (DeviceNDArray.over(buffer) for adapt in ADAPTERS if (buffer := adapt(value)) is not None), None
-    )
+    for adapt in ADAPTERS:
+        if (buffer := adapt(value)) is not None:
+            return DeviceNDArray.over(buffer)
+    return None
 
 
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceNDArray | None = None) -> DeviceNDArray:
@@ -292,7 +290,8 @@ def new_bytes(size: int) -> NDArray[np.uint8]:
 def _new_buffer(size: int, dtype: np.dtype[Any]) -> Buffer:
     data, written = new_bytes(size), np.zeros(size, np.uint8)
     poison(data if size % dtype.itemsize else data.view(dtype))
-    return Buffer(data, data, written, Region("device", data.ctypes.data, written))
+    with current().cuda_call() as device:
+        return Buffer(data, data, written, Region("device", data.ctypes.data, written, device.context))
 
 
 def _check_alike(one: NDArray[Any], other: NDArray[Any], with_strides: bool) -> None:

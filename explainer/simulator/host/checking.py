@@ -18,7 +18,7 @@ from explainer.simulator.checks.traps import Traps
 from explainer.simulator.engine.batch import Run
 from explainer.simulator.engine.events import Indices, Plugin
 from explainer.simulator.engine.execute import Grouping
-from explainer.simulator.engine.memory import Memory
+from explainer.simulator.engine.memory import Memory, Snapshot
 from explainer.simulator.findings import NotChecked, SourceFinding
 from explainer.simulator.host.recording import TOO_LARGE, KernelCall, Recording
 
@@ -67,6 +67,8 @@ class LaunchResult(NamedTuple):
     run: Run
     has_finished: bool
     recording: Recording
+    snapshots: dict[str, Snapshot]
+    """What each array that the kernel may change held before the launch."""
 
 
 def check_launch(
@@ -77,6 +79,7 @@ def check_launch(
     If the launch cannot be simulated, raise InputError and leave the arrays as they were.
     """
     recording = Recording(call, memories)
+    snapshots = recording.snapshots_by_name()
     try:
         first = last = CheckedRun(call, memories, more_plugins)
         if grouping := _grouping_that_shows_a_race(first):
@@ -101,9 +104,17 @@ def check_launch(
         recording.keep(last.tracer.total, is_needed)
     except MemoryError:
         recording.discard(TOO_LARGE)
-    findings, trace = collector.findings(), last.tracer.trace()
     not_checked = (*collector.not_checked, *_not_checked(last))
-    return LaunchResult(findings, not_checked, first.meter, trace, last.run, last.has_finished, recording)
+    return LaunchResult(
+        collector.findings(),
+        not_checked,
+        first.meter,
+        last.tracer.trace(),
+        last.run,
+        last.has_finished,
+        recording,
+        snapshots,
+    )
 
 
 def _add_variables(recording: Recording, call: KernelCall, entries: list[Entry]) -> None:

@@ -1,4 +1,4 @@
-"""Child processes. A forked one has the simulated runtime already, and sends its reports home. Any other is named."""
+"""Child processes. Only a forked one has the simulated runtime, so any other is listed as not checked."""
 
 import multiprocessing.process
 import os
@@ -10,13 +10,13 @@ from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
-from explainer.simulator.host import sessions
 from explainer.simulator.host.callers import caller, frames, is_users
+from explainer.simulator.host.runtime import report_not_checked
 
 RUNS_PYTHON = re.compile(r"python|\.py\b|torchrun|mpirun|mpiexec|loky")
 
 
-def name_others(undo: ExitStack) -> None:
+def note_other_children(undo: ExitStack) -> None:
     """Until `undo` closes, note each new process that may launch kernels of its own."""
     for owner, name, describe in (
         (subprocess.Popen, "__init__", lambda _, args=(), *__, **___: _command(args)),
@@ -33,7 +33,7 @@ def _noting(start: Callable[..., Any], describe: Callable[..., str]) -> Callable
         if child := describe(*args, **options):
             location = caller()
             text = f"the child process that {location.with_code()} starts ({child}), which has no simulator"
-            sessions.report_not_checked(text, "child-process", child, location)
+            report_not_checked(text, "child-process", child, location)
         return result
 
     return noting

@@ -1,5 +1,6 @@
-"""One device, and its context."""
+"""numba.cuda's functions about devices and contexts. There is one simulated device."""
 
+import os
 from collections import deque
 from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
@@ -9,17 +10,19 @@ import psutil
 
 from explainer.base.memory import free_bytes
 from explainer.simulator.frontend.internals import device_attribute_names
-from explainer.simulator.host import streams
 from explainer.simulator.host.attributes import ATTRIBUTES, CUDA_VERSION
 from explainer.simulator.host.callers import caller
-from explainer.simulator.host.errors import PartlySimulated
-from explainer.simulator.host.regions import Life, Region
+from explainer.simulator.host.regions import Lifetime
+from explainer.simulator.host.runtime import current
+from explainer.simulator.host.unsupported import PartlySimulated
 
 
 def close(*_: Any) -> None:
     """End the context, and with it every array that was made in it."""
-    streams.DEFAULT.synchronize()
-    Region.context.ended_by, Region.context = f"the end of the context on {caller().with_code()}", Life()
+    with current().cuda_call() as device:
+        device.wait(device.timeline.everything())
+        device.context.ended_by = f"the end of the context on {caller().with_code()}"
+        device.context = Lifetime()
 
 
 class _Name(str):
@@ -88,7 +91,7 @@ class Context(PartlySimulated):
         return MemoryInfo(free_bytes(), psutil.virtual_memory().total)
 
     def synchronize(self) -> None:
-        streams.DEFAULT.synchronize()
+        current().synchronize()
 
     reset = close
 
@@ -103,13 +106,21 @@ def select_device(device_id: int) -> Device:
     """Return the device, if that is the one asked for."""
     if device_id != 0:
         raise IndexError(f"there is no device {device_id}: the simulator has one")
-    return GPUS[0]
+    with current().cuda_call():
+        return GPUS[0]
 
 
 def current_context(devnum: int | None = None) -> Context:
     """Return the context."""
     select_device(devnum or 0)
     return CONTEXT
+
+
+def is_available() -> bool:
+    """Return True, unless this is a child that was forked after CUDA was initialised. Asking initialises it."""
+    device = current().device
+    device.process = device.process or os.getpid()
+    return device.process == os.getpid()
 
 
 def detect() -> bool:
@@ -121,12 +132,12 @@ def detect() -> bool:
 NAMES: dict[str, Any] = {
     "gpus": GPUS,
     "list_devices": lambda: GPUS,
-    "get_current_device": lambda: GPUS[0],
+    "get_current_device": lambda: select_device(0),
     "select_device": select_device,
     "current_context": current_context,
     "require_context": lambda function: function,
     "detect": detect,
-    "is_available": lambda: True,
+    "is_available": is_available,
     "is_supported_version": lambda: True,
     "is_float16_supported": lambda: False,
     "cuda_error": lambda: None,

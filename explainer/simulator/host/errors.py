@@ -1,69 +1,23 @@
-"""What the simulated runtime raises. Where a GPU would raise, it is one of numba's errors too."""
+"""The exceptions of the simulated runtime. A handler that was written for numba's or numba-cuda's own catches them."""
 
-import dis
-from collections.abc import Callable
-from itertools import dropwhile
-from typing import Any, NoReturn
+import sys
 
-import numpy as np
-
-from explainer.base.report import ExplainerError, InputError
+from explainer.base.report import ExplainerError
 from explainer.simulator.frontend.internals import CudaTypingError, driver, errors
-from explainer.simulator.host import sessions
-from explainer.simulator.host.callers import caller, frames
 
-INVALID_VALUE, OUT_OF_MEMORY = 1, 2  # The driver's codes.
-TypingError = type(
-    "TypingError", tuple(dict.fromkeys([ExplainerError, errors.TypingError, CudaTypingError])), {}
-)
-CudaAPIError = type("CudaAPIError", (ExplainerError, driver.CudaAPIError), {})
+# The driver's error codes.
+INVALID_VALUE, OUT_OF_MEMORY, INVALID_HANDLE, NOT_READY, NOT_PERMITTED = 1, 2, 400, 600, 800
+
+# numba-cuda launches kernels through cuda.core, and has imported that by now. numba's own target has no such class.
+_CUDA_CORE_ERROR = getattr(sys.modules.get("cuda.core._utils.cuda_utils"), "CUDAError", Exception)
 
 
-class NotSimulated(InputError, NotImplementedError):
-    """A feature that the simulated runtime does not have. The session hears of it, since the program may catch this."""
-
-    def __init__(self, feature: str, is_needed: bool = True) -> None:
-        super().__init__(f"the simulator does not support {feature}. The program may be fine on a GPU")
-        self.feature = feature
-        if is_needed:
-            location = caller()
-            sessions.report_not_checked(
-                f"{feature}, on {location.with_code()}", "not-simulated", feature, location
-            )
-
-    def __reduce__(self) -> Any:
-        return type(self), (self.feature, False)
+def _exception_class(name: str, *bases: type) -> type:
+    return type(name, tuple(dict.fromkeys([ExplainerError, *bases])), {"__module__": __name__})
 
 
-class NotSimulatedAttribute(NotSimulated, AttributeError):
-    """The same for an attribute, so that `hasattr` says no."""
-
-
-class PartlySimulated:
-    """Something that has only some of the attributes of what it stands for."""
-
-    def __getattr__(self, name: str) -> Any:
-        # `hasattr` and `getattr` only ask. A program that spells the attribute out needs it.
-        asker = next(dropwhile(lambda frame: frame.f_code.co_name == "__getattr__", frames()))
-        step = dis.opname[asker.f_code.co_code[asker.f_lasti]]
-        raise NotSimulatedAttribute(f"{type(self).__name__}.{name}", step in ("LOAD_ATTR", "LOAD_METHOD"))
-
-
-def not_simulated(feature: str) -> Callable[..., NoReturn]:
-    """Return a function that says that it is missing."""
-
-    def missing(*_: Any, **__: Any) -> NoReturn:
-        raise NotSimulated(feature)
-
-    return missing
-
-
-def note_numpy_integers(what: str, *sizes: Any) -> None:
-    """Say so where a program leans on stock numba, which takes them."""
-    if any(isinstance(size, np.integer) for size in sizes):
-        location = caller()
-        text = (
-            f"whether it runs with numba-cuda, which refuses a NumPy integer as {what}, "
-            f"as on {location.with_code()}. Put int() around it"
-        )
-        sessions.report_not_checked(text, "numpy-integer", what, location)
+TypingError = _exception_class("TypingError", errors.TypingError, CudaTypingError)
+CudaDriverError = _exception_class("CudaDriverError", driver.CudaDriverError)
+CudaAPIError = _exception_class("CudaAPIError", driver.CudaAPIError, _CUDA_CORE_ERROR)
+# For a launch of no blocks, numba raises the first of these and numba-cuda the second.
+EmptyLaunch = type("EmptyLaunch", (CudaAPIError, ValueError), {"__module__": __name__})

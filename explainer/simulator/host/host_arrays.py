@@ -1,9 +1,13 @@
-"""Pinned, mapped and managed arrays: NumPy's own, but telling of each read and write by the host."""
+"""Pinned, mapped and managed arrays: ordinary NumPy arrays that report the host's reads and writes.
+
+NumPy lets a subclass see most accesses, but not all. `pending.py` finds the races that this file cannot see.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+from weakref import ref
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,8 +16,10 @@ from explainer.simulator.buffers import Buffer
 from explainer.simulator.host import arrays
 from explainer.simulator.host.arrays import DeviceNDArray, check_contiguous, extent, layout
 from explainer.simulator.host.callers import caller
-from explainer.simulator.host.order import Work
-from explainer.simulator.host.regions import Life, Region, host_region, region_of
+from explainer.simulator.host.regions import HostAllocation, Lifetime, Region, allocated_region
+from explainer.simulator.host.runtime import OPEN, current
+from explainer.simulator.host.stream_races import THE_HOST
+from explainer.simulator.host.work import Work
 
 # Methods that do not go through a ufunc. One that returns a view has read nothing.
 READERS = """argmax argmin argpartition argsort astype byteswap choose compress copy dot dump dumps flatten nonzero
@@ -21,17 +27,19 @@ ravel repeat reshape round searchsorted take tobytes tofile tolist __bool__ __co
 __deepcopy__ __float__ __format__ __index__ __int__ __reduce_ex__ __repr__ __str__"""
 CHANGERS = "fill partition put sort"
 # NumPy's functions that look at no element, and those that change their first argument.
-BLIND = "empty_like full_like ones_like zeros_like may_share_memory shares_memory ndim shape size result_type"
+READ_NOTHING = (
+    "empty_like full_like ones_like zeros_like may_share_memory shares_memory ndim shape size result_type"
+)
 FILLERS = "copyto fill_diagonal place put put_along_axis putmask"
 
 
 def _touch(array: Any, kind: str, key: Any = ...) -> None:
-    if not isinstance(array, HostArray) or (region := region_of(array)) is None:
+    if not isinstance(array, HostArray) or (region := allocated_region(array)) is None:
         return
     values = np.asarray(array)
-    if region.pending or region.life.ended_by:
-        with Work("the host", None) as work:
-            work.touch(region, kind, values, key)
+    if OPEN and (region in (runtime := current()).device.pending or region.lifetime.ended_by):
+        with runtime.host_access() as device:
+            Work(device, runtime.settings.ignore, THE_HOST, None).touch(region, kind, values, key)
     if kind == "write" and values.size:
         # One flag of all ones for each element, so that any index picks what it does from the array.
         element, offset = np.dtype(f"V{values.itemsize}"), values.ctypes.data - region.start
@@ -44,15 +52,15 @@ def _plain(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, HostArray) else value
 
 
-def _within(values: Any) -> Iterator[Any]:
+def _flattened(values: Any) -> Iterator[Any]:
     for value in values:
-        yield from _within(value) if isinstance(value, list | tuple) else [value]
+        yield from _flattened(value) if isinstance(value, list | tuple) else [value]
 
 
 def _is_a_view(result: Any, array: NDArray[Any]) -> bool:
     return any(
-        isinstance(part, np.ndarray) and np.may_share_memory(_plain(part), _plain(array))
-        for part in _within([result])
+        isinstance(operand, np.ndarray) and np.may_share_memory(_plain(operand), _plain(array))
+        for operand in _flattened([result])
     )
 
 
@@ -87,8 +95,8 @@ class HostArray(np.ndarray[Any, Any]):
         plain = {name: _plain(value) for name, value in options.items()}
         plain |= {"out": tuple(map(_plain, outputs))} if outputs else {}
         result = getattr(ufunc, method)(*map(_plain, inputs), **plain)
-        for output in outputs:
-            _touch(output, "write")
+        for operand in outputs:
+            _touch(operand, "write")
         if method == "at":
             _touch(inputs[0], "write", inputs[1])
         return outputs[0] if len(outputs) == 1 else result
@@ -99,17 +107,19 @@ class HostArray(np.ndarray[Any, Any]):
 
         result = function(*plain(args), **{name: plain(value) for name, value in options.items()})
         changed = args[0] if args and function.__name__ in FILLERS.split() else options.get("out")
-        for argument in _within([*args, *options.values()]) if function.__name__ not in BLIND.split() else ():
-            if argument is changed:
-                _touch(argument, "write")
-            elif isinstance(argument, HostArray) and _is_a_view(result, argument):
+        for operand in (
+            _flattened([*args, *options.values()]) if function.__name__ not in READ_NOTHING.split() else ()
+        ):
+            if operand is changed:
+                _touch(operand, "write")
+            elif isinstance(operand, HostArray) and _is_a_view(result, operand):
                 parts = [
-                    part.view(type(argument)) if _is_a_view(part, argument) else part
-                    for part in _within([result])
+                    part.view(type(operand)) if _is_a_view(part, operand) else part
+                    for part in _flattened([result])
                 ]
                 result = parts[0] if isinstance(result, np.ndarray) else type(result)(parts)
             else:
-                _touch(argument, "read")
+                _touch(operand, "read")
         return result
 
 
@@ -142,9 +152,11 @@ class MappedNDArray(HostArray):
 
 def _new(kind: str, shape: Any, dtype: DTypeLike, strides: Any, order: str, stream: Any = 0) -> Any:
     shape, strides, element = layout(shape, strides, dtype, order)
-    values = np.ndarray(shape, element, arrays.new_bytes(extent(shape, strides, element)), 0, strides)
-    region = host_region(values, is_written=False)
-    region.kind, region.life = kind, Region.context
+    owner = HostAllocation(arrays.new_bytes(extent(shape, strides, element)))
+    data = np.asarray(owner)
+    with current().cuda_call() as device:
+        region = owner.region = Region(kind, data.ctypes.data, np.zeros_like(data), device.context, ref(data))
+    values = np.ndarray(shape, element, data, 0, strides)
     region.poison_unwritten(values)
     array = values.view(HostArray if kind == "pinned" else MappedNDArray)
     vars(array)["stream"] = stream
@@ -152,53 +164,65 @@ def _new(kind: str, shape: Any, dtype: DTypeLike, strides: Any, order: str, stre
 
 
 def pinned_array(shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C") -> Any:
-    """Return a new host array, to and from which a copy on a stream does not hold the host up."""
+    """Return a new host array, for which copies on a stream are asynchronous."""
     return _new("pinned", shape, dtype, strides, order)
 
 
 def mapped_array(
-    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0,
-    portable: bool = False, wc: bool = False,
-) -> Any:  # fmt: skip
+    shape: Any,
+    dtype: DTypeLike = np.float64,
+    strides: Any = None,
+    order: str = "C",
+    stream: Any = 0,
+    portable: bool = False,
+    wc: bool = False,
+) -> Any:
     """Return a new host array that kernels use in place."""
     return _new("mapped", shape, dtype, strides, order, stream)
 
 
 def managed_array(
-    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C", stream: Any = 0,
+    shape: Any,
+    dtype: DTypeLike = np.float64,
+    strides: Any = None,
+    order: str = "C",
+    stream: Any = 0,
     attach_global: bool = True,
-) -> Any:  # fmt: skip
+) -> Any:
     """Return the same, of memory that a GPU would move to whoever uses it."""
     return _new("managed", shape, dtype, strides, order, stream)
 
 
 @contextmanager
 def pinned(*given: NDArray[Any]) -> Iterator[None]:
-    """Let copies to and from ordinary arrays go on behind the host's back."""
-    regions = [region for array in given if (region := host_region(array)).kind == "plain"]
+    """Pin ordinary arrays for a while, so that copies to and from them are asynchronous."""
+    with current().cuda_call() as device:
+        regions = [region for region in map(device.region_of, given) if region.kind == "pageable"]
     for region in regions:
         region.kind = "pinned"
     try:
         yield
     finally:
         for region in regions:
-            region.kind = "plain"
+            region.kind = "pageable"
 
 
 @contextmanager
 def mapped(*given: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
     """Give device arrays that are these host arrays' own memory, until the `with` ends."""
-    life, views = Life(), []
+    lifetime, views = Lifetime(), []
     ending = f"the end of the `with` on {caller().with_code()}"
     for array in given:
         check_contiguous(array)
-        buffer: Buffer = replace(host_region(array), kind="mapped", life=life).buffer(np.asarray(array))
+        region = current().device.region_of(array)
+        mapping = replace(region, kind="mapped", lifetime=lifetime, mapping_of=region)
+        buffer: Buffer = mapping.buffer(np.asarray(array))
         views.append(DeviceNDArray.over(buffer, stream))
     try:
         with pinned(*given):
             yield views[0] if len(views) == 1 else views
     finally:
-        life.ended_by = ending
+        lifetime.ended_by = ending
 
 
 NAMES: dict[str, Any] = {

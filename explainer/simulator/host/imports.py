@@ -7,8 +7,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from explainer.simulator.host import sessions
 from explainer.simulator.host.callers import frames, is_users
+from explainer.simulator.host.runtime import report_not_checked
 
 SUCCESSOR = "numba_cuda_mlir"
 TYPED_BY_NUMBA = (
@@ -38,7 +38,7 @@ class Imports:
         if importer.f_globals.get("__name__") == "importlib.util":
             return None  # A program that asks what is installed picks its backend by the answer.
         if name == "cupy" and is_users(importer):
-            sessions.report_not_checked(NO_CUPY, "other-library", "cupy")
+            report_not_checked(NO_CUPY, "other-library", "cupy")
         if name == "torch" and (spec := PathFinder.find_spec(name)):
             loader: Any = spec.loader
             execute = loader.exec_module
@@ -58,7 +58,7 @@ class Imports:
         """Make `numba_cuda_mlir.cuda` stand for `numba.cuda`, and so on."""
         numbas = import_module(module.__name__.replace(".numba_cuda", "").replace(SUCCESSOR, "numba"))
         if module.__name__ == SUCCESSOR:
-            sessions.report_not_checked(TYPED_BY_NUMBA, "other-library", SUCCESSOR)
+            report_not_checked(TYPED_BY_NUMBA, "other-library", SUCCESSOR)
         if module.__name__ in (SUCCESSOR, f"{SUCCESSOR}.numba_cuda"):
             vars(module)["__getattr__"] = lambda name: getattr(numbas, name)
         else:

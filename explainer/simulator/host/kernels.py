@@ -13,12 +13,11 @@ from explainer.simulator.frontend import internals
 from explainer.simulator.frontend.internals import missing_launch_config_msg, normalize_kernel_dimensions
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.names.table import context
-from explainer.simulator.host import sessions
-from explainer.simulator.host.errors import NotSimulated, not_simulated, note_numpy_integers
-from explainer.simulator.host.launch import launch, program_of, reporting_compile_errors
-from explainer.simulator.host.placing import Placed
+from explainer.simulator.host.launch import frozen_program, launch_in_runtime, reporting_errors
+from explainer.simulator.host.placing import PlacedArguments
 from explainer.simulator.host.resources import Configuration, cooperative_blocks
 from explainer.simulator.host.streams import Stream
+from explainer.simulator.host.unsupported import NotSimulated, not_simulated, note_numpy_integers
 
 __tracebackhide__ = is_our_error
 NUMBAS_JIT = cuda.jit
@@ -73,13 +72,13 @@ def _declare(kernel: Any, signatures: Sequence[Any], is_device: bool) -> None:
             )
         declared.append(internals.signature(result, *given))
     kernel.declared_signatures = declared
-    with _knowing_itself(kernel) if declared else nullcontext():
+    with _bound_to_its_name(kernel) if declared else nullcontext():
         for signature in declared:
             (_compile_device if is_device else _compile)(kernel, signature)
 
 
 @contextmanager
-def _knowing_itself(kernel: Any) -> Iterator[None]:
+def _bound_to_its_name(kernel: Any) -> Iterator[None]:
     """A function that calls itself does so by a name that its decorator has yet to bind."""
     function, name = kernel.py_func, kernel.py_func.__name__
     cell = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)).get(name)
@@ -103,14 +102,14 @@ def _overloads(kernel: Any) -> dict[tuple[Any, ...], Overload]:
 
 
 def _compile(kernel: Any, signature: Any) -> Overload:
-    given, session = tuple(internals.normalize_signature(signature)[0]), sessions.current()
-    with reporting_compile_errors(session, kernel):
-        program_of(session, kernel, given)
+    given = tuple(internals.normalize_signature(signature)[0])
+    with reporting_errors(kernel):
+        frozen_program(kernel, given)
     return _overloads(kernel)[given]
 
 
 def _compile_device(kernel: Any, signature: Any) -> None:
-    with reporting_compile_errors(sessions.current(), kernel), context().session():
+    with reporting_errors(kernel), context().session():
         typed = context().typed(kernel.py_func, signature.args, signature.return_type)
     vars(kernel).setdefault("simulated_functions", {})[signature.args] = Overload(typed.signature, None)
 
@@ -125,7 +124,7 @@ class Configured(NamedTuple):
     def __call__(self, *args: Any) -> None:
         if getattr(self.kernel, "targetoptions", {}).get("device"):
             raise RuntimeError("Cannot compile a device function as a kernel")
-        launch(sessions.current(), self.kernel, self.shape, args, self.stream)
+        launch_in_runtime(self.kernel, self.shape, args, self.stream)
 
 
 def _configure(kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Configured:
@@ -134,14 +133,8 @@ def _configure(kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, shared
         raise TypeError(
             f"the third place in kernel[...] is for a stream or 0, not {stream!r}; shared bytes go fourth"
         )
-    note_numpy_integers(
-        "a launch's size",
-        *(
-            size
-            for shape in (griddim, blockdim)
-            for size in (shape if isinstance(shape, tuple | list) else [shape])
-        ),
-    )
+    for sizes in (griddim, blockdim):
+        note_numpy_integers("a launch's size", *(sizes if isinstance(sizes, tuple | list) else [sizes]))
     if sharedmem < 0:
         raise ValueError(f"shared memory cannot be {sharedmem} bytes")
     return Configured(kernel, Configuration(griddim, blockdim, int(sharedmem)), stream)
@@ -171,8 +164,8 @@ def _forall(kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: 
 def _specialize(kernel: Any, *args: Any) -> Any:
     if kernel.specialized:
         raise RuntimeError("Dispatcher already specialized")
-    with reporting_compile_errors(sessions.current(), kernel):
-        given = Placed(kernel, args, copies_host_arrays=True).types
+    with reporting_errors(kernel):
+        given = PlacedArguments(kernel, args, copies_host_arrays=True).types
     known = vars(kernel).setdefault("simulated_specializations", {})
     if given not in known:
         known[given] = jit(given, **vars(kernel).get("given_options", {}))(kernel.py_func)

@@ -1,4 +1,4 @@
-"""A launch's arguments, put where the kernel can reach them."""
+"""Put a launch's arguments where the kernel can reach them, and copy the results back afterwards."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +12,12 @@ from explainer.simulator.host import copies
 from explainer.simulator.host.arrays import DeviceNDArray, DeviceRecord, on_device, to_device
 
 
-class Placed:
+class PlacedArguments:
     """The arguments by name, and their types. numba `copies_host_arrays` there and back; `simulate` does not."""
 
     def __init__(self, kernel: Any, given: Sequence[Any], copies_host_arrays: bool, stream: Any = 0) -> None:
         self._kernel, self._copies_host_arrays, self._stream = kernel, copies_host_arrays, stream
-        self.has_copies = False
+        self.uses_host_memory = False
         self._copies: list[tuple[DeviceNDArray, Any]] = []
         try:
             named = arguments.by_name(functions.python_function(kernel), given)
@@ -39,12 +39,14 @@ class Placed:
         hint, value = (type(value), value.value) if isinstance(value, ArgHint) else (None, value)
         if isinstance(value, tuple):
             parts = [self._place(*part) for part in arguments.parts(name, value)]
-            values, owner = [part for part, _ in parts], type(value) if hasattr(value, "_fields") else None
-            return owner(*values) if owner else tuple(values), arguments.tuple_type(
-                [each for _, each in parts], owner
+            values, types = [part for part, _ in parts], [type_ for _, type_ in parts]
+            named_tuple = type(value) if hasattr(value, "_fields") else None
+            return named_tuple(*values) if named_tuple else tuple(values), arguments.tuple_type(
+                types, named_tuple
             )
         if (array := on_device(value)) is not None:
             value = array
+            self.uses_host_memory |= array.gpu_data.region.kind != "device"
             array.gpu_data.region.notice_writes(array.gpu_data.values)
         elif type(value).__module__.partition(".")[0] == "torch" and self._copies_host_arrays:
             raise TypeError(
@@ -60,7 +62,7 @@ class Placed:
         return value, arguments.type_of(name, value)
 
     def _copy(self, host: Any, hint: Any) -> DeviceNDArray:
-        copy, self.has_copies = to_device(host, self._stream, copy=hint is not Out), True
+        copy = to_device(host, self._stream, copy=hint is not Out)
         is_writeable = isinstance(host, np.void) or host.flags.writeable
         if is_writeable and hint is not In:
             self._copies.append((copy, host))

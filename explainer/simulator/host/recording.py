@@ -95,6 +95,12 @@ class Recording:
             raise InputError(self.why_unavailable)
         return call.run(_copy(memories, self._snapshots), plugins)
 
+    def snapshots_by_name(self) -> dict[str, Snapshot]:
+        """Return the snapshot of each array that the kernel may change."""
+        snapshot_of = {snapshot.allocation: snapshot for snapshot in self._snapshots}
+        changing = [memory for memory in self._memories if memory.allocation in snapshot_of]
+        return {memory.name: snapshot_of[memory.allocation] for memory in changing}
+
     def undo(self) -> None:
         """Put the program's arrays back as they were before the launch."""
         for snapshot in self._snapshots:

@@ -1,13 +1,13 @@
-"""An allocation's life: whether it is still there, which of its bytes were written, and what work may be using it.
+"""What the simulated runtime knows about an allocation: its kind, whether it is freed, and which bytes were written.
 
-The host can write some memory unseen, as through `np.asarray`. There, bytes that were never written are filled with
-*poison* that no program would write, and count as written once they differ from it.
+The host can write some memory without our knowledge, for example through `np.asarray`. There, the bytes that were never
+written are filled with a poison pattern that no program would write. They count as written once they differ from it.
 """
 
 import ctypes
-import weakref
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
+from weakref import ref
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -15,95 +15,100 @@ from numpy.typing import NDArray
 
 from explainer.simulator.buffers import Buffer
 
-# Read as floats of either size, it is NaN. Elements that are smaller than a `WORD` are judged eight bytes at a time.
-POISON, WORD = np.frombuffer(bytes.fromhex("a79ac37f d3b5f97f"), np.uint8), 4
+# Read as a float of either size, this is NaN.
+POISON = np.frombuffer(bytes.fromhex("a79ac37f d3b5f97f"), np.uint8)
+# A smaller element could match the pattern by chance, so those are compared eight bytes at a time.
+SMALLEST_COMPARED_ELEMENT = 4
 
 
 @dataclass
-class Life:
-    """What a context, or a `with cuda.mapped`, gives its arrays. `ended_by` has the call, in words."""
+class Lifetime:
+    """What the arrays of one context, or of one `with cuda.mapped`, share. `ended_by` says in words what freed them."""
 
     ended_by: str = ""
 
 
 @dataclass(eq=False)
 class Region:
-    """Bytes from an address on. `written` has a 0 or a 1 for each, and `pending` has the `order.Use`s of them.
+    """The bytes of one allocation, from the address `start` on. `written` has a 0 or a 1 for each of them.
 
-    `kind` is "device", or for the host's memory "plain", "pinned", "mapped" or "managed".
+    `kind` is "device", or for host memory "pageable", "pinned", "mapped" or "managed".
     """
 
     kind: str
     start: int
     written: NDArray[np.uint8]
-    life: Life = field(default_factory=lambda: Region.context)
-    pending: list[Any] = field(default_factory=list)
-    unit: int = 0
-    """How many bytes of poison are judged together, or 0 if it holds none."""
-    places_read: set[Any] = field(default_factory=set)
-    """The lines after which `unseen.py` has read the program for it."""
-    context: ClassVar[Life] = Life()
+    lifetime: Lifetime
+    host_array: "ref[NDArray[Any]] | None" = None
+    """For host memory, the array that owns it."""
+    mapping_of: "Region | None" = None
+    """In a `with cuda.mapped`, the host's own region for the same bytes."""
+    poison_unit: int = 0
+    """How many bytes are compared with the poison pattern together, or 0 if the region holds none."""
 
     def buffer(self, values: NDArray[Any]) -> Buffer:
-        """Return the Buffer of a view of it."""
+        """Return the Buffer for a view of this region."""
         return Buffer(values, bytes_at(self.start, len(self.written), values), self.written, self)
 
+    def host_bytes(self) -> NDArray[np.uint8] | None:
+        """Return all the bytes of a host region, or None if its array has been freed or resized."""
+        array = self.host_array() if self.host_array else None
+        if array is None or byte_bounds(array) != (self.start, self.start + len(self.written)):
+            return None
+        return bytes_at(self.start, len(self.written), array)
+
     def poison_unwritten(self, values: NDArray[Any]) -> None:
-        """Put poison in the bytes under a view that were never written."""
-        self.unit = self.unit or (values.itemsize if values.itemsize >= WORD else len(POISON))
+        """Put the poison pattern in those bytes of a view that were never written."""
+        if not self.poison_unit:
+            self.poison_unit = (
+                values.itemsize if values.itemsize >= SMALLEST_COMPARED_ELEMENT else len(POISON)
+            )
         data, written, poison = self._under(values)
         np.copyto(data, poison, where=written == 0)
 
     def notice_writes(self, values: NDArray[Any]) -> None:
-        """Mark as written each element under a view that has lost some of its poison."""
-        if not self.unit:
+        """Mark as written each element of a view that no longer holds the poison pattern."""
+        if not (unit := self.poison_unit):
             return
         data, written, poison = self._under(values)
         if not written.all():
-            whole = len(data) // self.unit * self.unit
+            whole = len(data) // unit * unit
             is_changed = (data != poison) & (written == 0)
-            written[:whole].reshape(-1, self.unit)[is_changed[:whole].reshape(-1, self.unit).any(axis=1)] = 1
-            written[whole:] |= len(data) - whole < WORD or is_changed[whole:].any()
+            written[:whole].reshape(-1, unit)[is_changed[:whole].reshape(-1, unit).any(axis=1)] = 1
+            written[whole:] |= len(data) - whole < SMALLEST_COMPARED_ELEMENT or is_changed[whole:].any()
 
     def _under(self, values: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
+        """Return the bytes that a view spans, their `written` flags, and the poison pattern for them."""
         low, high = (bound - self.start for bound in byte_bounds(values)) if values.size else (0, 0)
-        low, high = low - low % self.unit, min(high + -high % self.unit, len(self.written))
+        low, high = low - low % self.poison_unit, min(high + -high % self.poison_unit, len(self.written))
         poison = np.tile(POISON, (high - low) // len(POISON) + 2)[low % len(POISON) :][: high - low]
         return bytes_at(self.start + low, high - low, values), self.written[low:high], poison
 
 
-_OF_HOST: dict[int, Region] = {}
+class HostAllocation:
+    """The owner of a pinned, mapped or managed array's bytes. Every view of that array leads back to it."""
+
+    region: Region
+
+    def __init__(self, data: NDArray[np.uint8]) -> None:
+        self._data, self.__array_interface__ = data, data.__array_interface__
 
 
 def bytes_at(address: int, size: int, owner: Any) -> NDArray[np.uint8]:
-    """Return an array over some memory, which keeps its owner alive."""
+    """Return an array over some memory, which keeps the owner of that memory alive."""
     block: Any = (ctypes.c_uint8 * size).from_address(address)
     vars(block)["owner"] = owner
     return np.frombuffer(block, np.uint8)
 
 
-def region_of(array: Any) -> Region | None:
-    """Return the region behind a host array, if the simulated runtime has had reason to make one."""
-    root = _root(array)
-    region = _OF_HOST.get(id(root))
-    # An array can be resized in place.
-    return (
-        region if region and byte_bounds(root) == (region.start, region.start + len(region.written)) else None
-    )
+def allocated_region(array: Any) -> Region | None:
+    """Return the region of an array that came from `cuda.pinned_array`, `mapped_array` or `managed_array`."""
+    owner = getattr(root_of(array), "base", None)
+    return owner.region if isinstance(owner, HostAllocation) else None
 
 
-def host_region(array: NDArray[Any], is_written: bool = True) -> Region:
-    """Return the region behind a host array, which is made if there is none."""
-    if (region := region_of(array)) is None:
-        root = _root(array)
-        low, high = byte_bounds(root)
-        written = np.ones(high - low, np.uint8) if is_written else np.zeros(high - low, np.uint8)
-        region = _OF_HOST[id(root)] = Region("plain", low, written, Life())
-        weakref.finalize(root, _OF_HOST.pop, id(root), None)
-    return region
-
-
-def _root(array: Any) -> Any:
+def root_of(array: Any) -> Any:
+    """Return the array that a view was taken from."""
     while isinstance(getattr(array, "base", None), np.ndarray):
         array = array.base
     return array

@@ -1,172 +1,150 @@
-"""Streams and events. Work runs at once, but each stream has a clock, which says what a GPU would have waited for.
-
-All work gets a *tick* from one counter. The default stream is the legacy one: its work waits for all earlier work and
-holds up all later, so one number, the `barrier`, stands for all that it orders.
-"""
+"""numba.cuda's streams and events. They are only handles: the current runtime's `Timeline` knows their state."""
 
 import asyncio
+import dis
 import itertools
-import math
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from typing import Any
 
-from explainer.simulator.host.errors import PartlySimulated
+from explainer.simulator.host.callers import frames
+from explainer.simulator.host.errors import INVALID_HANDLE, NOT_READY, CudaAPIError
+from explainer.simulator.host.runtime import current
+from explainer.simulator.host.timeline import DEFAULT_HANDLE, Moment, has_finished
+from explainer.simulator.host.unsupported import PartlySimulated
 
-LEGACY_HANDLES, PER_THREAD_HANDLE = (0, 1), 2  # The driver's.
-
-
-class Clock:
-    """The ticks of the latest work on the default stream, of the latest event, and of all that the host knows done."""
-
-    ticks = itertools.count(1)
-    barrier = recorded = done = 0
-
-
-class Moment(NamedTuple):
-    """A point in a stream. Before it come all work up to `floor`, and other work up to a tick for each stream."""
-
-    floor: int
-    ticks: dict["Stream", int]
-
-    def await_on_host(self) -> None:
-        """Let the host know that it has come."""
-        Clock.done = max(Clock.done, self.floor)
-        for stream, tick in self.ticks.items():
-            stream.done = max(stream.done, tick)
+LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2  # The driver's special handles.
+NEW_HANDLES = itertools.count(0x51_0000_0000, 16)
+NOT_GPU_TIME = (
+    "the device is simulated, so elapsed_time is the time that the simulation took, and not GPU time"
+)
 
 
 class Stream(PartlySimulated):
-    """`after` has the work of other streams that it has waited for, and `done` what the host has seen it finish."""
+    """A queue of work. With no `handle` it is a new one."""
 
     def __init__(self, handle: int | None = None) -> None:
-        self.is_default, self.done = handle in LEGACY_HANDLES, 0
-        self.handle = id(self) if handle is None else handle
-        self.after: dict[Stream, int] = {}
+        self.handle = next(NEW_HANDLES) if handle is None else handle
 
     def __int__(self) -> int:
         return self.handle
 
     def __repr__(self) -> str:
-        return "<simulated default stream>" if self.is_default else "<simulated stream>"
-
-    def enqueue(self) -> int:
-        """Return the tick of new work."""
-        tick = next(Clock.ticks)
-        if self.is_default:
-            Clock.barrier = tick
-        return tick
-
-    def follows(self, other: "Stream", tick: int) -> bool:
-        """Return whether what it was last given waits for some earlier work."""
-        return (
-            other is self or tick <= max(Clock.barrier, self.after.get(other, 0)) or other.has_finished(tick)
-        )
-
-    def has_finished(self, tick: int) -> bool:
-        """Return whether the host has waited for some of its work."""
-        return tick <= max(Clock.done, self.done)
-
-    def now(self) -> Moment:
-        """Return the point that it has got to."""
-        tick = self.enqueue()
-        self.after = {
-            other: last
-            for other, last in self.after.items()
-            if last > Clock.barrier and not other.has_finished(last)
-        }
-        return Moment(Clock.barrier, self.after | {self: tick})
+        return "<simulated default stream>" if self.handle == DEFAULT_HANDLE else "<simulated stream>"
 
     def synchronize(self) -> None:
-        self.now().await_on_host()
+        current().synchronize(self.handle)
 
     @contextmanager
     def auto_synchronize(self) -> Iterator["Stream"]:
         yield self
         self.synchronize()
 
-    def add_callback(self, callback: Callable[..., None], arg: Any = None) -> None:
-        self.synchronize()  # What the callback tells the program cannot be seen, so it is taken to have been told.
-        callback(self, 0, arg)
+    def add_callback(self, callback: Callable[..., object], arg: Any = None) -> None:
+        """Queue a function, and return at once."""
+        with current().cuda_call() as device:
+            device.add_callback(self.handle, lambda: callback(self, 0, arg))
 
     def async_done(self) -> "asyncio.Future[Stream]":
-        future: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
-        self.add_callback(lambda *_: future.set_result(self))
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Stream] = loop.create_future()
+
+        def resolve() -> None:
+            if not future.done():
+                future.set_result(self)
+
+        self.add_callback(lambda *_: loop.call_soon_threadsafe(resolve))
         return future
 
 
 class Event(PartlySimulated):
-    """It has no time. Until it is recorded, waiting for it waits for nothing."""
+    """A point in a stream. Until it is recorded, waiting for it waits for nothing."""
 
     def __init__(self, timing: bool = True) -> None:
-        self._moment = Moment(0, {})
+        self._has_timing = timing
+        self._moment: Moment = {}
+        self._nanoseconds: int | None = None
+        self._was_queried = False
 
     def record(self, stream: Any = 0) -> None:
-        self._moment = stream_of(stream).now()
-        Clock.recorded = next(Clock.ticks)
+        with current().cuda_call() as device:
+            self._moment = device.timeline.record(handle_of(stream))
+        self._nanoseconds, self._was_queried = time.perf_counter_ns(), False
 
     def wait(self, stream: Any = 0) -> None:
-        waiting = stream_of(stream)
-        waiting.enqueue()
-        for other, tick in self._moment.ticks.items():
-            waiting.after[other] = max(tick, waiting.after.get(other, 0))
+        with current().cuda_call() as device:
+            device.timeline.make_wait(handle_of(stream), self._moment)
 
     def synchronize(self) -> None:
-        self._moment.await_on_host()
+        with current().cuda_call() as device:
+            device.wait(self._moment)
 
     def query(self) -> bool:
-        self.synchronize()  # A program that is told yes may go on.
-        return True
+        """Answer False the first time, as a GPU may. A program that asks again and uses the answer has waited."""
+        if has_finished(self._moment) or (self._was_queried and not answer_is_ignored()):
+            self.synchronize()
+            return True
+        self._was_queried = True
+        return False
 
     def elapsed_time(self, evtend: "Event") -> float:
-        warnings.warn("the device is simulated, so there is no GPU time: elapsed_time is NaN", stacklevel=2)
-        return math.nan
+        """Return the milliseconds that the simulation took between two events. It fails where the driver fails."""
+        for event in (self, evtend):
+            if event._nanoseconds is None or not event._has_timing:
+                why = "has not been recorded" if event._has_timing else "was made with timing=False"
+                raise CudaAPIError(
+                    INVALID_HANDLE, f"CUDA_ERROR_INVALID_HANDLE: an event {why}, so it has no time"
+                )
+            if not has_finished(event._moment):
+                why = "an event may not have happened yet. Call its synchronize() before elapsed_time"
+                raise CudaAPIError(NOT_READY, f"CUDA_ERROR_NOT_READY: {why}")
+        warnings.warn(NOT_GPU_TIME, stacklevel=2)
+        return ((evtend._nanoseconds or 0) - (self._nanoseconds or 0)) / 1e6
 
 
-DEFAULT = Stream(0)
-_OF_THREAD = threading.local()
+def answer_is_ignored() -> bool:
+    """Return whether the program's call of `query` is a statement by itself, so that its result is thrown away."""
+    frame = next(frame for frame in frames() if frame.f_code.co_name != "query")
+    following = (step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
+    return next(following).opname == "POP_TOP"
 
 
-def stream_of(given: Any) -> Stream:
-    """Return the stream that an argument means."""
-    if not isinstance(given, Stream) and given not in (0, None):
-        raise TypeError(f"expected a stream or 0, not {given!r}")
-    return given or DEFAULT
+def handle_of(stream: Any) -> int:
+    """Return the handle of the stream that an argument means."""
+    if isinstance(stream, Stream):
+        return stream.handle
+    if stream not in (0, None):
+        raise TypeError(f"expected a stream or 0, not {stream!r}")
+    return DEFAULT_HANDLE
 
 
-def per_thread_default_stream() -> Stream:
-    """Return this thread's own stream."""
-    return vars(_OF_THREAD).setdefault("stream", Stream())  # type: ignore[no-any-return]
+def new_stream(is_blocking: bool = True) -> Stream:
+    """Return a new stream. One that is not blocking does not synchronise with the default stream."""
+    stream = Stream()
+    with current().cuda_call() as device:
+        if not is_blocking:
+            device.timeline.non_blocking.add(stream.handle)
+    return stream
 
 
 def external_stream(ptr: int) -> Stream:
-    """Return the stream with a handle."""
+    """Return the stream with some handle."""
     if not isinstance(ptr, int):
         raise TypeError("ptr for external stream must be an int")
-    if ptr in (*LEGACY_HANDLES, PER_THREAD_HANDLE):
-        return DEFAULT if ptr in LEGACY_HANDLES else per_thread_default_stream()
-    return _OWN.get(ptr) or _external(ptr)
+    special = {LEGACY_HANDLE: DEFAULT_HANDLE, PER_THREAD_HANDLE: threading.get_ident()}
+    return Stream(special.get(ptr, ptr))
 
-
-def _new_stream() -> Stream:
-    stream = Stream()
-    return _OWN.setdefault(stream.handle, stream)
-
-
-_external = cache(Stream)
-_OWN: WeakValueDictionary[int, Stream] = WeakValueDictionary()
 
 NAMES: dict[str, Any] = {
-    "stream": _new_stream,
-    "default_stream": lambda: DEFAULT,
-    "legacy_default_stream": lambda: DEFAULT,
-    "per_thread_default_stream": per_thread_default_stream,
+    "stream": lambda: new_stream(),
+    "default_stream": lambda: Stream(DEFAULT_HANDLE),
+    "legacy_default_stream": lambda: Stream(DEFAULT_HANDLE),
+    "per_thread_default_stream": lambda: external_stream(PER_THREAD_HANDLE),
     "external_stream": external_stream,
-    "synchronize": lambda: DEFAULT.synchronize(),
-    "event": lambda timing=True: Event(),
+    "synchronize": lambda: current().synchronize(),
+    "event": lambda timing=True: Event(timing),
     "event_elapsed_time": lambda evtstart, evtend: evtstart.elapsed_time(evtend),
 }

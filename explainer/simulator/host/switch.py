@@ -13,9 +13,9 @@ from unittest.mock import patch
 from numba import cuda
 
 from explainer.simulator.host import arrays, children, devices, host_arrays, kernels, streams
-from explainer.simulator.host.errors import not_simulated
 from explainer.simulator.host.imports import Imports
-from explainer.simulator.host.sessions import OPEN, Session
+from explainer.simulator.host.runtime import OPEN, Runtime
+from explainer.simulator.host.unsupported import not_simulated
 
 MISSING = "declare_device from_cuda_array_interface open_ipc_array set_memory_manager"
 NAMES = devices.NAMES | streams.NAMES | arrays.NAMES | host_arrays.NAMES | kernels.NAMES
@@ -26,8 +26,8 @@ _SWITCHING, _UNDO = threading.Lock(), ExitStack()
 
 
 @contextmanager
-def simulated_runtime(session: Session) -> Iterator[None]:
-    """Send its thread's launches to a session. Names stay replaced for as long as any session is open."""
+def switched_on(runtime: Runtime) -> Iterator[Runtime]:
+    """Send this thread's CUDA calls to a runtime. numba.cuda's names stay replaced while any runtime is open."""
     with _SWITCHING:
         if not OPEN:
             with ExitStack() as undo:
@@ -37,23 +37,30 @@ def simulated_runtime(session: Session) -> Iterator[None]:
                 undo.enter_context(
                     patch.object(threading.Thread, "start", _noting_the_starter(threading.Thread.start))
                 )
-                children.name_others(undo)
+                children.note_other_children(undo)
                 _UNDO.push(undo.pop_all())
                 Imports(_UNDO)
-        OPEN.append(session)
+        OPEN.append(runtime)
     try:
-        yield
+        yield runtime
     finally:
-        session.close()
-        with _SWITCHING:
-            OPEN.remove(session)
-            if not OPEN:
-                streams.DEFAULT.synchronize()
-                _UNDO.close()
+        try:
+            runtime.finish()
+        finally:
+            _switch_off(runtime)
+
+
+def _switch_off(runtime: Runtime) -> None:
+    if runtime.children:
+        runtime.children.close()
+    with _SWITCHING:
+        OPEN.remove(runtime)
+        if not OPEN:
+            _UNDO.close()
 
 
 def _noting_the_starter(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
-    """A worker's launches belong to the session of the thread that started it."""
+    """A worker's launches belong to the runtime of the thread that started it."""
 
     def noting(thread: threading.Thread) -> None:
         vars(thread)["started_by"] = threading.current_thread()

@@ -16,9 +16,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from explainer.simulator.buffers import Buffer
-from explainer.simulator.host import arrays, devices, sessions, streams
-from explainer.simulator.host.errors import NotSimulated
+from explainer.simulator.host import arrays, devices, runtime
 from explainer.simulator.host.regions import Region, bytes_at
+from explainer.simulator.host.unsupported import NotSimulated
 
 CUDA = torch.device("cuda", 0)
 RAN_ON_THE_CPU = "torch's own operations, which ran on the CPU, in order and without autocast"
@@ -28,7 +28,7 @@ WAIT = ("item", "tolist", "__bool__", "__float__", "__int__", "__repr__", "__for
 # These may be given tensors from both sides. So may any function, if those on the CPU are scalars or indices.
 MAY_MIX = re.compile(r"copy_|__set|backward|grad|_has_|is_|new_|\w+_as_?$")
 
-_REPORTED: WeakSet[sessions.Session] = WeakSet()
+_REPORTED: WeakSet[runtime.Runtime] = WeakSet()
 
 
 def is_on_device(value: Any) -> bool:
@@ -38,9 +38,9 @@ def is_on_device(value: Any) -> bool:
 
 def mark(storage: Any, region: Region | None = None) -> Any:
     """Return a storage, now on the device. It needs no region until a kernel uses it."""
-    if sessions.OPEN and (session := sessions.current()) not in _REPORTED:
-        _REPORTED.add(session)
-        sessions.report_not_checked(RAN_ON_THE_CPU, "other-library", "torch")
+    if runtime.OPEN and runtime.current() not in _REPORTED:
+        _REPORTED.add(runtime.current())
+        runtime.report_not_checked(RAN_ON_THE_CPU, "other-library", "torch")
     storage.region = region
     return storage
 
@@ -66,7 +66,9 @@ def _buffer(tensor: Any, dtype: np.dtype[Any], is_written: bool = True) -> Buffe
     if not region or not region.start <= start <= region.start + len(region.written) - len(
         data
     ):  # Or resized.
-        region = storage.region = Region("device", start, np.full(len(data), is_written, np.uint8))
+        region = storage.region = Region(
+            "device", start, np.full(len(data), is_written, np.uint8), runtime.current().device.context
+        )
     offset = tensor.storage_offset() * dtype.itemsize if tensor.numel() else 0
     strides = [stride * dtype.itemsize for stride in tensor.stride()]
     buffer: Buffer = region.buffer(np.ndarray(tuple(tensor.shape), dtype, data, offset, strides))
@@ -85,8 +87,8 @@ def _tensors(*trees: Any) -> list[Any]:
 def _spread(result: Any, given: list[Any]) -> None:
     """What is computed from a tensor on the device is there too."""
     if any(map(is_on_device, given)):
-        streams.DEFAULT.enqueue()
-        old = {id(_storage(tensor)) for tensor in given}
+        runtime.current().device.timeline.enqueue(0)
+        old = {id(_storage(each)) for each in given}
         for storage in map(_storage, _tensors(result)):
             if storage is not None and id(storage) not in old and not is_on_device(storage):
                 mark(storage)
@@ -118,7 +120,7 @@ class _Crossing(torch.autograd.Function):  # type: ignore[misc]
         with torch._C.DisableTorchFunction():
             copy = tensor.clone()
             if is_on_device(tensor):
-                streams.DEFAULT.synchronize()
+                runtime.current().synchronize(0)
                 del _storage(copy).region
             else:
                 mark(_storage(copy))
@@ -223,11 +225,9 @@ def _check(name: str, given: list[Any], options: dict[str, Any]) -> None:
     if name in ("numpy", "__array__") and not options.get("force"):
         raise TypeError("a cuda:0 tensor cannot become a NumPy array. Use Tensor.cpu() first")
     if name in WAIT:
-        streams.DEFAULT.synchronize()
-    on_cpu = [
-        tensor for tensor in given if tensor.ndim and tensor.is_floating_point() and not is_on_device(tensor)
-    ]
-    if not MAY_MIX.match(name) and any(_storage(tensor) is not None for tensor in on_cpu):
+        runtime.current().synchronize(0)
+    on_cpu = [each for each in given if each.ndim and each.is_floating_point() and not is_on_device(each)]
+    if not MAY_MIX.match(name) and any(_storage(each) is not None for each in on_cpu):
         raise RuntimeError(f"{name} expected all tensors to be on the same device, but found cuda:0 and cpu")
 
 

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import torch
 from torch.utils._pytree import tree_map_only
 
-from explainer.simulator.host import arrays, devices, streams, tensors
-from explainer.simulator.host.errors import not_simulated
+from explainer.simulator.host import arrays, devices, runtime, streams, tensors
+from explainer.simulator.host.unsupported import not_simulated
 
 DEVICE = devices.GPUS[0]
 TYPES = {
@@ -34,7 +34,7 @@ class Stream(nullcontext[None]):
         super().__init__()
 
     def synchronize(self) -> None:
-        streams.DEFAULT.synchronize()
+        runtime.current().synchronize()
 
     def wait_stream(self, _: Any) -> None:
         pass
@@ -92,7 +92,7 @@ NAMES: dict[str, Any] = {
     "current_device": lambda: 0,
     "get_device_properties": _properties,
     "mem_get_info": lambda device=None: tuple(devices.CONTEXT.get_memory_info()),
-    "synchronize": lambda device=None: streams.DEFAULT.synchronize(),
+    "synchronize": lambda device=None: runtime.current().synchronize(),
     "is_current_stream_capturing": lambda: False,
     "Event": Event,
     "_lazy_init": not_simulated("this part of torch.cuda"),  # All that needs a real GPU comes here first.

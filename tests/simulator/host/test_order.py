@@ -1,14 +1,17 @@
 """Work that may overlap on a GPU is found, and work that cannot is left alone."""
 
+import asyncio
 import gc
 import random
 import sys
+import threading
 import tracemalloc
 
 import networkx as nx
 import numpy as np
 import pytest
 from numba import cuda
+from numba.cuda.cudadrv.driver import CudaAPIError
 
 from explainer import simulator
 
@@ -154,28 +157,200 @@ def test_calls_that_wait_by_themselves_need_nothing_more(launches):
     assert managed.sum() == 8 and not findings(launches) and not notes(launches)
 
 
-def test_a_use_that_cannot_be_watched_is_named(launches):
-    managed, plain, stream = cuda.managed_array(8), np.zeros(8), cuda.stream()
-    fill_every[1, 8](managed, 0, 1)
-    assert np.asarray(managed)[0] == 1
+def test_a_result_is_held_back_until_the_host_waits(launches):
+    managed, pageable, stream = cuda.managed_array(8), np.zeros(8), cuda.stream()
+    managed[:] = 0
+    fill_every[1, 4](managed, 0, 2)
+    assert np.asarray(managed).tolist() == [0] * 8
     cuda.synchronize()
-    assert "np.asarray(managed)" in launches[0].not_checked[0]
-    with cuda.pinned(plain):
-        cuda.to_device(np.ones(8)).copy_to_host(plain, stream)
-        assert plain[3] == 1
+    assert np.asarray(managed).tolist() == [1, 0] * 4
+    with cuda.pinned(pageable):
+        cuda.to_device(np.ones(8)).copy_to_host(pageable, stream)
+        assert pageable[3] == 0
         stream.synchronize()
-    assert "plain[3]" in launches[0].not_checked[1]
+    assert pageable[3] == 1 and not findings(launches) and not notes(launches)
 
 
-def test_a_wait_spares_the_note_and_mapped_memory_needs_one_too(launches):
-    plain, stream = np.zeros(8), cuda.stream()
-    with cuda.mapped(plain) as mapped:
-        with stream.auto_synchronize():
-            fill_every[1, 8, stream](mapped, 0, 1)
-        assert plain[0] == 1
+def test_later_work_sees_a_result_that_the_host_cannot(launches):
+    first, second, stream = np.zeros(8), cuda.managed_array(8), cuda.stream()
+    second[:] = 0
+    with cuda.mapped(first) as mapped:
         fill_every[1, 8, stream](mapped, 0, 1)
-        assert plain[1] == 1
-    assert [["plain[1]" in note for note in launch.not_checked] for launch in launches] == [[], [True]]
+        copy[1, 4, stream](mapped[:4], mapped[4:])
+        copy[1, 8, stream](mapped, second)
+        assert not first.any() and not np.asarray(second).any()
+        stream.synchronize()
+    assert first.all() and second.all() and not findings(launches)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_program_that_waits_gets_the_results_of_running_in_order(launches, seed):
+    """The oracle is NumPy. Each stream has half of the array, in which its launches overlap in every way."""
+    pick, managed, expected = random.Random(seed), cuda.managed_array(32), np.arange(32.0)
+    managed[:] = expected
+    streams, event = [cuda.stream(), cuda.stream()], cuda.event()
+    for _ in range(12):
+        half = pick.randrange(2)
+        source, target = (
+            slice(16 * half + 4 * pick.randrange(2) + odd, None, 2) for odd in pick.sample([0, 1], 2)
+        )
+        count = pick.randint(1, 6)
+        copy[1, count, streams[half]](managed[source][:count], managed[target][:count])
+        expected[target][:count] = expected[source][:count]
+        if pick.random() < 0.3:
+            event.record(streams[half])
+        if pick.random() < 0.2:
+            event.synchronize()
+        if pick.random() < 0.2:
+            streams[half].synchronize()
+            own = slice(16 * half, 16 * half + 16)
+            assert np.array_equal(np.asarray(managed)[own], expected[own])
+            np.asarray(managed)[own] = expected[own] = expected[own] + 100
+    cuda.synchronize()
+    assert np.array_equal(managed, expected) and not findings(launches)
+
+
+@pytest.mark.parametrize("kind", ["read", "write"])
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_change_that_nobody_saw_is_found_at_the_wait_or_at_the_end(kind, waits):
+    with simulator.enabled() as launches:
+        pinned, array, stream = cuda.pinned_array(8), cuda.to_device(np.zeros(8)), cuda.stream()
+        pinned[:] = 1
+        array.copy_to_device(pinned, stream) if kind == "read" else array.copy_to_host(pinned, stream)
+        memoryview(pinned)[5] = 2.0
+        if waits:
+            stream.synchronize()
+    (race,) = findings(launches)
+    assert (race.kind, race.index, race.labels[0].kind, len(race.labels)) == (
+        "stream-race",
+        5,
+        kind,
+        1 + waits,
+    )
+
+
+def test_a_write_that_was_seen_is_not_reported_again_at_the_wait(launches):
+    pinned, stream = cuda.pinned_array(8), cuda.stream()
+    pinned[:] = 1
+    cuda.to_device(pinned, stream)
+    pinned[0] = 2
+    stream.synchronize()
+    assert len(findings(launches)) == 1
+
+
+def test_double_buffering_passes(launches):
+    staging, stream, total = cuda.pinned_array((2, 8)), cuda.stream(), cuda.to_device(np.zeros((6, 8)))
+    copied = [cuda.event(), cuda.event()]
+    for chunk in range(6):
+        copied[chunk % 2].synchronize()
+        np.asarray(staging)[chunk % 2] = chunk
+        total[chunk].copy_to_device(staging[chunk % 2], stream)
+        copied[chunk % 2].record(stream)
+    assert total.copy_to_host()[:, 0].tolist() == list(range(6)) and not findings(launches)
+
+
+def test_polling_is_a_wait_and_an_ignored_answer_is_not(launches):
+    managed, done = cuda.managed_array(8), cuda.event()
+    fill_every[1, 8](managed, 0, 1)
+    done.record()
+    done.query()
+    done.query()
+    assert np.asarray(managed)[0] != 1
+    while not done.query():
+        pass
+    assert managed[0] == 1 and not findings(launches)
+
+
+@pytest.mark.parametrize("way", ["event", "flag", "future", "synchronize"])
+def test_waiting_for_a_callback_is_a_wait(launches, way):
+    managed, stream, done, seen = cuda.managed_array(8), cuda.stream(), threading.Event(), []
+
+    async def wait():
+        await stream.async_done()
+
+    fill_every[1, 8, stream](managed, 0, 1)
+    stream.add_callback(lambda *_: (seen.append(managed[0]), done.set()))
+    assert not seen
+    while way == "flag" and not seen:
+        pass
+    {"event": done.wait, "future": lambda: asyncio.run(wait()), "synchronize": stream.synchronize}.get(
+        way, list
+    )()
+    assert seen == [1] and managed[1] == 1 and not findings(launches)
+
+
+def test_a_callback_runs_before_later_work_and_may_not_call_cuda(launches):
+    pinned, stream = cuda.pinned_array(8), cuda.stream()
+    stream.add_callback(lambda *_: pinned.fill(7))
+    assert cuda.to_device(pinned, stream).copy_to_host()[0] == 7 and not findings(launches)
+    stream.add_callback(lambda *_: cuda.synchronize())
+    with pytest.warns(UserWarning, match="may not call CUDA"):
+        stream.synchronize()
+
+
+@pytest.mark.parametrize("waits", ["never", "too late", "in time"])
+def test_relying_on_a_copy_to_pageable_memory_to_block_is_named(waits):
+    with simulator.enabled() as launches:
+        array, stream, result = cuda.device_array(8), cuda.stream(), np.zeros(8)
+        for _ in range(1 if waits == "never" else 2):
+            fill_every[1, 8, stream](array, 0, 1)
+            array.copy_to_host(result, stream)
+            if waits == "in time":
+                stream.synchronize()
+        if waits == "too late":
+            stream.synchronize()
+    assert ("pageable" in notes(launches)) == (waits != "in time") and not findings(launches)
+
+
+def test_per_thread_default_streams_are_named(launches, monkeypatch):
+    monkeypatch.setenv("NUMBA_CUDA_PER_THREAD_DEFAULT_STREAM", "1")
+    fill_every[1, 8](cuda.device_array(8), 0, 1)
+    assert "per-thread default streams" in notes(launches)
+
+
+@pytest.mark.parametrize("stream", ["default", "own"])
+def test_a_launch_with_a_pinned_argument_waits_only_on_the_default_stream(launches, stream):
+    pinned = cuda.pinned_array(8)
+    pinned[:] = 0
+    fill_every[1, 8, cuda.stream() if stream == "own" else 0](pinned, 0, 1)
+    assert (pinned[0], len(findings(launches))) == ((0, 1) if stream == "own" else (1, 0))
+
+
+def test_an_event_has_a_time_only_where_the_driver_has_one(launches):
+    start, end, untimed, array = cuda.event(), cuda.event(), cuda.event(timing=False), cuda.device_array(8)
+    start.record()
+    untimed.record()
+    for event, cause in ((end, "not been recorded"), (untimed, "timing=False")):
+        with pytest.raises(CudaAPIError, match=cause):
+            start.elapsed_time(event)
+    fill_every[1, 8](array, 0, 1)
+    end.record()
+    with pytest.raises(CudaAPIError, match="NOT_READY"):
+        start.elapsed_time(end)
+    end.synchronize()
+    with pytest.warns(UserWarning, match="not GPU time"):
+        assert start.elapsed_time(end) > 0
+
+
+def test_numba_cudas_own_handlers_catch_an_invalid_launch(launches):
+    core = pytest.importorskip("cuda.core._utils.cuda_utils")
+    for blocks, threads, error in ((1, 2048, core.CUDAError), (1, 2048, CudaAPIError), (0, 1, ValueError)):
+        with pytest.raises(error):
+            fill_every[blocks, threads](cuda.device_array(8), 0, 1)
+
+
+def test_runtimes_in_two_threads_do_not_wait_for_each_other():
+    def other_runtime():
+        with simulator.enabled():
+            cuda.synchronize()
+
+    with simulator.enabled() as launches:
+        managed, thread = cuda.managed_array(8), threading.Thread(target=other_runtime)
+        fill_every[1, 8](managed, 0, 1)
+        thread.start()
+        thread.join()
+        managed.sum()
+    assert [finding.kind for finding in findings(launches)] == ["stream-race"]
 
 
 def test_an_external_stream_is_known_by_its_handle(launches):

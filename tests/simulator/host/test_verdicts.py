@@ -11,3 +11,8 @@ def test_a_program_gets_its_verdict(program, tmp_path, capsys):
 @samples("libraries.toml", lambda code: "torch" not in code)
 def test_a_program_with_another_library_gets_its_verdict(program, tmp_path, capsys):
     assert_verdict(program, tmp_path, capsys)
+
+
+@samples("host_verdicts.toml")
+def test_a_program_with_host_code_gets_its_verdict(program, tmp_path, capsys):
+    assert_verdict(program, tmp_path, capsys)

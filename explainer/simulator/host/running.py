@@ -1,0 +1,87 @@
+"""Run one kernel on its arguments, and return the report.
+
+This uses no global state, and is the same whether `simulate` or the simulated runtime calls it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from explainer.base.locations import Location
+from explainer.simulator.engine.batch import MAX_PRINTED_LINES
+from explainer.simulator.engine.events import Plugin
+from explainer.simulator.engine.execute import lay_out
+from explainer.simulator.findings import KERNEL_KINDS, NotChecked, SourceFinding
+from explainer.simulator.frontend.ir import Program
+from explainer.simulator.host.checking import LaunchResult, check_launch
+from explainer.simulator.host.coverage_data import report_to_coverage
+from explainer.simulator.host.recording import KernelCall
+from explainer.simulator.host.report import Launch
+from explainer.simulator.host.resources import Configuration
+from explainer.simulator.labels import Label, frames_at
+from explainer.simulator.settings import Settings
+
+
+class PreparedLaunch(NamedTuple):
+    """A compiled kernel, with its arguments sorted into arrays by name and scalars."""
+
+    kernel: str
+    program: Program
+    configuration: Configuration
+    arrays: Mapping[str, Any]
+    scalars: list[Any]
+
+
+def run_kernel(
+    launch: PreparedLaunch, settings: Settings, plugins: Sequence[Plugin] = ()
+) -> tuple[Launch, LaunchResult]:
+    """Run a launch under the checks and any other `plugins`. Return its report, and the details behind that."""
+    call = KernelCall(launch.program, launch.configuration.grid(), launch.scalars, settings)
+    memories = lay_out(launch.program, launch.arrays, launch.configuration.shared_bytes)
+    try:
+        result = check_launch(call, memories, plugins)
+    finally:
+        for memory in memories:
+            memory.forget()
+    for line in result.run.printed:
+        print(line)
+    if result.run.unprinted:
+        print(f"({result.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
+    report_to_coverage(result.meter.paths, lambda: (launch.program, tuple(map(bool, result.meter.threads))))
+    name = _launch_name(launch.kernel, launch.configuration)
+    checked, ignored = split_kinds(KERNEL_KINDS, settings)
+    report = Launch(
+        f"{name} on the simulator",
+        result.findings,
+        checked,
+        (*ignored, *result.not_checked),
+        kernel=launch.kernel,
+        name=name,
+        grid=call.grid,
+        trace=result.trace,
+        cost=result.meter.cost(),
+        lines=result.meter.lines(),
+        recording=result.recording,
+    )
+    return report, result
+
+
+def split_kinds(kinds: Sequence[str], settings: Settings) -> tuple[tuple[str, ...], list[NotChecked]]:
+    """Return the kinds of finding that are checked, and a note for each one that is ignored."""
+    checked = tuple(kind for kind in kinds if kind not in settings.ignore)
+    return checked, [
+        NotChecked(f"{kind} (ignored)", "ignored", kind) for kind in settings.ignore if kind in kinds
+    ]
+
+
+def not_run(
+    kernel: str, configuration: Configuration | None, kind: str, reason: str, location: Location
+) -> Launch:
+    """Return the report of a kernel that does not compile, or of a launch that a GPU would refuse."""
+    name = _launch_name(kernel, configuration)
+    finding = SourceFinding(kind, reason, (Label(frames_at(location)),))
+    note = NotChecked("the kernel did not run", "did-not-run")
+    return Launch(f"{name} on the simulator", (finding,), (), (note,), kernel, name)
+
+
+def _launch_name(kernel: str, configuration: Configuration | None) -> str:
+    return f"{kernel}[{configuration.blocks}, {configuration.threads}]" if configuration else kernel
