@@ -76,6 +76,7 @@ class Timeline:
 
     def make_wait(self, handle: int, moment: Moment) -> None:
         """Make all later work on a stream wait for a moment."""
+        self.now(handle)
         _join(self.state(handle), moment)
         self._mark_ahead(self.state(handle))
 
