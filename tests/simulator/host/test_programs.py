@@ -1,7 +1,6 @@
 """Ordinary host code behaves as it would with a GPU."""
 
 import gc
-import math
 import tracemalloc
 from collections import namedtuple
 
@@ -213,8 +212,8 @@ def test_streams_dynamic_memory_and_events(launches):
         size[1, 1, stream, 40](out)
         end.record(stream)
     assert out[0] == 10 and not launches[0].not_checked
-    with pytest.warns(UserWarning, match="no GPU time"):
-        assert math.isnan(cuda.event_elapsed_time(start, end))
+    with pytest.warns(UserWarning, match="not GPU time"):
+        assert cuda.event_elapsed_time(start, end) > 0
 
 
 def test_the_device_says_that_it_is_simulated_and_is_never_taken_for_a_gpu(launches, capsys):
