@@ -29,6 +29,7 @@ GROUPS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    is_whole_process = arguments is None
     if arguments is None:
         arguments = sys.argv[1:]
         if arguments[:1] != ["run"]:  # A user's program gets the garbage collector that Python would give it.
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="explainer", description="See and verify how a GPU runs a worst-case-optimal triangle join."
     )
     parser.add_argument("--version", action="version", version=f"explainer {__version__}")
+    parser.set_defaults(is_whole_process=is_whole_process)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     try:
         try:

@@ -10,6 +10,9 @@ from explainer.base.report import InputError
 from explainer.base.simulator_options import add_options
 from explainer.cli.console import command, note
 
+# The system keeps only the low byte of an exit status, so 256 would mean success.
+EXIT_STATUSES = 256
+
 
 def add_commands(commands: Any) -> None:
     """Declare this file's commands."""
@@ -51,17 +54,17 @@ def run(options: Namespace) -> int:
             kernel = launch.lines[0].file, launch.lines[0].line
             kernels[kernel] = kernels.get(kernel, Lines()) + launch.lines
 
-    status = run_script(words, bool(options.module), settings, handle)
-    if os.getpid() != process:
+    def conclude(status: int) -> int:
+        if summary.not_simulated:
+            status = 2
+        elif summary.findings and status % EXIT_STATUSES == 0:
+            status = 1
+        if options.profile:
+            for lines in kernels.values():
+                note(f"\n{lines!r}\n")
+        note(f"explainer: {summary.closing_lines()}")
+        if path:
+            write_report(path, words[0], summary, list(kernels.values()), status)
         return status
-    if summary.not_simulated:
-        status = 2
-    elif summary.findings:
-        status = status or 1
-    if options.profile:
-        for lines in kernels.values():
-            note(f"\n{lines!r}\n")
-    note(f"explainer: {summary.closing_lines()}")
-    if path:
-        write_report(path, words[0], summary, list(kernels.values()), status)
-    return status
+
+    return run_script(words, bool(options.module), settings, handle, conclude, options.is_whole_process)

@@ -1,5 +1,8 @@
 """Run a sample of tests/fixtures with `explainer run`, and hold it to its verdict."""
 
+import re
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -22,8 +25,13 @@ def samples(name, keep=lambda code: True):
 def assert_verdict(program, folder, capsys):
     """Fail, with all that a program said, if that is not its verdict."""
     (folder / "program.py").write_text(program["code"])
-    status = main(["run", *program.get("args", []), str(folder / "program.py")])
-    printed, said = capsys.readouterr()
+    arguments = ["run", *program.get("args", []), str(folder / "program.py")]
+    if re.search(r"atexit|os\._exit", program["code"]):  # These need a process of their own.
+        done = subprocess.run([sys.executable, "-m", "explainer", *arguments], capture_output=True, text=True)
+        status, printed, said = done.returncode, done.stdout, done.stderr
+    else:
+        status = main(arguments)
+        printed, said = capsys.readouterr()
     said = said.replace(str(folder), "")
     if not (
         status in program["exit"]

@@ -109,7 +109,7 @@ class Scheduler:
             elif end == "return":
                 self._assign(block.results, active, operands)
             else:
-                self._exit(block, active)
+                self._leave_kernel(block, active)
 
     def _add(self, ready: dict[int, Indices], number: int, active: Indices) -> None:
         """Make threads ready to run step `number`, together with any that are already there."""
@@ -142,7 +142,7 @@ class Scheduler:
         for register, value in zip(registers, values, strict=True):
             self._registers.write(register.number, active, value)
 
-    def _exit(self, block: BasicBlock, active: Indices) -> None:
+    def _leave_kernel(self, block: BasicBlock, active: Indices) -> None:
         self._collectives.exit(active)
         self._batch.notify("exit", active)
         if block.detail:

@@ -17,7 +17,7 @@ def _exception_class(name: str, *bases: type) -> type:
 
 
 TypingError = _exception_class("TypingError", errors.TypingError, CudaTypingError)
-CudaDriverError = _exception_class("CudaDriverError", driver.CudaDriverError)
+CudaDriverError = _exception_class("CudaDriverError", getattr(driver, "CudaDriverError", Exception))
 CudaAPIError = _exception_class("CudaAPIError", driver.CudaAPIError, _CUDA_CORE_ERROR)
 # For a launch of no blocks, numba raises the first of these and numba-cuda the second.
 EmptyLaunch = type("EmptyLaunch", (CudaAPIError, ValueError), {"__module__": __name__})
