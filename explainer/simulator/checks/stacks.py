@@ -101,7 +101,7 @@ class Stacks(Follower):
     def _find_alias(self, participant: Participant, address: int | None) -> None:
         """Find the variable through which the line reaches the array, if that has another name or is a view."""
         memory = next((memory for memory in self.memories if memory.name == participant.event.array), None)
-        if memory is None:
+        if memory is None or participant.event.index is None:
             return
         for name, view in participant.stack[-1].used_variables():
             if not (isinstance(view, ArrayValue) and view.name == memory.name and view.shape):

@@ -13,7 +13,7 @@ from explainer.simulator.engine import atomics
 from explainer.simulator.engine.events import Access, AccessPoint, BadIndex, Grid, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Allocation, Memory
 from explainer.simulator.engine.progress import Limit
-from explainer.simulator.frontend.ir import ATOMICS, WARP_SIZE, Indexing, Numbers, Site, Variable
+from explainer.simulator.frontend.ir import ATOMICS, OPEN_BOUND, WARP_SIZE, Indexing, Numbers, Site, Variable
 
 # An out-of-bounds index gives INVALID_OFFSET. Further indexing may add to it, but it stays below MIN_VALID_OFFSET.
 INVALID_OFFSET, MIN_VALID_OFFSET = -(2**62), -(2**61)
@@ -182,6 +182,18 @@ class Batch:
                 self.notify("bad_index", bad_index)
         self._has_invalid_offsets |= bool(is_outside.any())
         return np.where(was_valid & ~is_outside, offset + (wrapped * strides).sum(axis=0), INVALID_OFFSET)
+
+    def slice_start(
+        self, active: Indices, site: Site, memory: Numbers, offset: Numbers, start: Numbers
+    ) -> None:
+        """Report the threads whose slice has a negative start."""
+        if np.count_nonzero(start < 0) if start.ndim else start < 0:
+            starts = np.broadcast_to(start, len(active))
+            is_negative = (starts < 0) & (starts != -OPEN_BOUND) & (offset > MIN_VALID_OFFSET)
+            for number, part in _group_by_memory(memory, is_negative):
+                self.notify(
+                    "negative_slice", site, self.run.memories[number], active[part], int(starts[part[0]])
+                )
 
     def load(self, active: Indices, site: Site, memory: Numbers, offset: Numbers) -> Numbers:
         if self._must_split(memory, offset):

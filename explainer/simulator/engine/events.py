@@ -149,6 +149,9 @@ class Plugin:
         A thread that is out of bounds skips the access: it stores nothing, or loads a poison value.
         """
 
+    def negative_slice(self, site: Site, memory: Memory, active: Indices, start: int) -> None:
+        """Called when threads slice an array from a computed start below zero. `start` is the first thread's."""
+
     def declare(self, memory: Memory, active: Indices) -> None:
         """Called each time that threads run `cuda.local.array`. Their copies of `memory` are uninitialised again."""
 

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -72,6 +72,18 @@ class Snapshot:
             self._is_saved[pages] = True
 
 
+class Part(NamedTuple):
+    """An array, or a field in all of its structs, with the index of one address in it.
+
+    A field is named `array.field`. It has the array's axes, followed by its own if it is an array itself.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    position: tuple[int, ...]
+
+
 @dataclass(eq=False)
 class Memory:
     """An array argument or a declared array. Each block has a copy of a shared one, and each thread of a local one."""
@@ -103,16 +115,24 @@ class Memory:
 
     def element(self, address: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
         """Return the array's name and shape, and the index of an address. A struct's field is named `array.field`."""
+        *_, (name, shape, _, index) = self.parts_at(address)
+        return name, shape, index
+
+    def parts_at(self, address: int) -> Iterator[Part]:
+        """Yield the whole array, and then each field that holds an address, from the outermost inward."""
         offset = (address % self.pitch if self.pitch else address) - self.start
         index, offset = index_at(offset, self.shape, self.strides)
-        name, shape, dtype = self.name, self.shape, self.dtype
+        name, shape, strides, dtype = self.name, self.shape, self.strides, self.dtype
+        yield Part(name, shape, strides, index)
         while dtype.fields:
             fields = [(start, key, type_) for key, (type_, start, *_) in dtype.fields.items()]
             earlier = (entry for entry in fields if entry[0] <= offset)
             start, key, dtype = max(earlier, key=lambda entry: entry[0], default=(0, "", np.dtype("u1")))
-            inner, offset = index_at(offset - start, dtype.shape, c_strides(dtype.shape, dtype.base.itemsize))
-            name, shape, index, dtype = f"{name}.{key}", shape + dtype.shape, index + inner, dtype.base
-        return name, shape, index
+            inner_strides = c_strides(dtype.shape, dtype.base.itemsize)
+            inner, offset = index_at(offset - start, dtype.shape, inner_strides)
+            name, shape, strides = f"{name}.{key}", shape + dtype.shape, strides + inner_strides
+            index, dtype = index + inner, dtype.base
+            yield Part(name, shape, strides, index)
 
 
 def cell_size(dtype: np.dtype[Any]) -> int:

@@ -23,10 +23,11 @@ import numpy as np
 from explainer.base.locations import Location
 
 WARP_SIZE = 32
+OPEN_BOUND = 2**62  # A slice's missing start or stop is this number, or minus this number.
 ATOMICS = ("add", "sub", "max", "min", "nanmax", "nanmin", "and_", "or_", "xor", "exch", "inc", "dec", "cas")
 ACCESSES = ("load", "store", "atomic")
 # These operations have side effects, so they run even if nothing uses their result.
-EFFECTS = (*ACCESSES, "index", "declare", "fence", "print", "active_mask", "use", "breakpoint")
+EFFECTS = (*ACCESSES, "index", "slice_start", "declare", "fence", "print", "active_mask", "use", "breakpoint")
 # Marks are debug information: they link the program to its source, and run only if a plugin asks for them.
 MARKS = ("frame", "line", "resume", "variable")
 
@@ -78,6 +79,7 @@ class Instruction(NamedTuple):
     | compute                            | a function       | its arguments                                      |
     | argument, position, dynamic_length | which one to get |                                                    |
     | index                              | an Indexing      | memory, offset, then index, length, stride by axis |
+    | slice_start                        | a Site           | memory, offset, the computed start of a slice      |
     | load, store, atomic                | a Site           | memory, offset, value to write, value to compare   |
     | declare                            |                  | the memory of a local array                        |
     | fence, active_mask, breakpoint     | a fence's scope  |                                                    |
@@ -201,6 +203,11 @@ class Program:
     origins: list[str]  # Each reason why a value may be undefined, in words.
     deciding_atomic: Site | None  # An atomic whose result affects a branch or an index.
     sources: tuple[CodeType, ...]  # The kernel's code, and then that of the device functions.
+
+    @property
+    def dynamic_memories(self) -> list[int]:
+        """The numbers of the dynamic shared arrays."""
+        return [number for number, array in self.declared.items() if array.is_dynamic]
 
     def source_of(self, location: Location) -> CodeType:
         """Return the function that contains a line. Of several with one name, it is the last to start above it."""

@@ -22,7 +22,15 @@ from explainer.simulator.frontend import arithmetic
 from explainer.simulator.frontend.builder import FALSE, ONE, TRUE, ZERO, Builder, integer
 from explainer.simulator.frontend.inference import Callee
 from explainer.simulator.frontend.internals import as_dtype
-from explainer.simulator.frontend.ir import DeclaredArray, Form, Immediate, Operand, Register, c_strides
+from explainer.simulator.frontend.ir import (
+    OPEN_BOUND,
+    DeclaredArray,
+    Form,
+    Immediate,
+    Operand,
+    Register,
+    c_strides,
+)
 from explainer.simulator.frontend.refusals import UNSIMULATED_TYPES, CompileError, Unsupported, in_words
 
 Value: TypeAlias = Any
@@ -158,7 +166,7 @@ def contiguous(memory: Operand, offset: Operand, shape: tuple[int, ...], itemsiz
 def make_slice(builder: Builder, start: Value = None, stop: Value = None, step: Value = None) -> Value:
     """Return a slice. A missing bound becomes a huge number, which is clipped to the array's length on use."""
     step = step or ONE
-    past_the_end = builder.compute(lambda step: np.sign(step) * 2**62, step)
+    past_the_end = builder.compute(lambda step: np.sign(step) * OPEN_BOUND, step)
     return start or builder.compute(np.negative, past_the_end), stop or past_the_end, step
 
 

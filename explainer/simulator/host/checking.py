@@ -11,6 +11,7 @@ from explainer.simulator.checks.bounds import Bounds
 from explainer.simulator.checks.collector import Collector, Entry
 from explainer.simulator.checks.initialisation import Initialisation
 from explainer.simulator.checks.meter import Meter
+from explainer.simulator.checks.overlaps import Overlaps
 from explainer.simulator.checks.races import Races
 from explainer.simulator.checks.stacks import Stacks
 from explainer.simulator.checks.trace import Trace, Tracer
@@ -44,6 +45,8 @@ class Checks:
             Barriers(collector),
             Traps(collector, call.settings),
         ]
+        if len(call.program.dynamic_memories) > 1:
+            self.plugins.append(Overlaps(collector, call.program))
 
 
 class CheckedRun:

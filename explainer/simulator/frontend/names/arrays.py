@@ -49,6 +49,8 @@ def select(builder: Builder, view: ArrayView, index: TypedValue, access: str) ->
             result_axes.append((ONE, ZERO))
         elif isinstance(part.type, types.SliceType):
             length, stride = next(axes)
+            if not isinstance(start := part.value[0], Immediate):  # A constant, as in a[-2:], is intended.
+                builder.emit("slice_start", builder.site(), view.memory, view.offset, start)
             first, count = builder.compute_many(2, clip_slice, *part.value, length)
             offset = builder.compute(add, offset, builder.compute(mul, first, stride))
             result_axes.append((count, builder.compute(mul, stride, part.value[2])))
