@@ -11,7 +11,7 @@ from numba import types
 
 from explainer.base.report import InputError
 from explainer.simulator.buffers import Buffer
-from explainer.simulator.frontend.internals import errors
+from explainer.simulator.frontend.internals import errors, is_extension
 from explainer.simulator.frontend.ir import Numbers
 from explainer.simulator.frontend.refusals import Unsupported
 from explainer.simulator.frontend.values import dtype_of
@@ -39,6 +39,8 @@ def type_of(name: str, value: Any) -> Any:
     """Return the type that numba gives an argument that is not a tuple."""
     value = value.values if isinstance(value, Buffer) else value
     if not (value is None or isinstance(value, np.ndarray | np.generic | int | float | complex | enum.Enum)):
+        if is_extension(value):
+            raise Unsupported(f"argument {name}, whose type is defined with numba.extending")
         raise WrongArgument(f"argument {name} is a {type(value).__name__}; pass NumPy arrays and numbers")
     try:
         return numba.typeof(value)

@@ -173,9 +173,10 @@ class TypingContext(internals.ContextWithoutOverloads):
             return self._type_of_name(self._names_by_id[id(value)], value)
         if functions.is_device_function(value):
             return Callee(functions.python_function(value).__name__, value)
-        if hasattr(
-            type(value), "__cuda_ndarray__"
-        ):  # numba-cuda keeps its address, but we could only copy it.
+        if internals.is_extension(value):
+            raise Unsupported(f"{name}, which is defined with numba.extending")
+        # numba-cuda keeps a device array's address, but we could only copy it.
+        if hasattr(type(value), "__cuda_ndarray__"):
             raise Unsupported(f"a device array that is not an argument, such as {name}")
         if isinstance(value, list | dict | set):
             raise CompileError(f"{name} is a {type(value).__name__}; use a tuple or a NumPy array instead")

@@ -27,12 +27,20 @@ from numba.cuda.api_util import prepare_shape_strides_dtype
 from numba.cuda.args import ArgHint, In, Out
 from numba.cuda.cudadrv import driver, dummyarray
 from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
+from numba.cuda.vectorizers import _CUDAGUFuncCallSteps as GUFuncCallSteps
 from numba.np.numpy_support import as_dtype
 
 try:
     from numba.cuda.core.errors import TypingError as CudaTypingError
 except ImportError:  # Only numba-cuda has a TypingError of its own.
     CudaTypingError = errors.TypingError
+
+# numba and numba-cuda have separate classes for bytecode that they cannot compile, such as an `import`.
+BYTECODE_ERRORS = tuple(
+    module.UnsupportedBytecodeError
+    for module in map(sys.modules.get, ("numba.core.errors", "numba.cuda.core.errors", "numba.cuda.errors"))
+    if module and hasattr(module, "UnsupportedBytecodeError")
+)
 
 # These steps of numba's compiler convert bytecode to numba's IR in SSA form, and then infer its types.
 UNTYPED_PASSES = (
@@ -130,14 +138,39 @@ def takes_new_types(dispatcher: Any) -> bool:
 
 def overloads_of(function: Any) -> list[Callable[..., Any]]:
     """Return the implementations that a user has registered with @overload or @register_jitable."""
-    if (function.__module__ or "").partition(".")[0] in ("numba", "numpy"):
+    return [rule._overload_func for rule in _rules_for(function) if hasattr(rule, "_overload_func")]
+
+
+def is_extension(value: Any) -> bool:
+    """Return whether a user has taught numba to call this object, or to give it a type, with numba.extending."""
+    modules = map(sys.modules.get, ("numba.core.typing.typeof", "numba.cuda.typing.typeof"))
+    typers = [module.typeof_impl.dispatch(type(value)) for module in modules if module]
+    if any(_package_of(typer) != "numba" for typer in typers):
+        return True
+    # numba has rules of its own for parts of the standard library, and some of those name no module.
+    return _package_of(value) not in ("", *sys.stdlib_module_names) and bool(_rules_for(value))
+
+
+def _rules_for(function: Any) -> list[Any]:
+    """Return the typing rules that a user has registered for calls of an object, except those for the CPU only."""
+    if _package_of(function) in ("numba", "numpy"):
         return []
-    registries = [templates, sys.modules.get("numba.cuda.typing.templates", templates)]
+    registries = [templates.builtin_registry]
+    for module, name in (
+        ("numba.cuda.typing.templates", "builtin_registry"),
+        ("numba.cuda.cudadecl", "registry"),
+    ):
+        if registry := getattr(sys.modules.get(module), name, None):
+            registries.append(registry)
     return [
-        template._overload_func
-        for module in dict.fromkeys(registries)
-        for value, type_ in module.builtin_registry.globals
+        template
+        for registry in dict.fromkeys(registries)
+        for value, type_ in registry.globals
         if value is function
-        for template in type_.templates
-        if hasattr(template, "_overload_func") and template.metadata.get("target") != "cpu"
+        for template in getattr(type_, "templates", ())
+        if getattr(template, "metadata", {}).get("target") != "cpu"
     ]
+
+
+def _package_of(value: Any) -> str:
+    return (getattr(value, "__module__", None) or "").partition(".")[0]

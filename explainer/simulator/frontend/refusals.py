@@ -59,6 +59,10 @@ class CompileError(NotRunnable):
     """The kernel has a mistake: numba would not compile it for a GPU either."""
 
 
+class BadBytecode(CompileError):
+    """The kernel has a statement that numba cannot even read, such as an `import`."""
+
+
 class Unsupported(NotRunnable):
     """numba may compile the kernel, but the simulator does not have the feature that `reason` names."""
 
@@ -217,7 +221,8 @@ def explain_numba_error(error: Exception) -> CompileError:
         if words in text:
             return CompileError(explanation)
     first_line = text.splitlines()[0].rstrip(":. ") if text else type(error).__name__
-    return CompileError(f"numba cannot compile this: {first_line[:200]}")
+    error_type = BadBytecode if isinstance(error, errors.UnsupportedBytecodeError) else CompileError
+    return error_type(f"numba cannot compile this: {first_line[:200]}")
 
 
 def _type_name_in_words(name: str) -> str:

@@ -3,7 +3,7 @@
 import sys
 
 from explainer.base.report import ExplainerError
-from explainer.simulator.frontend.internals import CudaTypingError, driver, errors
+from explainer.simulator.frontend.internals import BYTECODE_ERRORS, CudaTypingError, driver, errors
 
 # The driver's error codes.
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_HANDLE, NOT_READY, NOT_PERMITTED = 1, 2, 400, 600, 800
@@ -17,6 +17,12 @@ def _exception_class(name: str, *bases: type) -> type:
 
 
 TypingError = _exception_class("TypingError", errors.TypingError, CudaTypingError)
+# Each of these bases would add the location to the message again.
+UnsupportedBytecodeError = type(
+    "UnsupportedBytecodeError",
+    (ExplainerError, *dict.fromkeys(BYTECODE_ERRORS)),
+    {"__module__": __name__, "__init__": Exception.__init__},
+)
 CudaDriverError = _exception_class("CudaDriverError", getattr(driver, "CudaDriverError", Exception))
 CudaAPIError = _exception_class("CudaAPIError", driver.CudaAPIError, _CUDA_CORE_ERROR)
 # For a launch of no blocks, numba raises the first of these and numba-cuda the second.

@@ -13,9 +13,11 @@ from explainer.simulator.frontend import internals
 from explainer.simulator.frontend.internals import missing_launch_config_msg, normalize_kernel_dimensions
 from explainer.simulator.frontend.ir import Program
 from explainer.simulator.frontend.names.table import context
+from explainer.simulator.host.callers import caller
 from explainer.simulator.host.launch import frozen_program, launch_in_runtime, reporting_errors
 from explainer.simulator.host.placing import PlacedArguments
 from explainer.simulator.host.resources import Configuration, cooperative_blocks
+from explainer.simulator.host.runtime import report_not_checked
 from explainer.simulator.host.streams import Stream
 from explainer.simulator.host.unsupported import NotSimulated, not_simulated, note_numpy_integers
 
@@ -172,6 +174,26 @@ def _specialize(kernel: Any, *args: Any) -> Any:
     return known[given]
 
 
+class GufuncCall(internals.GUFuncCallSteps):  # type: ignore[misc]
+    """One call of a gufunc. numba copies its host inputs to the device, and copies only the outputs back."""
+
+    def launch_kernel(self, kernel: Any, nelem: int, args: Sequence[Any]) -> None:
+        super().launch_kernel(kernel, nelem, args)
+        function = kernel.py_func.__globals__["__core__"].py_func  # numba's kernel calls the user's function.
+        changed = {
+            number for program in kernel.simulated_programs.values() for number in program.changed_memories
+        }
+        for number, given in enumerate(self.inputs):
+            if number in changed and not self.is_device_array(given):
+                name, location = function.__code__.co_varnames[number], caller()
+                text = (
+                    f"whether the program needs what the gufunc {function.__name__} writes to its input {name}. "
+                    f"On {location.with_code()} that is a host array, and numba copies only the outputs back. "
+                    "To keep the changes, pass a device array"
+                )
+                report_not_checked(text, "gufunc-input", name, location)
+
+
 METHODS: dict[str, Any] = {
     "__getitem__": _subscript,
     "__call__": _call,
@@ -189,4 +211,4 @@ METHODS: dict[str, Any] = {
         for name in ABOUT_COMPILED_CODE.split()
     },
 }
-NAMES: dict[str, Any] = {"jit": jit}
+NAMES: dict[str, Any] = {"jit": jit, "vectorizers._CUDAGUFuncCallSteps": GufuncCall}

@@ -14,11 +14,17 @@ from explainer.base.tracebacks import brief_if_stopped, is_our_error
 from explainer.simulator.frontend import arguments, functions
 from explainer.simulator.frontend.arguments import WrongArgument
 from explainer.simulator.frontend.ir import Program
-from explainer.simulator.frontend.refusals import CompileError, Unsupported
+from explainer.simulator.frontend.refusals import BadBytecode, CompileError, Unsupported
 from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host import resources, runtime
 from explainer.simulator.host.callers import caller
-from explainer.simulator.host.errors import INVALID_VALUE, CudaAPIError, EmptyLaunch, TypingError
+from explainer.simulator.host.errors import (
+    INVALID_VALUE,
+    CudaAPIError,
+    EmptyLaunch,
+    TypingError,
+    UnsupportedBytecodeError,
+)
 from explainer.simulator.host.placing import PlacedArguments
 from explainer.simulator.host.report import Launch
 from explainer.simulator.host.resources import Configuration
@@ -88,7 +94,10 @@ def reporting_errors(kernel: Any, configuration: Configuration | None = None) ->
     except CompileError as error:
         report = _not_compiled(kernel, configuration, error)
         message = f"{report.findings[0].location.with_code()}: {error.reason}"
-        runtime.current().report(report, TypingError(message, highlighting=False))
+        if isinstance(error, BadBytecode):
+            runtime.current().report(report, UnsupportedBytecodeError(message))
+        else:
+            runtime.current().report(report, TypingError(message, highlighting=False))
     except (
         NotSimulated,
         WrongArgument,
