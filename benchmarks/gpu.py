@@ -18,7 +18,7 @@ from timing import time_runs
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends import device, machines
-from explainer.backends.options import KERNELS, RunOptions
+from explainer.backends.run import KERNELS, RunOptions
 from explainer.data.relation import Relations
 from explainer.join import ANSWER_UNIT
 

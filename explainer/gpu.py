@@ -12,8 +12,7 @@ import numpy as np
 from explainer.backends.choice import Choice, choose_backend
 from explainer.backends.device import Machine
 from explainer.backends.machines import open_machine
-from explainer.backends.options import RunOptions
-from explainer.backends.run import PlanRun, check_plan
+from explainer.backends.run import PlanRun, RunOptions, check_plan
 from explainer.backends.waves import Waves
 from explainer.data.relation import Relations
 from explainer.kernels import Array, Kernel, plain

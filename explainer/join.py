@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explainer.backends.choice import Choice, choose_backend, with_fallback
-from explainer.backends.options import GpuOutOfMemory, RunOptions
-from explainer.backends.run import PlanRun, check_plan
+from explainer.backends.run import PlanRun, RunOptions, check_plan
 from explainer.backends.small_join import SmallJoin
-from explainer.base.report import InputError, whole_number
+from explainer.base.report import GpuOutOfMemory, InputError, whole_number
 from explainer.data.columns import Keys
 from explainer.data.graph import MAX_SPARE_NODES, Graph
 from explainer.data.numbering import number_relations

@@ -7,7 +7,7 @@ from cases import EDGE_CASES, REFERENCE, check_reference, check_run, run_python
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends.machines import open_machine
-from explainer.backends.options import KERNELS, RunOptions
+from explainer.backends.run import KERNELS, RunOptions
 
 BACKENDS = ["simulator", pytest.param("cuda", marks=pytest.mark.gpu)]
 everywhere = pytest.mark.parametrize("backend", BACKENDS)

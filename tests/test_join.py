@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import explainer as ex
 from explainer import datasets
-from explainer.backends.options import KERNELS
+from explainer.backends.run import KERNELS
 from explainer.base import memory
 from explainer.data import small
 

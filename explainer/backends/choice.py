@@ -6,9 +6,8 @@ Every function that takes `backend=` calls `choose_backend`, so that "auto" is d
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from explainer.backends.options import GpuOutOfMemory
 from explainer.base.cuda_target import require_cuda_target
-from explainer.base.report import BackendError, InputError, unknown_name
+from explainer.base.report import BackendError, GpuOutOfMemory, InputError, unknown_name
 from explainer.base.tracebacks import brief_if_stopped
 
 Result = TypeVar("Result")

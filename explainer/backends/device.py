@@ -11,7 +11,8 @@ import numpy as np
 from numba import cuda
 from numpy.typing import DTypeLike, NDArray
 
-from explainer.backends.options import GpuOutOfMemory, RunOptions
+from explainer.backends.run import RunOptions
+from explainer.base.report import GpuOutOfMemory
 from explainer.data.relation import Relations
 from explainer.kernels import MAX_THREADS, Array, Kernel
 

@@ -9,7 +9,7 @@ from math import ceil
 import numpy as np
 
 from explainer.backends.device import Machine
-from explainer.backends.options import RunOptions
+from explainer.backends.run import RunOptions
 from explainer.kernels import Array, plain, tuned
 from explainer.kernels.plain import Items, Plan, Scratch
 from explainer.plan import WorkPlan

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from explainer.backends.device import Machine
-from explainer.backends.options import GpuOutOfMemory
 from explainer.backends.stages import STAGES, Outputs
-from explainer.base.report import CheckFailed, Finding, InputError, Report
+from explainer.base.report import CheckFailed, Finding, GpuOutOfMemory, InputError, Report
 from explainer.kernels import Kernel, plain
 from explainer.kernels.plain import Items, Plan, Scratch
 from explainer.simulator import device_array

@@ -1,7 +1,7 @@
 """Run the join's kernels on the simulator. Every launch's report is kept, and any finding raises CheckFailed."""
 
 from collections import Counter
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from explainer import simulator
 from explainer.backends.device import Machine
-from explainer.backends.join_launch import JoinLaunch
-from explainer.backends.options import RunOptions
+from explainer.backends.run import RunOptions
 from explainer.base.report import InputError
 from explainer.base.simulator_options import STEP_LIMIT
+from explainer.data.columns import Column
 from explainer.kernels import Array, Kernel
 from explainer.plan import WorkPlan
+from explainer.simulator import Launch
 
 # A plan of more steps than this would take over a few minutes, and too much memory.
 MAX_SIMULATED_STEPS = 2_000_000_000
@@ -22,6 +23,13 @@ MAX_SIMULATED_STEPS = 2_000_000_000
 ALWAYS_SIMULATED_ACCESSES = 30_000_000
 # The loop iterations that a user's kernel gets for each item: enough for any sensible searches and scans.
 ITERATIONS_PER_ITEM = 200
+
+
+@dataclass(frozen=True, repr=False)
+class JoinLaunch(Launch):
+    """A launch's report with the keys' labels, for the pictures. The simulator itself knows nothing about joins."""
+
+    labels: Column | None = field(default=None, compare=False)
 
 
 class SimulatedMachine(Machine):

@@ -24,8 +24,15 @@ class BackendError(ExplainerError):
     """A backend or a tool that was asked for is missing. The message says how to get it."""
 
 
-class DeviceFull(BackendError):
-    """The GPU has too little free memory for the job."""
+class GpuOutOfMemory(BackendError):
+    """The GPU has too little free memory. `reason` is the message without its advice."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.reason}. Free some, or use backend='cpu'"
 
 
 class CheckFailed(ExplainerError, AssertionError):

@@ -1,6 +1,6 @@
 """Read graphs and relations from files, and write results to files.
 
-`formats.py` picks a reader, each reader returns two columns of ids, and `inputs.py` makes a graph or a join of those.
+`inputs.py` picks a reader for each file, and makes a graph or a join of the two columns of ids that it returns.
 """
 
 from os import PathLike

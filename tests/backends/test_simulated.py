@@ -2,7 +2,7 @@ from collections import Counter
 
 import explainer as ex
 from explainer import simulator
-from explainer.backends.join_launch import JoinLaunch
+from explainer.backends.simulated import JoinLaunch
 
 
 def test_each_kernel_has_its_own_trace_limit(monkeypatch):

@@ -17,7 +17,7 @@ from numba import cuda
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends.machines import open_machine
-from explainer.backends.options import RunOptions
+from explainer.backends.run import RunOptions
 from explainer.kernels import plain, tuned
 from explainer.simulator import Buffer
 

@@ -6,7 +6,7 @@ import pytest
 import explainer as ex
 from explainer import datasets, gpu
 from explainer.backends.machines import open_machine
-from explainer.backends.options import KERNELS, RunOptions
+from explainer.backends.run import KERNELS, RunOptions
 
 
 @pytest.mark.parametrize(

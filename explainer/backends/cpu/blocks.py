@@ -9,8 +9,7 @@ import numpy as np
 from explainer.backends.choice import Choice
 from explainer.backends.cpu.marks import MarkJoin
 from explainer.backends.cpu.ranges import build_plan_quickly
-from explainer.backends.options import RunOptions
-from explainer.backends.run import PlanRun
+from explainer.backends.run import PlanRun, RunOptions
 from explainer.base.compiling import compiled
 from explainer.base.memory import allocate
 from explainer.data.columns import Keys

@@ -1,7 +1,10 @@
-"""Five structs that describe GPU work. They are Rust declarations, read by the same parser as yours."""
+"""Five structs that describe GPU work, and why each has or lacks a Rust trait.
+
+They are Rust declarations, read by the same parser as yours.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -9,14 +12,34 @@ from typing import Any, NamedTuple
 
 from explainer.base.report import unknown_name
 from explainer.base.tables import ShownAsTable, Table
-from explainer.layouts.catalog.traits import Trait, explain_traits
 from explainer.layouts.layout import Layout
+from explainer.layouts.parts import Kind, Struct, scalars_in
 from explainer.layouts.rust.source import RustSource, parse_rust
 from explainer.layouts.rust.syntax import name_of, part, text_of, with_attributes
 from explainer.layouts.sources import UnspecifiedLayout
 from explainer.layouts.targets import TARGETS
 
 __all__ = ["CatalogEntry", "entry", "layout", "names", "source"]
+
+ONLY_WITHOUT_FLOATS = ("Eq", "Ord", "Hash")
+COMPARISONS = ("PartialEq", "PartialOrd", *ONLY_WITHOUT_FLOATS)
+REASONS = {
+    ("Clone", "Copy"): "it owns nothing, so a copy of its bytes is a whole copy",
+    ("Debug",): "each field can be printed",
+    ("Default",): "the crate gives it a starting value: zeros, and its own tag if it has one",
+    COMPARISONS: "every field is an integer, and integers compare exactly",
+    ("StructuralEq", "StructuralPartialEq"): "its equality is derived, field by field",
+    ("Unpin", "UnwindSafe", "RefUnwindSafe"): "the compiler grants these to plain data",
+    ("TaggedStructure",): "its first field names its type, so it can be a link in a p_next chain",
+}
+
+
+class Trait(NamedTuple):
+    """Whether a struct has a trait, and why. `is_listed` says whether its crate's page shows that."""
+
+    holds: bool
+    reason: str
+    is_listed: bool
 
 
 class FieldDescription(NamedTuple):
@@ -84,7 +107,7 @@ def entry(name: str) -> CatalogEntry:
     derived = re.findall(r"\w+", " ".join(derives))
     implemented = re.findall(rf"impl (!?\w+) for {name}\b", text_of(item.node.parent))
     try:
-        traits = explain_traits(layout(name, TARGETS[0]), derived + implemented)
+        traits = _explain_traits(layout(name, TARGETS[0]), derived + implemented)
     except UnspecifiedLayout:
         traits = {}  # Its documentation lists none.
     return CatalogEntry(name, _doc_comment(item.node), fields, traits)
@@ -96,3 +119,34 @@ def _doc_comment(node: Any) -> str:
         if (text := node.text.decode()).startswith("///"):
             lines.insert(0, text.removeprefix("///").strip())
     return " ".join(lines)
+
+
+def _explain_traits(layout: Struct, listed: Sequence[str]) -> dict[str, Trait]:
+    """Return the listed traits, and what the fields imply about Send, Sync, Eq, Ord and Hash."""
+    traits: dict[str, Trait] = {}
+    for names, reason in REASONS.items():
+        traits |= {name: Trait(True, reason, True) for name in names if name in listed}
+    pointer = _first_field_with(layout, "pointer")
+    for name in ("Send", "Sync"):
+        if pointer and name in listed:
+            reason = (
+                f"{pointer} is a raw pointer, which rules these out, but the crate asserts them: unsafe impl"
+            )
+        elif pointer:
+            reason = (
+                f"{pointer} is a raw pointer, and the compiler cannot tell who else uses what it points at"
+            )
+        else:
+            reason = "it holds no raw pointer, so the compiler grants these"
+        traits[name] = Trait(name in listed or not pointer, reason, name in listed or f"!{name}" in listed)
+    if number := _first_field_with(layout, "float"):
+        reason = f"{number} holds floats, and NaN is not equal to itself"
+        traits |= dict.fromkeys(ONLY_WITHOUT_FLOATS, Trait(False, reason, False))
+    return traits
+
+
+def _first_field_with(layout: Struct, kind: Kind) -> str | None:
+    for member in layout.fields:
+        if any(scalar.kind == kind for scalar in scalars_in(member.type)):
+            return member.name
+    return None

@@ -14,7 +14,6 @@ from explainer.layouts.rust import builtins, constants, declarations, signatures
 from explainer.layouts.rust.attributes import Build
 from explainer.layouts.rust.index import TYPES, CrateIndex, Item
 from explainer.layouts.rust.names import External, NameResolver, TypeScope, generic_arguments, scope_inside
-from explainer.layouts.rust.pointees import is_unsized
 from explainer.layouts.rust.syntax import PATHS, Node, Path, children, part, path_of, text_of
 from explainer.layouts.sources import NestingLimit, Unresolved, UnspecifiedLayout, causes_of
 
@@ -245,7 +244,7 @@ class TypeResolver:
         return is_plain and not children(found.node.child_by_field_name("body"))
 
     def _pointer_to(self, pointee: Node, scope: TypeScope, name: str, is_never_zero: bool) -> Scalar:
-        if is_unsized(pointee, scope, self):
+        if signatures.is_unsized(pointee, scope, self):
             raise UnspecifiedLayout(f"a pointer to {text_of(pointee)} is two words, in an unspecified order")
         follow = signatures.lazily(signatures.pointee, pointee, scope, self)
         return builtins.pointer(name, self.target, is_never_zero, follow)

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from explainer.backends.join_launch import JoinLaunch
 from explainer.base.report import whole_number
 from explainer.base.tables import counted
 from explainer.pictures.drawing import lettering
@@ -142,7 +141,7 @@ class Steps:
 
     def _describe(self, step: int) -> str:
         event = self.events[step]
-        labels = self.launch.labels if isinstance(self.launch, JoinLaunch) else None
+        labels = getattr(self.launch, "labels", None)  # Only a launch of the join has them.
         action = "waits for its block" if event.kind == "barrier" else "waits for its warp"
         if event.kind in VERBS:
             value = event.value if event.kind == "read" else f"now {event.value}"

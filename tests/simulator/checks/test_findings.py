@@ -9,7 +9,7 @@ from numba import cuda, int32, int64
 
 import explainer as ex
 from explainer import datasets, simulator
-from explainer.backends.options import KERNELS
+from explainer.backends.run import KERNELS
 
 
 def past_the_end(a):
