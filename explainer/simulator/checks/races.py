@@ -13,7 +13,7 @@ import numpy as np
 from explainer.simulator.checks import shadow
 from explainer.simulator.checks.collector import Collector, Description
 from explainer.simulator.checks.fences import Fences
-from explainer.simulator.checks.shadow import IS_SAME_VALUE, PLACE, POSITION, THREAD, TIME, WITNESS
+from explainer.simulator.checks.shadow import IS_SAME_VALUE, POINT, POSITION, THREAD, TIME, WITNESS
 from explainer.simulator.checks.trace import Event
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Allocation
@@ -70,7 +70,7 @@ class Races(Plugin):
         self._numbers = threads.numbers
         self._clocks = np.zeros((len(threads.numbers), self._clock_columns), np.int32)
         self._clocks[:, shadow.NUMBER] = threads.numbers
-        self._conflicts = np.empty((4 * len(threads.numbers), shadow.CLASH_COLUMNS), np.int64)
+        self._conflicts = np.empty((4 * len(threads.numbers), shadow.CONFLICT_COLUMNS), np.int64)
         for point in self._points:
             if point.memory.space == "shared":
                 self._shadows.pop(point.memory.allocation, None)
@@ -125,7 +125,7 @@ class Races(Plugin):
         if not len(acquirers):
             return NO_PAIRS
         witnesses, pairs = self._shadows[access.point.memory.allocation].witnesses, []
-        for position, kind, row in shadow.suspects(*tables, acquirers):
+        for position, kind, row in shadow.unordered_conflicts(*tables, acquirers):
             thread, time, point = witnesses[row, : shadow.NEXT].tolist()
             # Proving that there is no order is slow, so it is done only once for each pair of instructions.
             if (access.point, self._points[point]) in self._racing_points:
@@ -137,7 +137,7 @@ class Races(Plugin):
 
     def _report(self, access: Access, conflicts: Indices) -> None:
         """Group conflicts by kind and earlier instruction. Report each group by the threads that are furthest apart."""
-        groups = 2 * conflicts[:, WITNESS + PLACE] + conflicts[:, IS_SAME_VALUE]
+        groups = 2 * conflicts[:, WITNESS + POINT] + conflicts[:, IS_SAME_VALUE]
         different_bits = conflicts[:, WITNESS + THREAD] ^ self._numbers[access.active[conflicts[:, POSITION]]]
         scopes = (different_bits >= WARP_SIZE).astype(int) + (different_bits >> self._shift > 0)
         widest_first = np.argsort(-scopes, kind="stable")
@@ -145,7 +145,7 @@ class Races(Plugin):
         for row, count in sorted(zip(widest_first[firsts].tolist(), counts.tolist(), strict=True)):
             conflict, scope = conflicts[row], SCOPES[scopes[row]]
             kind = "same-value-race" if conflict[IS_SAME_VALUE] else "race"
-            point, other = access.point, self._points[conflict[WITNESS + PLACE]]
+            point, other = access.point, self._points[conflict[WITNESS + POINT]]
             self._racing_points.add((point, other))
             describe = partial(self._describe, access, conflict, scope)
             entry = self._collector.add(kind, point.name, [point.site, other.site], count, describe, scope)
@@ -174,7 +174,7 @@ class Races(Plugin):
 
     def _earlier_event(self, conflict: Indices) -> Event:
         witness = conflict[WITNESS:]
-        point = self._points[witness[PLACE]]
+        point = self._points[witness[POINT]]
         stored = np.resize(witness[shadow.VALUE_LOW :].astype(np.int32), 4).view(point.site.dtype)[0]
         event = Event.of(self._collector.grid, point, witness[THREAD], conflict[shadow.ADDRESS], stored)
         # A witness has only a hash of a value that is wider than 8 bytes.

@@ -28,13 +28,14 @@ READ, WRITE, ATOMIC, HAS_OMITTED = range(4)
 # Without fences, the last column has `time << 2 | distance` for a quiet cell instead.
 QUIET = HAS_OMITTED
 # The columns of a witness. Row 0 is special: its NEXT starts the list of free rows, and its TIME counts the used rows.
+# POINT is the number of the point in the kernel's code that made the access.
 WITNESS_COLUMNS = 6
-THREAD, TIME, PLACE, NEXT, VALUE_LOW, VALUE_HIGH = range(WITNESS_COLUMNS)
+THREAD, TIME, POINT, NEXT, VALUE_LOW, VALUE_HIGH = range(WITNESS_COLUMNS)
 # The columns of a conflict that was found. A copy of its witness starts at the column WITNESS.
 POSITION, ADDRESS, IS_SAME_VALUE, WITNESS = range(4)
-CLASH_COLUMNS = WITNESS + WITNESS_COLUMNS
+CONFLICT_COLUMNS = WITNESS + WITNESS_COLUMNS
 # The entries of `facts`, which describe one access. It covers CELLS cells, each of 2 ** CELL_SHIFT bytes.
-KIND, OWN_PLACE, CELL_SHIFT, CELLS, BLOCK_SHIFT, LIST_LIMIT, NOW, GRID_TIME = range(8)
+KIND, OWN_POINT, CELL_SHIFT, CELLS, BLOCK_SHIFT, LIST_LIMIT, NOW, GRID_TIME = range(8)
 # The columns of a thread's clock: its number, the time of its last barrier, and of its last syncwarp with each lane.
 NUMBER, BARRIER, SYNCWARPS = range(3)
 # The distances between two threads.
@@ -129,7 +130,7 @@ def _set_conflict(conflicts: Indices, slot: int, details: Any, witnesses: Table,
 
 
 @compiled
-def suspects(
+def unordered_conflicts(
     heads: Table,
     witnesses: Table,
     clocks: Table,
@@ -167,7 +168,7 @@ def record(
     conflicts: Indices,
 ) -> tuple[int, bool]:
     """Check and record an access. Return how many `conflicts` it filled in, and whether a full list may hide a race."""
-    own_kind, place, cell_shift, cells, block_shift, list_limit, now, grid_time = facts
+    own_kind, point, cell_shift, cells, block_shift, list_limit, now, grid_time = facts
     count, may_hide_race = 0, False
     has_syncwarps = clocks.shape[1] > SYNCWARPS
     may_be_quiet = own_kind == READ and not list_limit and not has_syncwarps
@@ -233,7 +234,7 @@ def record(
                 heads[cell, HAS_OMITTED] = list_limit > 0
             else:
                 row = _push(heads, witnesses, cell, own_kind)
-                witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, PLACE] = number, now, place
+                witnesses[row, THREAD], witnesses[row, TIME], witnesses[row, POINT] = number, now, point
                 witnesses[row, VALUE_LOW], witnesses[row, VALUE_HIGH] = low, high
                 spread, distance = max(spread, distance), TOGETHER
             if is_quiet and spread != TOGETHER and distance != OTHER_BLOCK:
