@@ -11,7 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from explainer.simulator.engine.events import Access, AccessPoint, Plugin
-from explainer.simulator.engine.memory import Memory, lowest_offset
+from explainer.simulator.engine.memory import Memory
 
 Spans: TypeAlias = NDArray[np.int64]
 
@@ -22,6 +22,7 @@ class Footprint(Plugin):
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
         self._touched: dict[tuple[Memory, str], NDArray[np.bool_]] = {}
+        self._bounds: dict[tuple[Memory, str], tuple[int, int]] = {}
 
     def wants_accesses(self, point: AccessPoint) -> bool:
         memory = point.memory
@@ -34,23 +35,28 @@ class Footprint(Plugin):
     def access(self, access: Access) -> None:
         memory, site = access.point.memory, access.point.site
         cells = access.addresses // memory.allocation.cell
-        for part in range(site.dtype.itemsize // memory.allocation.cell):
-            self._touched[memory, site.kind][cells + part] = True
+        if not cells.size:
+            return
+        key, parts = (memory, site.kind), site.dtype.itemsize // memory.allocation.cell
+        for part in range(parts):
+            self._touched[key][cells + part] = True
+        first, end = self._bounds.get(key, (len(self._touched[key]), 0))
+        self._bounds[key] = min(first, int(cells.min())), max(end, int(cells.max()) + parts)
 
     def spans(self) -> Iterator[tuple[str, str, Spans]]:
         """Yield an array's name, a kind of access, and the spans as offsets from the start of the allocation."""
         for (memory, kind), touched in self._touched.items():
-            # Scan only the array's own range, since it may be a small view of a large allocation.
-            low = memory.start + lowest_offset(memory.shape, memory.strides)
-            high = memory.start - lowest_offset(memory.shape, tuple(-stride for stride in memory.strides))
-            cell = memory.allocation.cell
-            first, end = low // cell, (high + memory.dtype.itemsize) // cell + 1
+            # Scan only the range that was used, since it may be a small part of a large allocation.
+            first, end = self._bounds.get((memory, kind), (0, 0))
             edges = np.flatnonzero(np.diff(touched[first:end], prepend=False, append=False))
-            yield memory.name, kind, (edges.reshape(-1, 2) + first) * cell
+            yield memory.name, kind, (edges.reshape(-1, 2) + first) * memory.allocation.cell
 
 
 def spans_of(array: NDArray[Any], key: Any = ...) -> Spans:
     """Return the addresses of an array, or of the elements of `array[key]`."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if all(isinstance(part, int | np.integer | slice) and not isinstance(part, bool) for part in parts):
+        array, key = array[(*parts, ...)], ...  # A view costs nothing, however large the array is.
     if key is ... and (array.flags.c_contiguous or array.flags.f_contiguous):
         return np.array([byte_bounds(array)] if array.size else [], np.int64).reshape(-1, 2)
     starts: Any = np.int64(array.ctypes.data)

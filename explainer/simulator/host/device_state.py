@@ -83,12 +83,15 @@ class DeviceState:
         return region
 
     def check_unchanged(
-        self, pending: PendingUses, spans: Spans, host: NDArray[np.uint8], is_at_end: bool = False
+        self, pending: PendingUses, spans: Spans, host: NDArray[np.uint8], is_outside_a_call: bool = False
     ) -> None:
-        """Report the work whose bytes, among some spans, the host has changed. One change gives one finding."""
-        uses = list(pending.changes(spans, host))
+        """Report the work whose bytes, among some spans, the host has changed. One change gives one finding.
+
+        The finding also names the program's current CUDA call, unless this check `is_outside_a_call`.
+        """
+        uses = pending.take_changes(spans, host)
         if uses and not all(use.is_reported for use, _ in uses):
-            self.report(stream_races.changed_by_the_host(*uses[0], None if is_at_end else caller()))
+            self.report(stream_races.changed_by_the_host(*uses[0], None if is_outside_a_call else caller()))
         for use, _ in uses:
             use.is_reported = True
 
@@ -110,9 +113,13 @@ class DeviceState:
             self._note_pageable_copy(location)
         self._pageable_copies.clear()
         self.run_callbacks_before(self.timeline.everything())
-        self._finish(self.timeline.everything(), is_at_end=True)
+        for region, pending in self.pending.items():
+            for use in pending.uses:
+                if region.kind != "device" and use.kind != "read" and not use.is_reported:
+                    self._note_unawaited_result(use.location)
+        self._finish(self.timeline.everything(), is_outside_a_call=True)
 
-    def _finish(self, moment: Moment, is_at_end: bool = False) -> None:
+    def _finish(self, moment: Moment, is_outside_a_call: bool = False) -> None:
         if not moment:
             return
         self.timeline.finish(moment)
@@ -120,7 +127,7 @@ class DeviceState:
             host = region.host_bytes()
             for use in pending.uses:
                 if host is not None and use.has_finished:
-                    self.check_unchanged(pending, use.spans, host, is_at_end)
+                    self.check_unchanged(pending, use.spans, host, is_outside_a_call)
             pending.remove_finished(host)
             if not pending.uses:
                 del self.pending[region]
@@ -128,18 +135,25 @@ class DeviceState:
     def add_pageable_copy(self, location: Location, target: NDArray[Any]) -> None:
         """Remember an asynchronous copy to pageable memory, to see whether the program goes on to wait for it."""
         key = location, target.ctypes.data
-        if (
-            key in self._pageable_copies
-        ):  # The program is done with the previous result, and never waited for it.
+        # The program is done with the previous result, and never waited for it.
+        if key in self._pageable_copies:
             self._note_pageable_copy(location)
         self._pageable_copies[key] = ref(root_of(target))
 
     def _note_pageable_copy(self, location: Location) -> None:
         text = (
             f"whether the result of {location.with_code()} arrives in time. The program does not wait for that copy "
-            "to pageable memory, and CUDA says only that such a copy might block. Call the stream's synchronize()"
+            "to pageable memory, and CUDA says only that such a copy might block. Call the stream's synchronize(). "
+            "A copy that names no stream uses the one that its array was made with"
         )
         self.not_checked[NotChecked(text, "pageable-copy", location=location)] = None
+
+    def _note_unawaited_result(self, location: Location) -> None:
+        text = (
+            f"whether the host read the result of {location.with_code()} too early. The program ended without "
+            "waiting for that work, so the host still saw the old values, as it may on a GPU"
+        )
+        self.not_checked[NotChecked(text, "unawaited-result", location=location)] = None
 
     # Callbacks.
 
@@ -160,12 +174,13 @@ class DeviceState:
     def _run(self, callback: Callback) -> None:
         """What a callback signals to the program cannot be seen, so once it has run, it counts as a wait."""
         self._callbacks.remove(callback)
-        self._finish(callback.moment, is_at_end=True)
+        self._finish(callback.moment, is_outside_a_call=True)
         self.callback_thread = threading.get_ident()
         try:
             callback.function()
         except Exception as error:
-            warnings.warn(f"Exception in stream callback: {error}", stacklevel=1)
+            text, location = f"Exception in stream callback: {error}", callback.location
+            warnings.warn_explicit(text, UserWarning, location.file, location.line)
         finally:
             self.callback_thread = None
 

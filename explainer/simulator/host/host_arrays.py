@@ -41,11 +41,10 @@ def _touch(array: Any, kind: str, key: Any = ...) -> None:
         with runtime.host_access() as device:
             Work(device, runtime.settings.ignore, THE_HOST, None).touch(region, kind, values, key)
     if kind == "write" and values.size:
-        # One flag of all ones for each element, so that any index picks what it does from the array.
+        # See each element's flags as one item, so that any index picks from them what it picks from the array.
         element, offset = np.dtype(f"V{values.itemsize}"), values.ctypes.data - region.start
-        np.ndarray(values.shape, element, region.written, offset, values.strides)[key] = np.void(
-            b"\1" * values.itemsize
-        )
+        flags = np.ndarray(values.shape, element, region.written, offset, values.strides)
+        flags[key] = np.void(b"\1" * values.itemsize)
 
 
 def _plain(value: Any) -> Any:
@@ -77,15 +76,18 @@ class HostArray(np.ndarray[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         _touch(value, "read")
         np.asarray(self)[key] = _plain(value)
-        is_field = self.dtype.names and isinstance(key[0] if isinstance(key, list) and key else key, str)
-        _touch(self[key], "write") if is_field else _touch(self, "write", key)
+        first_key = key[0] if isinstance(key, list) and key else key
+        if self.dtype.names and isinstance(first_key, str):  # Fields are picked by name.
+            _touch(self[key], "write")
+        else:
+            _touch(self, "write", key)
 
     def item(self, *index: Any) -> Any:
         value = np.asarray(self).item(*index)
-        flat = (
-            np.ravel(index) if len(np.ravel(index)) == self.ndim else np.unravel_index(index or 0, self.shape)
-        )
-        _touch(self, "read", tuple(flat))
+        if len(np.ravel(index)) == self.ndim:
+            _touch(self, "read", tuple(np.ravel(index)))
+        else:  # The index counts through the flattened array, or there is only one element.
+            _touch(self, "read", np.unravel_index(int(np.sum(index)) % self.size, self.shape))
         return value
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -106,10 +108,10 @@ class HostArray(np.ndarray[Any, Any]):
             return type(value)(map(plain, value)) if type(value) in (list, tuple) else _plain(value)
 
         result = function(*plain(args), **{name: plain(value) for name, value in options.items()})
+        if function.__name__ in READ_NOTHING.split():
+            return result
         changed = args[0] if args and function.__name__ in FILLERS.split() else options.get("out")
-        for operand in (
-            _flattened([*args, *options.values()]) if function.__name__ not in READ_NOTHING.split() else ()
-        ):
+        for operand in _flattened([*args, *options.values()]):
             if operand is changed:
                 _touch(operand, "write")
             elif isinstance(operand, HostArray) and _is_a_view(result, operand):

@@ -9,7 +9,7 @@ NumPy cannot tell us about every access by the host, so races with the host are 
 Each step costs time in proportion to the bytes that the work touches, and not to the size of the allocation.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ from explainer.simulator.checks.footprint import Spans, first_shared, merged
 from explainer.simulator.host.timeline import StreamState
 
 NO_SPANS = np.empty((0, 2), np.int64)
+# Spans of this many bytes are quicker to copy one by one than through an index, which takes eight bytes for each byte.
+LONG_SPAN = 256
 
 
 class ArrayOutline(NamedTuple):
@@ -40,11 +42,26 @@ class Use:
     location: Location
     kind: str
     spans: Spans
-    array: ArrayOutline
+    arrays: set[ArrayOutline]
+    """The views that the work used. There are several if its line ran in a loop over slices."""
     stream: StreamState
     number: int
     has_raced_with: set[Location] = field(default_factory=set)
     is_reported: bool = False
+
+    def __post_init__(self) -> None:
+        self.low, self.high = _bounds(self.spans)
+
+    def absorb(self, later: "Use") -> None:
+        """Make this stand for a later use from the same line and stream as well."""
+        self.number, self.spans = later.number, merged(np.concatenate([self.spans, later.spans]))
+        self.low, self.high = _bounds(self.spans)
+        self.arrays |= later.arrays
+        self.has_raced_with.clear()
+
+    def array_at(self, offset: int) -> ArrayOutline:
+        """Return the view that starts closest before a byte, so that a message can name the element."""
+        return min(self.arrays, key=lambda array: (array.start > offset, abs(offset - array.start), array))
 
     @property
     def has_finished(self) -> bool:
@@ -62,66 +79,84 @@ class PendingUses:
 
     def add(self, new: Use) -> None:
         """Add a use. It absorbs an earlier one from its line, unless the host has a way to wait for that one alone."""
+        observed = new.stream.observed
         for old in self.uses:
-            is_alike = old.stream is new.stream and (old.location, old.kind) == (new.location, new.kind)
-            if is_alike and (old.number > old.stream.observed or np.array_equal(old.spans, new.spans)):
-                old.number, old.spans = new.number, merged(np.concatenate([old.spans, new.spans]))
-                old.has_raced_with.clear()
+            if old.stream is not new.stream:
+                continue
+            has_same_bytes = old.low == new.low and np.array_equal(old.spans, new.spans)
+            if (old.number > observed or has_same_bytes) and (old.location, old.kind) == (
+                new.location,
+                new.kind,
+            ):
+                old.absorb(new)
                 return
         self.uses.append(new)
 
+    def near(self, spans: Spans) -> list[Use]:
+        """Return the uses that may share a byte with some spans. This quick test saves most of the exact ones."""
+        low, high = _bounds(spans)
+        return [use for use in self.uses if use.low < high and low < use.high]
+
     def remember(self, spans: Spans, host: NDArray[np.uint8]) -> None:
         """Remember what the host has in some bytes that new work will use, unless earlier work already uses them."""
-        new = _index(_without(spans, self.uses))
-        self._seen_by_host[new] = host[new]
+        for index in _indices(_without(spans, self.near(spans))):
+            self._seen_by_host[index] = host[index]
 
     def reveal(self, spans: Spans, host: NDArray[np.uint8]) -> None:
         """Put held-back bytes in the host's memory for a moment, so that new work can run on them."""
-        index = _index(spans)
-        host[index] = self._seen_by_gpu[index]
+        for index in _indices(spans):
+            host[index] = self._seen_by_gpu[index]
 
     def held_back(self, low: int, high: int) -> Spans:
         """Return the spans between two offsets that unfinished work has written."""
-        parts = [_clipped(use.spans, low, high) for use in self.uses if use.kind != "read"]
+        uses = self.near(np.array([[low, high]]))
+        parts = [_clipped(use.spans, low, high) for use in uses if use.kind != "read"]
         return merged(np.concatenate([NO_SPANS, *parts]))
 
     def hold_back(self, spans: Spans, host: NDArray[np.uint8]) -> None:
         """Take the results of queued work out of the host's memory, and put back what the host had there."""
-        index = _index(spans)
-        self._seen_by_gpu[index] = host[index]
-        host[index] = self._seen_by_host[index]
+        for index in _indices(spans):
+            self._seen_by_gpu[index] = host[index]
+            host[index] = self._seen_by_host[index]
 
-    def changes(self, spans: Spans, host: NDArray[np.uint8]) -> Iterator[tuple[Use, int]]:
-        """Yield each use that the host has changed some of these bytes under, with the offset of the first one."""
-        index = _index(spans)
-        is_changed = host[index] != self._seen_by_host[index]
-        if is_changed.any():
+    def take_changes(self, spans: Spans, host: NDArray[np.uint8]) -> list[tuple[Use, int]]:
+        """If the host has changed any of these bytes, return the uses that it disturbed, each with its first byte."""
+        if self._first_change(spans, host) is None:
+            return []
+        offsets = [(use, self._first_change(use.spans, host)) for use in self.near(spans)]
+        for index in _indices(spans):
             self._seen_by_host[index] = host[index]
-            offsets = (
-                np.flatnonzero(is_changed) + index.start if isinstance(index, slice) else index[is_changed]
-            )
-            changed = merged(offsets[:, None] + [0, 1])
-            for use in self.uses:
-                if (offset := first_shared(changed, use.spans)) is not None:
-                    yield use, offset
+        return [(use, offset) for use, offset in offsets if offset is not None]
+
+    def _first_change(self, spans: Spans, host: NDArray[np.uint8]) -> int | None:
+        for index in _indices(spans):
+            is_changed = host[index] != self._seen_by_host[index]
+            if is_changed.any():
+                first = is_changed.argmax()
+                return int(index.start + first if isinstance(index, slice) else index[first])
+        return None
 
     def remove_finished(self, host: NDArray[np.uint8] | None) -> None:
         """Forget the work that the host has waited for, and give the host its results."""
         finished = [use for use in self.uses if use.has_finished]
         self.uses = [use for use in self.uses if not use.has_finished]
-        writers = [use for use in self.uses if use.kind != "read"]
         for use in finished:
             if host is not None and use.kind != "read":
-                index = _index(_without(use.spans, writers))
-                host[index] = self._seen_by_host[index] = self._seen_by_gpu[index]
+                later_writers = [other for other in self.near(use.spans) if other.kind != "read"]
+                for index in _indices(_without(use.spans, later_writers)):
+                    host[index] = self._seen_by_host[index] = self._seen_by_gpu[index]
 
 
-def _index(spans: Spans) -> Any:
-    """Return an index that picks the bytes of some spans."""
-    if len(spans) == 1:
-        return slice(*spans[0].tolist())
+def _bounds(spans: Spans) -> tuple[int, int]:
+    return (int(spans[0, 0]), int(spans[-1, 1])) if len(spans) else (0, 0)
+
+
+def _indices(spans: Spans) -> list[Any]:
+    """Return indices that together pick the bytes of some spans: a slice for each span, or one array for all."""
     lengths = spans[:, 1] - spans[:, 0]
-    return np.arange(lengths.sum()) + np.repeat(spans[:, 1] - lengths.cumsum(), lengths)
+    if len(spans) == 1 or lengths.sum() >= LONG_SPAN * len(spans):
+        return [slice(start, end) for start, end in spans.tolist()]
+    return [np.arange(lengths.sum()) + np.repeat(spans[:, 1] - lengths.cumsum(), lengths)]
 
 
 def _clipped(spans: Spans, low: int, high: int) -> Spans:

@@ -63,26 +63,33 @@ class Region:
             self.poison_unit = (
                 values.itemsize if values.itemsize >= SMALLEST_COMPARED_ELEMENT else len(POISON)
             )
-        data, written, poison = self._under(values)
-        np.copyto(data, poison, where=written == 0)
+        low, high = self._bounds(values)
+        data = bytes_at(self.start + low, high - low, values)
+        np.copyto(data, _poison_between(low, high), where=self.written[low:high] == 0)
 
     def notice_writes(self, values: NDArray[Any]) -> None:
         """Mark as written each element of a view that no longer holds the poison pattern."""
         if not (unit := self.poison_unit):
             return
-        data, written, poison = self._under(values)
-        if not written.all():
-            whole = len(data) // unit * unit
-            is_changed = (data != poison) & (written == 0)
-            written[:whole].reshape(-1, unit)[is_changed[:whole].reshape(-1, unit).any(axis=1)] = 1
-            written[whole:] |= len(data) - whole < SMALLEST_COMPARED_ELEMENT or is_changed[whole:].any()
+        low, high = self._bounds(values)
+        written = self.written[low:high]
+        if written.view(bool).all():
+            return
+        data = bytes_at(self.start + low, high - low, values)
+        is_changed = (data != _poison_between(low, high)) & (written == 0)
+        whole = len(data) // unit * unit
+        written[:whole].reshape(-1, unit)[is_changed[:whole].reshape(-1, unit).any(axis=1)] = 1
+        # A few bytes at the end of the region may be too few to compare. Then they count as written.
+        written[whole:] |= len(data) - whole < SMALLEST_COMPARED_ELEMENT or is_changed[whole:].any()
 
-    def _under(self, values: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
-        """Return the bytes that a view spans, their `written` flags, and the poison pattern for them."""
+    def _bounds(self, values: NDArray[Any]) -> tuple[int, int]:
+        """Return the offsets between which a view lies, rounded outwards to the poison unit."""
         low, high = (bound - self.start for bound in byte_bounds(values)) if values.size else (0, 0)
-        low, high = low - low % self.poison_unit, min(high + -high % self.poison_unit, len(self.written))
-        poison = np.tile(POISON, (high - low) // len(POISON) + 2)[low % len(POISON) :][: high - low]
-        return bytes_at(self.start + low, high - low, values), self.written[low:high], poison
+        return low - low % self.poison_unit, min(high + -high % self.poison_unit, len(self.written))
+
+
+def _poison_between(low: int, high: int) -> NDArray[np.uint8]:
+    return np.tile(POISON, (high - low) // len(POISON) + 2)[low % len(POISON) :][: high - low]
 
 
 class HostAllocation:

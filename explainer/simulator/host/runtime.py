@@ -38,6 +38,10 @@ Handler = Callable[[Launch, BaseException | None], None]
 
 FORKED = "this process was forked after its parent had used the GPU, so it cannot use CUDA"
 AVOID_FORK = "Start the processes before the first call of numba.cuda, or start them by the method 'spawn'."
+IN_CALLBACK = "a stream callback may not call CUDA"
+SIGNAL_FROM_CALLBACK = (
+    "Let the callback signal a thread, for example through a queue, and make the call there."
+)
 PER_THREAD_STREAMS = NotChecked(
     "per-thread default streams, which the program asks for. They were simulated as one legacy default stream, "
     "which orders more work, so some stream races may be missed",
@@ -68,7 +72,10 @@ class Runtime:
             finding = SourceFinding("invalid-launch", FORKED, (Label(frames_at(caller())),), (AVOID_FORK,))
             self.report(HostReport(findings=(finding,)), CudaDriverError("CUDA initialized before forking"))
         if device.callback_thread == threading.get_ident():
-            raise CudaAPIError(NOT_PERMITTED, "CUDA_ERROR_NOT_PERMITTED: a stream callback may not call CUDA")
+            # numba turns the exception into a warning, so only a finding can make the program fail.
+            labels = (Label(frames_at(caller())),)
+            device.report(SourceFinding("invalid-launch", IN_CALLBACK, labels, (SIGNAL_FROM_CALLBACK,)))
+            raise CudaAPIError(NOT_PERMITTED, f"CUDA_ERROR_NOT_PERMITTED: {IN_CALLBACK}")
         device.process = os.getpid()
         with self.host_access():
             try:

@@ -31,10 +31,9 @@ def race(
 
 def changed_by_the_host(use: Use, offset: int, noticed_at: Location | None) -> SourceFinding:
     """Return the finding for a byte that changed between queueing some work and waiting for it."""
-    summary = (
-        f"the host changed {_element(use.array, offset)} while {use.operation} may still have been using it"
-    )
-    labels = [_label(use.operation, use.kind, use.location, use.array, offset)]
+    array = use.array_at(offset)
+    summary = f"the host changed {_element(array, offset)} while {use.operation} may still have been using it"
+    labels = [_label(use.operation, use.kind, use.location, array, offset)]
     if noticed_at:
         labels.append(Label(frames_at(noticed_at), action="by this line, the element had changed"))
     note = f"Call {_wait_for(use)} before changing the array, or use a second array in the meantime."

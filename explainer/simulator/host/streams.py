@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from explainer.simulator.host.callers import frames
+from explainer.simulator.host.callers import frames, is_users
 from explainer.simulator.host.errors import INVALID_HANDLE, NOT_READY, CudaAPIError
 from explainer.simulator.host.runtime import current
 from explainer.simulator.host.timeline import DEFAULT_HANDLE, Moment, has_finished
@@ -101,7 +101,8 @@ class Event(PartlySimulated):
             if not has_finished(event._moment):
                 why = "an event may not have happened yet. Call its synchronize() before elapsed_time"
                 raise CudaAPIError(NOT_READY, f"CUDA_ERROR_NOT_READY: {why}")
-        warnings.warn(NOT_GPU_TIME, stacklevel=2)
+        wrappers = sum(1 for _ in itertools.takewhile(lambda frame: not is_users(frame), frames()))
+        warnings.warn(NOT_GPU_TIME, stacklevel=2 + wrappers)
         return ((evtend._nanoseconds or 0) - (self._nanoseconds or 0)) / 1e6
 
 

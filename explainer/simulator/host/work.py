@@ -74,9 +74,8 @@ class Work:
 
     def _stays_pending(self, region: Region) -> bool:
         """Return whether anything that comes later could overlap with this work's use of a region."""
-        if (
-            self._stream is None or region.kind == "pageable"
-        ):  # CUDA copies pageable memory before the call returns.
+        # CUDA copies pageable memory before the call returns.
+        if self._stream is None or region.kind == "pageable":
             return False
         is_settled = self._device.timeline.comes_before_all_later_work(self._stream, self._stream.queued)
         return region.kind != "device" or not is_settled
@@ -94,7 +93,7 @@ class Work:
         whole = region.mapping_of or region
         outline = ArrayOutline(name, array.ctypes.data - region.start, array.shape, array.strides)
         pending = self._device.pending.get(whole)
-        for earlier in pending.uses if pending else ():
+        for earlier in pending.near(spans) if pending else ():
             self._check_against(earlier, kind, spans, outline)
         if not self._stream or not self._stays_pending(region) or not len(spans):
             return
@@ -106,7 +105,7 @@ class Work:
             if kind != "read":
                 self._to_hold_back.setdefault(whole, []).append(spans)
         pending.add(
-            Use(self._operation, self.location, kind, spans, outline, self._stream, self._stream.queued)
+            Use(self._operation, self.location, kind, spans, {outline}, self._stream, self._stream.queued)
         )
 
     def _check_against(self, earlier: Use, kind: str, spans: Spans, array: ArrayOutline) -> None:

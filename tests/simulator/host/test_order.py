@@ -399,3 +399,32 @@ def test_a_launch_on_a_slice_costs_what_the_slice_does(launches):
     before = usage.getrusage(usage.RUSAGE_SELF).ru_minflt
     copy[1, 8](large[:8], large[-8:])
     assert usage.getrusage(usage.RUSAGE_SELF).ru_minflt - before < 200 and all(launches)
+
+
+@pytest.mark.parametrize("key", [5, slice(8, 16), np.int64(-1)], ids=repr)
+def test_a_write_by_the_host_beside_queued_work_costs_what_its_elements_do(launches, key):
+    large = cuda.pinned_array(1_000_000)
+    cuda.to_device(np.ones(4)).copy_to_host(large[:4], stream=cuda.stream())
+    tracemalloc.start()
+    try:
+        large[key] = 0
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < large.nbytes / 100 and not findings(launches)
+
+
+def test_waiting_for_large_chunks_takes_less_memory_than_they_do(launches):
+    large, stream = cuda.pinned_array((4, 100_000)), cuda.stream()
+    ones = cuda.to_device(np.ones(100_000))
+    for row in (0, 2):
+        ones.copy_to_host(large[row], stream=stream)
+    np.asarray(large)[2, 7:] = 5
+    tracemalloc.start()
+    try:
+        stream.synchronize()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < large.nbytes and (large[::2] == 1).all()
+    assert ["element [7]" in finding.summary for finding in findings(launches)] == [True]

@@ -16,3 +16,8 @@ def test_a_program_with_another_library_gets_its_verdict(program, tmp_path, caps
 @samples("host_verdicts.toml")
 def test_a_program_with_host_code_gets_its_verdict(program, tmp_path, capsys):
     assert_verdict(program, tmp_path, capsys)
+
+
+@samples("host_programs.toml")
+def test_a_host_program_as_users_write_it_gets_its_verdict(program, tmp_path, capsys):
+    assert_verdict(program, tmp_path, capsys)
