@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent
-collect_ignore = [
-    f"explainer/simulator/host/{name}.py" for name in ("tensors", "torch_cuda")
-]  # They import torch.
+collect_ignore = ["explainer/simulator/host/tensors.py"]  # This and the next import torch.
+collect_ignore_glob = ["explainer/simulator/host/torch_*.py"]
 
 
 def pytest_addoption(parser):

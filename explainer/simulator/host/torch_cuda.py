@@ -1,65 +1,67 @@
-"""Switch PyTorch's simulated device on: `torch.cuda`'s functions, and the modes of `tensors.py` in every thread."""
+"""Switch PyTorch's simulated device on: replace the functions of `torch.cuda`, and watch torch in every thread.
+
+`tensors.py` answers the program's calls, `torch_operators.py` queues their work on the streams of `torch_streams.py`,
+and `torch_memory.py` knows where each tensor lives.
+"""
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch.utils._pytree import tree_map_only
 
-from explainer.simulator.host import arrays, devices, runtime, streams, tensors
-from explainer.simulator.host.unsupported import not_simulated
+from explainer.simulator.host import arrays, devices, runtime, torch_memory, torch_streams
+from explainer.simulator.host.tensors import CallMode
+from explainer.simulator.host.torch_memory import CUDA
+from explainer.simulator.host.torch_operators import OperatorMode
+from explainer.simulator.host.unsupported import (
+    NotSimulatedAttribute,
+    PartlySimulated,
+    is_spelled_out,
+    not_simulated,
+)
 
 DEVICE = devices.GPUS[0]
-TYPES = {
-    "Float": "float32",
-    "Double": "float64",
-    "Int": "int32",
-    "Long": "int64",
-    "Byte": "uint8",
-    "Bool": "bool",
+OLD_TYPES = {
+    "BFloat16Tensor": torch.bfloat16,
+    "HalfTensor": torch.float16,
+    "FloatTensor": torch.float32,
+    "DoubleTensor": torch.float64,
+    "CharTensor": torch.int8,
+    "ShortTensor": torch.int16,
+    "IntTensor": torch.int32,
+    "LongTensor": torch.int64,
+    "ByteTensor": torch.uint8,
+    "BoolTensor": torch.bool,
 }
-
-
-class Stream(nullcontext[None]):
-    """Torch's work is done in order, so each of its streams is the default one."""
-
-    cuda_stream, device = 0, tensors.CUDA
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        super().__init__()
-
-    def synchronize(self) -> None:
-        runtime.current().synchronize()
-
-    def wait_stream(self, _: Any) -> None:
-        pass
-
-    wait_event = wait_stream
-
-
-class Event(streams.Event):
-    """numba's, on that stream."""
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        super().__init__()
-
-    def record(self, stream: Any = None) -> None:
-        super().record()
-
-    def wait(self, stream: Any = None) -> None:
-        super().wait()
+# In a CPU build, these fail with errors of their own. The others reach `_lazy_init` or `MissingFunctions`.
+NOT_SIMULATED = """CUDAGraph MemPool cudart graph make_graphed_callables clock_rate device_memory_used memory_usage
+power_draw temperature utilization"""
 
 
 class Generator(torch.Generator):  # type: ignore[misc]
-    """The CPU's, whatever the device."""
+    """The CPU's generator, whatever the device."""
 
     def __new__(cls, device: Any = None) -> Any:
         return super().__new__(cls)
+
+
+class CudaDeviceProperties(PartlySimulated):
+    """What `torch.cuda.get_device_properties` returns."""
+
+    def __init__(self) -> None:
+        self.name = str(DEVICE.name)
+        self.major, self.minor = DEVICE.compute_capability
+        self.total_memory = devices.CONTEXT.get_memory_info().total
+        self.multi_processor_count = DEVICE.MULTIPROCESSOR_COUNT
+        self.warp_size = DEVICE.WARP_SIZE
+
+    def __repr__(self) -> str:
+        return f"CudaDeviceProperties({vars(self)})"
 
 
 def _scatter(_: Any, *given: Any) -> Any:
@@ -67,44 +69,67 @@ def _scatter(_: Any, *given: Any) -> Any:
     return tuple([tree_map_only(torch.Tensor, torch.Tensor.cuda, inputs)] for inputs in given[:2])
 
 
-def _properties(device: Any = None) -> SimpleNamespace:
-    (major, minor), memory = DEVICE.compute_capability, devices.CONTEXT.get_memory_info().total
-    return SimpleNamespace(
-        name=str(DEVICE.name), major=major, minor=minor, total_memory=memory,
-        multi_processor_count=DEVICE.MULTIPROCESSOR_COUNT, warp_size=DEVICE.WARP_SIZE,
-    )  # fmt: skip
+def _select(device: Any = None) -> None:
+    """Raise unless an index, a name or a `torch.device` means the only GPU. A negative index means no change."""
+    index = torch.device(device).index if isinstance(device, str | torch.device) else device
+    devices.select_device(max(index or 0, 0))
+
+
+def _use_device(device: Any) -> AbstractContextManager[None]:
+    _select(device)
+    return nullcontext()
+
+
+class MissingFunctions:
+    """Looks up the names that `torch._C` lacks. A build for CUDA has the functions behind torch.cuda there."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("_cuda_", "_host_", "_graph_pool")):
+            raise NotSimulatedAttribute(f"this part of torch.cuda ({name})", is_spelled_out())
+        raise AttributeError(f"module 'torch._C' has no attribute {name!r}")
 
 
 def _old_type(dtype: Any) -> Callable[..., Any]:
-    """Return the like of `torch.cuda.FloatTensor`, which takes sizes or data."""
+    """Return a constructor such as `torch.cuda.FloatTensor`, which takes sizes or data."""
 
     def new(*given: Any) -> Any:
         is_data = given and not isinstance(given[0], int | torch.Size)
-        return (torch.tensor if is_data else torch.empty)(*given or [0], dtype=dtype, device=tensors.CUDA)
+        return (torch.tensor if is_data else torch.empty)(*given or [0], dtype=dtype, device=CUDA)
 
     vars(new)["simulated_dtype"] = dtype
     return new
 
 
-NAMES: dict[str, Any] = {
+# Two names never share a function here, because dynamo tells them apart by identity.
+CUDA_NAMES: dict[str, Any] = {
     "is_available": lambda: True,
+    "init": lambda: None,
     "device_count": lambda: 1,
     "current_device": lambda: 0,
-    "get_device_properties": _properties,
+    "set_device": _select,
+    "device": _use_device,
+    "device_of": lambda tensor: nullcontext(),
+    "get_device_properties": lambda device=None: CudaDeviceProperties(),
     "mem_get_info": lambda device=None: tuple(devices.CONTEXT.get_memory_info()),
-    "synchronize": lambda device=None: runtime.current().synchronize(),
+    "reset_peak_memory_stats": lambda device=None: None,
     "is_current_stream_capturing": lambda: False,
-    "Event": Event,
-    "_lazy_init": not_simulated("this part of torch.cuda"),  # All that needs a real GPU comes here first.
-    "Stream": Stream,
-    # Each is an object of its own, since dynamo tells them apart by identity.
-    **{
-        name: type(name, (Stream,), {})
-        for name in ("current_stream", "default_stream", "stream", "device", "device_of")
-    },
-    **{name: lambda device=None: None for name in ("init", "set_device", "reset_peak_memory_stats")},
-    **{f"{name}Tensor": _old_type(getattr(torch, dtype)) for name, dtype in TYPES.items()},
+    **torch_streams.NAMES,
+    **{name: _old_type(dtype) for name, dtype in OLD_TYPES.items()},
+    **{name: not_simulated(f"torch.cuda.{name}") for name in NOT_SIMULATED.split()},
 }
+# A DataLoader asks these whether to pin its batches.
+ACCELERATOR_NAMES: dict[str, Any] = {
+    "is_available": lambda: True,
+    "device_count": lambda: 1,
+    "current_accelerator": lambda check_available=False: torch.device("cuda"),
+    "current_device_index": lambda: 0,
+    "set_device_index": lambda device: _select(device),
+    "current_stream": lambda device=None: torch_streams.THREAD.stream,
+    "set_stream": lambda stream: torch_streams.set_stream(stream),
+    "synchronize": lambda device=None: runtime.current().synchronize(),
+}
+# Labels for a profiler change nothing in a program.
+NVTX_NAMES = {name: lambda *_: 0 for name in ("range_push", "range_pop", "range_start", "range_end", "mark")}
 
 
 def install(undo: ExitStack) -> None:
@@ -115,30 +140,47 @@ def install(undo: ExitStack) -> None:
         vars(thread)["run"] = partial(_with_modes, thread.run)
         start(thread)
 
-    def answering_backward(roots: Any, *args: Any, **options: Any) -> Any:
-        with tensors.Answering(roots):  # The pass calls the program's own Functions and hooks.
+    def run_backward(roots: Any, *args: Any, **options: Any) -> Any:
+        # The pass calls the program's own Functions and hooks, so it needs a mode too.
+        with torch_streams.streams_of_forward_pass(roots), CallMode(roots):
             return backward(roots, *args, **options)
 
+    needs_gpu = not_simulated("this part of torch.cuda")
     for change in (
-        patch.multiple(torch.cuda, **NAMES),
-        patch.object(torch.cuda.random, "_lazy_init", NAMES["_lazy_init"]),
-        patch.object(torch, "Generator", Generator),
+        patch.multiple(torch.cuda, **CUDA_NAMES),
+        patch.multiple(torch.accelerator, **ACCELERATOR_NAMES),
+        patch.multiple(torch.cuda.nvtx, **NVTX_NAMES),
+        *(
+            patch.object(module, "_lazy_init", needs_gpu)
+            for module in (torch.cuda, torch.cuda.memory, torch.cuda.random)
+        ),
+        patch.object(torch._C, "__getattr__", MissingFunctions().__getattr__, create=True),
+        patch.multiple(torch, Generator=Generator, from_numpy=torch_memory.from_numpy),
         patch.object(torch.nn.DataParallel, "scatter", _scatter),
-        patch.object(torch.autograd, "_engine_run_backward", answering_backward),
+        patch.object(torch.autograd, "_engine_run_backward", run_backward),
         patch.object(torch.serialization, "_package_registry", [*torch.serialization._package_registry]),
         patch.object(threading.Thread, "start", start_with_modes),
-        patch.object(arrays, "ADAPTERS", [*arrays.ADAPTERS, tensors.buffer_of]),
-        tensors.Spreading(),
-        tensors.Answering(),
+        patch.object(arrays, "ADAPTERS", [*arrays.ADAPTERS, torch_memory.buffer_of]),
+        patch.object(torch_streams, "THREAD", torch_streams.ThreadStreams()),
+        OperatorMode(),
+        CallMode(),
     ):
         undo.enter_context(change)
-    torch.serialization.register_package(
-        0,
-        lambda storage: "cuda:0" if tensors.is_on_device(storage) else None,
-        lambda storage, place: tensors.mark(storage) if place.startswith("cuda") else None,
-    )
+    torch.serialization.register_package(0, _saved_location, _restore_location)
 
 
 def _with_modes(run: Callable[[], None]) -> None:
-    with tensors.Spreading(), tensors.Answering():
+    with OperatorMode(), CallMode():
         run()
+
+
+def _saved_location(storage: Any) -> str | None:
+    """`torch.save` copies a storage to the host, and so it waits for the current stream."""
+    if not torch_memory.is_on_device(storage):
+        return None
+    runtime.current().synchronize(torch_streams.current_handle())
+    return str(CUDA)
+
+
+def _restore_location(storage: Any, location: str) -> Any:
+    return torch_memory.mark(storage) if location.startswith("cuda") else None

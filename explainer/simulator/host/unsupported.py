@@ -34,10 +34,13 @@ class PartlySimulated:
     """Something that has only some of the attributes of what it stands for."""
 
     def __getattr__(self, name: str) -> Any:
-        # `hasattr` and `getattr` only ask. A program that spells the attribute out needs it.
-        asker = next(dropwhile(lambda frame: frame.f_code.co_name == "__getattr__", frames()))
-        step = dis.opname[asker.f_code.co_code[asker.f_lasti]]
-        raise NotSimulatedAttribute(f"{type(self).__name__}.{name}", step in ("LOAD_ATTR", "LOAD_METHOD"))
+        raise NotSimulatedAttribute(f"{type(self).__name__}.{name}", is_spelled_out())
+
+
+def is_spelled_out() -> bool:
+    """Tell a `__getattr__` whether its caller needs the attribute. `hasattr` and `getattr` only ask."""
+    asker = next(dropwhile(lambda frame: frame.f_code.co_name == "__getattr__", frames()))
+    return dis.opname[asker.f_code.co_code[asker.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
 
 
 def not_simulated(feature: str) -> Callable[..., NoReturn]:

@@ -168,3 +168,159 @@ def test_torchs_streams_and_operations_are_in_order_with_kernels(launches):
     assert all(launches)
     double[1, 4, first](x, x)
     assert launches[-1].findings[0].kind == "stream-race"
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda x, labels: torch.nn.functional.cross_entropy(x, labels),
+        lambda x, labels: torch.nn.functional.embedding(labels, x),
+        lambda x, labels: x.argmax(1) == labels,
+        lambda x, labels: x.index_select(0, labels),
+        lambda x, labels: x.masked_fill(labels > 0, 0),
+        lambda x, labels: labels[labels.cuda()],
+        lambda x, labels: torch.tensor(0.0).add_(x.sum()),
+    ],
+)
+def test_a_cpu_tensor_of_any_type_does_not_mix_with_the_device(launches, misuse):
+    with pytest.raises(RuntimeError, match="same device"):
+        misuse(torch.ones(2, 2, device="cuda"), torch.tensor([0, 1]))
+
+
+def test_indices_lengths_and_scalars_may_be_on_the_cpu(launches):
+    x, index, rnn = torch.ones(3, 2, 2, device="cuda"), torch.tensor([0, 1]), torch.nn.utils.rnn
+    x[index] = torch.tensor(2.0)
+    x[2] = torch.zeros(2, 2)
+    assert (x[index, index > 0] * torch.tensor(3)).tolist() == [[6, 6], [6, 6]]
+    assert index[index.cuda()[1]] == 1 and x.tensor_split(index)[0].is_cuda
+    packed, _ = torch.nn.LSTM(2, 2).cuda()(rnn.pack_padded_sequence(x, torch.tensor([3, 2])))
+    on_cpu = [rnn.pad_packed_sequence(packed)[1], torch.tensor([x.sum()]), torch.arange(index.cuda()[1])]
+    assert not any(tensor.is_cuda for tensor in on_cpu)
+    assert [tensor.is_cuda for tensor in copy.deepcopy([index, x, index + 1])] == [False, True, False]
+
+
+def launch_on(stream, source, out):
+    double[1, 4, cuda.external_stream(stream.cuda_stream)](source, out)
+
+
+def kinds(reports):
+    return [finding.kind for report in reports for finding in report.findings]
+
+
+@pytest.mark.parametrize("write", [lambda stream, x: launch_on(stream, x, x), lambda _, x: x.mul_(2)])
+@pytest.mark.parametrize("read", [lambda stream, x: launch_on(stream, x, x.new_empty(4)), lambda _, x: x + 1])
+@pytest.mark.parametrize("first_is_default", [False, True])
+@pytest.mark.parametrize(
+    ("order", "expected"),
+    [
+        (lambda first, second: None, ["stream-race"]),
+        (lambda first, second: first.wait_stream(second), ["stream-race"]),
+        (lambda first, second: second.synchronize(), ["stream-race"]),
+        (lambda first, second: first.query(), ["stream-race"]),
+        (lambda first, second: second.wait_stream(first), []),
+        (lambda first, second: second.wait_event(first.record_event()), []),
+        (lambda first, second: first.query() or first.query(), []),
+        (lambda first, second: torch.cuda.synchronize(), []),
+    ],
+)
+def test_streams_race_unless_one_waits(launches, write, read, first_is_default, order, expected):
+    x = torch.ones(4).cuda()
+    first = torch.cuda.default_stream() if first_is_default else torch.cuda.Stream()
+    with torch.cuda.stream(first):
+        write(first, x)
+    second = torch.cuda.Stream()
+    order(first, second)
+    with torch.cuda.stream(second):
+        read(second, x)
+    assert kinds(launches) == expected
+
+
+@pytest.mark.parametrize(
+    ("step", "waits"),
+    [
+        (lambda x: torch.ones(4).cuda(), True),
+        (lambda x: torch.ones(4).copy_(x), True),
+        (lambda x: x.copy_(torch.ones(4)), True),
+        (lambda x: torch.tensor([1], device="cuda"), True),
+        (lambda x: x.cpu(), True),
+        (lambda x: x[0].item(), True),
+        (lambda x: x[x > 0], True),
+        (lambda x: torch.save(x, io.BytesIO()), True),
+        (repr, True),
+        (lambda x: torch.zeros(4, device="cuda"), False),
+        (lambda x: torch.ones(4).pin_memory().cuda(non_blocking=True), False),
+        (lambda x: x.to("cpu", non_blocking=True), False),
+        (lambda x: x[x.long()], False),
+    ],
+)
+def test_the_host_waits_where_torch_does(launches, step, waits):
+    x, mapped = torch.ones(4, device="cuda"), cuda.mapped_array(4, np.float32)
+    double[1, 4](x, mapped)
+    step(x)
+    mapped.sum()
+    assert kinds(launches) == ([] if waits else ["stream-race"])
+
+
+@pytest.mark.parametrize("read", [torch.sum, repr, torch.Tensor.tolist, lambda host: host.numpy()[0]])
+def test_a_non_blocking_copy_to_the_cpu_needs_a_wait(launches, read):
+    x = torch.ones(4, device="cuda")
+    host = x.to("cpu", torch.float64, non_blocking=True)
+    torch.cuda.current_stream().synchronize()
+    read(host)
+    assert host.is_pinned() and host.tolist() == [1] * 4 and not kinds(launches)
+    read(x.to("cpu", non_blocking=True))
+    assert kinds(launches) == ["stream-race"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(4).pin_memory(),
+        lambda: torch.ones(4, pin_memory=True),
+        lambda: torch.from_numpy(cuda.pinned_array(6, np.float32)[2:]).fill_(1),
+    ],
+)
+def test_a_pinned_tensor_must_not_change_while_it_is_copied(launches, make):
+    host = make()
+    assert host[1:].is_pinned() and not host.clone().is_pinned()
+    x = host.cuda(non_blocking=True)
+    host.zero_()
+    assert x.tolist() == [1] * 4 and kinds(launches) == ["stream-race"]
+
+
+def test_a_backward_step_runs_on_the_stream_of_its_forward_step(launches):
+    x, side, seen = torch.ones(4, device="cuda", requires_grad=True), torch.cuda.Stream(), []
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        y = x.exp()
+        loss = y.sum()
+    y.grad_fn.register_hook(lambda *_: seen.append(torch.cuda.current_stream()))
+    loss.backward()
+    assert x.grad.allclose(x.exp()) and seen == [side] and not kinds(launches)
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
+def test_a_move_keeps_its_memory_format_and_an_empty_tensor_has_an_interface(launches):
+    x = torch.ones(2, 3, 4, 5).cuda(memory_format=torch.channels_last)
+    assert x.stride() == x.cpu().stride() == (60, 1, 15, 3)
+    assert x.cpu(memory_format=torch.contiguous_format).is_contiguous()
+    interface = torch.empty(0, device="cuda").__cuda_array_interface__
+    assert (interface["shape"], interface["data"]) == ((0,), (0, False))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: torch.cuda.CUDAGraph(),
+        lambda: torch.cuda.utilization(),
+        lambda: torch.cuda.memory_snapshot(),
+        lambda: torch.cuda.set_per_process_memory_fraction(0.5),
+        lambda: torch.cuda.Stream().stream_id,
+        lambda: torch.cuda.Event().ipc_handle(),
+        lambda: torch.cuda.get_device_properties(0).uuid,
+    ],
+)
+def test_a_call_that_the_simulator_lacks_is_not_the_programs_error(launches, call):
+    with pytest.raises(ex.InputError, match="may be fine on a GPU"):
+        call()
+    assert launches[-1].not_checked[0].reason == "not-simulated"
