@@ -15,7 +15,7 @@ from explainer.simulator.host import arrays, devices, host_arrays, torch_memory,
 from explainer.simulator.host.torch_memory import CUDA, is_on_device, is_pinned, storage_of, tensors_in
 
 CPU = torch.device("cpu")
-DEVICE_ANSWERS = {"is_cuda": True, "is_cpu": False, "device": CUDA, "get_device": 0, "record_stream": None}
+DEVICE_ANSWERS = {"is_cuda": True, "is_cpu": False, "device": CUDA, "get_device": 0}
 MOVES = ("to", "type_as", "cuda", "cpu")
 FROM_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
 # These read a tensor's elements with no operator that `torch_operators.py` could see.
@@ -53,6 +53,8 @@ class CallMode(TorchFunctionMode):  # type: ignore[misc]
             return _move(name, args[0], args[1:], options)
         if name == "type" and (dtype := getattr(args[-1], "simulated_dtype", None)):
             return _move("to", args[0], (CUDA, dtype), {})
+        if name == "type" and isinstance(args[-1], type(torch.FloatTensor)):
+            return _move("to", args[0], (CPU, args[-1].dtype), {})
         if name in ("numpy", "__array__"):
             return _as_numpy(function, args, options)
         if name in FROM_DATA and args and isinstance(args[0], arrays.DeviceNDArray):

@@ -39,8 +39,12 @@ OLD_TYPES = {
     "BoolTensor": torch.bool,
 }
 # In a CPU build, these fail with errors of their own. The others reach `_lazy_init` or `MissingFunctions`.
-NOT_SIMULATED = """CUDAGraph MemPool cudart graph make_graphed_callables clock_rate device_memory_used memory_usage
-power_draw temperature utilization"""
+NOT_SIMULATED = """CUDAGraph graph graph_pool_handle make_graphed_callables CUDAPluggableAllocator MemPool
+caching_allocator_alloc check_error cudart memory_summary clock_rate device_memory_used memory_usage power_draw
+temperature utilization"""
+NOT_SIMULATED_IN_ACCELERATOR = """Graph current_device_idx set_device_idx get_device_capability empty_host_cache
+get_memory_info memory_stats memory_allocated max_memory_allocated memory_reserved max_memory_reserved
+reset_accumulated_memory_stats reset_peak_memory_stats"""
 
 
 class Generator(torch.Generator):  # type: ignore[misc]
@@ -127,9 +131,13 @@ ACCELERATOR_NAMES: dict[str, Any] = {
     "current_stream": lambda device=None: torch_streams.THREAD.stream,
     "set_stream": lambda stream: torch_streams.set_stream(stream),
     "synchronize": lambda device=None: runtime.current().synchronize(),
+    "empty_cache": lambda: None,
+    **{name: not_simulated(f"torch.accelerator.{name}") for name in NOT_SIMULATED_IN_ACCELERATOR.split()},
 }
 # Labels for a profiler change nothing in a program.
-NVTX_NAMES = {name: lambda *_: 0 for name in ("range_push", "range_pop", "range_start", "range_end", "mark")}
+NVTX_NAMES: dict[str, Any] = {
+    name: lambda *_: 0 for name in ("range_push", "range_pop", "range_start", "range_end", "mark")
+}
 
 
 def install(undo: ExitStack) -> None:
@@ -147,8 +155,8 @@ def install(undo: ExitStack) -> None:
 
     needs_gpu = not_simulated("this part of torch.cuda")
     for change in (
-        patch.multiple(torch.cuda, **CUDA_NAMES),
-        patch.multiple(torch.accelerator, **ACCELERATOR_NAMES),
+        patch.multiple(torch.cuda, create=True, **CUDA_NAMES),
+        patch.multiple(torch.accelerator, create=True, **ACCELERATOR_NAMES),
         patch.multiple(torch.cuda.nvtx, **NVTX_NAMES),
         *(
             patch.object(module, "_lazy_init", needs_gpu)
@@ -156,6 +164,10 @@ def install(undo: ExitStack) -> None:
         ),
         patch.object(torch._C, "__getattr__", MissingFunctions().__getattr__, create=True),
         patch.multiple(torch, Generator=Generator, from_numpy=torch_memory.from_numpy),
+        patch.object(
+            torch.Tensor, "record_stream", lambda tensor, stream: None
+        ),  # Memory is never reused early.
+        patch.object(torch.backends.cudnn, "is_acceptable", lambda tensor: False),
         patch.object(torch.nn.DataParallel, "scatter", _scatter),
         patch.object(torch.autograd, "_engine_run_backward", run_backward),
         patch.object(torch.serialization, "_package_registry", [*torch.serialization._package_registry]),

@@ -95,10 +95,9 @@ def region_of(tensor: Any, is_written: bool = True) -> Region:
 def values_of(tensor: Any, dtype: Any = None) -> NDArray[Any]:
     """Return an array over a tensor's memory. Without a dtype, its elements are raw bytes."""
     storage, size = storage_of(tensor), tensor.element_size()
-    if is_pinned(tensor):
-        data = storage.pinned_bytes
-    else:
-        data = bytes_at(storage.data_ptr(), storage.nbytes(), storage)
+    data = (
+        storage.pinned_bytes if is_pinned(tensor) else bytes_at(storage.data_ptr(), storage.nbytes(), storage)
+    )
     offset = tensor.storage_offset() * size if tensor.numel() else 0
     strides = [stride * size for stride in tensor.stride()]
     return np.ndarray(tuple(tensor.shape), dtype or f"V{size}", data, offset, strides)

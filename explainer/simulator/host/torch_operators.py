@@ -23,7 +23,7 @@ from explainer.simulator.host.work import Work
 EMPTY = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
 # Like views, these use no element of any tensor.
 USE_NOTHING = (*EMPTY, "_unsafe_view", "is_same_size", "is_set_to", "_has_compatible_shallow_copy_type")
-# These use only the elements of their first argument that an index picks. We do not work out which, so it is not checked.
+# These use only the elements of their first argument that an index picks, so that argument is not checked.
 INDEXING = ("index", "_index_put", "gather", "scatter", "take", "put", "embedding", "masked_")
 # torch's tags say which results the host must wait for. It also waits for these operators, which have no such tag.
 ALSO_WAIT = ("is_nonzero", "_linalg_check_errors")

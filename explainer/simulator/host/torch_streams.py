@@ -10,8 +10,7 @@ from typing import Any
 import torch
 
 from explainer.simulator.host import runtime, streams
-from explainer.simulator.host.errors import CudaAPIError
-from explainer.simulator.host.timeline import DEFAULT_HANDLE, has_finished
+from explainer.simulator.host.timeline import DEFAULT_HANDLE, Moment, has_finished
 from explainer.simulator.host.torch_memory import CUDA
 from explainer.simulator.host.unsupported import PartlySimulated
 
@@ -24,7 +23,7 @@ class Stream(PartlySimulated):
     """A queue of work. `cuda_stream` is its handle, which `numba.cuda.external_stream` takes."""
 
     device, device_index, priority = CUDA, 0, 0
-    _was_queried = False
+    _queried_at: Moment | None = None
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
         self.cuda_stream, self.priority = streams.new_stream(is_blocking=False).handle, priority
@@ -53,12 +52,12 @@ class Stream(PartlySimulated):
     def query(self) -> bool:
         """Answer as an event does: False the first time, if there is work that the host has not waited for."""
         with runtime.current().cuda_call() as device:
-            is_idle = has_finished(device.timeline.now(self.cuda_stream))
-        is_done = is_idle or (self._was_queried and not streams.answer_is_ignored())
-        self._was_queried = not is_done
-        if is_done:
+            moment = device.timeline.now(self.cuda_stream)
+        if has_finished(moment) or (moment == self._queried_at and not streams.answer_is_ignored()):
             self.synchronize()
-        return is_done
+            return True
+        self._queried_at = moment
+        return False
 
     def is_capturing(self) -> bool:
         return False
@@ -96,13 +95,21 @@ class Event(streams.Event):
     def wait(self, stream: Any = None) -> None:
         super().wait(streams.Stream((stream or THREAD.stream).cuda_stream))
 
+    def require_time(self) -> None:
+        """Raise what torch raises if this event has no time."""
+        if not self._has_timing:
+            raise ValueError("an event has a time only if it was made with enable_timing=True")
+        if self._nanoseconds is None:
+            raise ValueError("an event has not been recorded, so it has no time")
+        if not has_finished(self._moment):
+            raise RuntimeError(
+                "an event may not have happened yet. Call its synchronize() before elapsed_time"
+            )
+
     def elapsed_time(self, end_event: Any) -> float:
-        if not (self._has_timing and end_event._has_timing):
-            raise ValueError("both events must be made with enable_timing=True")
-        try:
-            return super().elapsed_time(end_event)
-        except CudaAPIError as error:
-            raise RuntimeError(str(error)) from None
+        self.require_time()
+        end_event.require_time()
+        return super().elapsed_time(end_event)
 
 
 DEFAULT_STREAM = ExternalStream(DEFAULT_HANDLE)

@@ -158,9 +158,9 @@ def test_gradients_pass_torchs_own_check(launches):
     assert gradient.is_cuda and gradient.tolist() == [0, 2, 2]
 
 
-def test_torchs_streams_and_operations_are_in_order_with_kernels(launches):
+def test_torchs_default_stream_is_in_order_with_numbas_streams(launches):
     x, first, second = torch.ones(4, device="cuda"), cuda.stream(), cuda.stream()
-    with torch.cuda.device(x.device), torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.device(x.device):
         double[1, 4, cuda.external_stream(torch.cuda.current_stream().cuda_stream)](x, x)
     double[1, 4, first](x, x)
     x += 1
@@ -195,6 +195,7 @@ def test_indices_lengths_and_scalars_may_be_on_the_cpu(launches):
     assert index[index.cuda()[1]] == 1 and x.tensor_split(index)[0].is_cuda
     packed, _ = torch.nn.LSTM(2, 2).cuda()(rnn.pack_padded_sequence(x, torch.tensor([3, 2])))
     on_cpu = [rnn.pad_packed_sequence(packed)[1], torch.tensor([x.sum()]), torch.arange(index.cuda()[1])]
+    on_cpu.append(x.type(torch.FloatTensor))
     assert not any(tensor.is_cuda for tensor in on_cpu)
     assert [tensor.is_cuda for tensor in copy.deepcopy([index, x, index + 1])] == [False, True, False]
 
@@ -313,6 +314,8 @@ def test_a_move_keeps_its_memory_format_and_an_empty_tensor_has_an_interface(lau
     [
         lambda: torch.cuda.CUDAGraph(),
         lambda: torch.cuda.utilization(),
+        lambda: torch.cuda.memory_summary(),
+        lambda: torch.accelerator.memory_stats(),
         lambda: torch.cuda.memory_snapshot(),
         lambda: torch.cuda.set_per_process_memory_fraction(0.5),
         lambda: torch.cuda.Stream().stream_id,
@@ -323,4 +326,31 @@ def test_a_move_keeps_its_memory_format_and_an_empty_tensor_has_an_interface(lau
 def test_a_call_that_the_simulator_lacks_is_not_the_programs_error(launches, call):
     with pytest.raises(ex.InputError, match="may be fine on a GPU"):
         call()
-    assert launches[-1].not_checked[0].reason == "not-simulated"
+    assert launches[-1].not_checked[-1].reason == "not-simulated"
+
+
+def test_two_streams_can_work_on_different_parts_of_the_same_tensors(launches):
+    streams, source = [torch.cuda.Stream(), torch.cuda.Stream()], torch.arange(16.0).pin_memory()
+    x, result = torch.empty(16, device="cuda"), torch.empty(16, pin_memory=True)
+    for number in range(4):
+        part, stream = slice(4 * number, 4 * number + 4), streams[number % 2]
+        with torch.cuda.stream(stream):
+            x[part].copy_(source[part], non_blocking=True)
+            launch_on(stream, x[part], x[part])
+            result[part].copy_(x[part], non_blocking=True)
+    torch.cuda.synchronize()
+    assert result.equal(2 * source) and not kinds(launches)
+
+
+def test_an_event_has_a_time_only_if_it_was_asked_for_and_has_happened(launches):
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    torch.ones(4, device="cuda")
+    end.record()
+    with pytest.raises(RuntimeError, match="synchronize"):
+        start.elapsed_time(end)
+    end.synchronize()
+    with pytest.raises(ValueError, match="enable_timing"):
+        start.elapsed_time(torch.cuda.current_stream().record_event())
+    with pytest.warns(UserWarning, match="not GPU time"):
+        assert start.elapsed_time(end) > 0
