@@ -88,8 +88,8 @@ def _pack_edges(first: int, last: int, starts: Keys, neighbours: Keys, lower: Ke
 
 @compiled
 def _count_ends(ends: Keys, counts: Keys) -> None:
-    for place in range(len(ends)):
-        counts[ends[place]] += 1
+    for position in range(len(ends)):
+        counts[ends[position]] += 1
 
 
 @compiled

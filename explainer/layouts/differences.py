@@ -77,9 +77,9 @@ class StructComparer:
         here, there = self.languages[side], self.languages[1 - side]
         pairs = [(pair[side], pair[1 - side]) for pair in pairing.pairs]
         # The other side may keep a field's bytes in unpaired fields, or in an integer that holds bit-fields.
-        unpaired_there = pairing.unpaired(1 - side)
+        unpaired_there = pairing.unpaired[1 - side]
         storage = unpaired_there + [other for own, other in pairs if own.bits and not other.bits]
-        for member in pairing.unpaired(side):
+        for member in pairing.unpaired[side]:
             path = f"{struct.name}.{member.name}"
             if not member.size and not self.is_binding[side] and isinstance(member.type, Array):
                 self.remarks.append(f"{path} (a flexible array that {there} lacks)")
@@ -179,7 +179,7 @@ class StructComparer:
         if not moved:
             return []
         first, second = moved[0]
-        bit_fields = [member for member in pairing.only_first if member.bits]
+        bit_fields = [member for member in pairing.unpaired[0] if member.bits]
         bit_fields += [one for one, _ in pairing.pairs if one.bits]
         is_near_bit_fields = any(member.end > min(first.offset, second.offset) - 8 for member in bit_fields)
         if earlier:

@@ -24,27 +24,23 @@ class Pairing:
     """The fields of two structs, with offsets from the start of each struct."""
 
     pairs: list[tuple[Field, Field]] = field(default_factory=list)
-    only_first: list[Field] = field(default_factory=list)
-    only_second: list[Field] = field(default_factory=list)
+    unpaired: list[list[Field]] = field(default_factory=list)
+    """The fields that have no partner, on side 0 and on side 1."""
     flattened: set[str] = field(default_factory=set)
     """The names of the nested structs whose members were paired as if they were the outer struct's own."""
     _copies: Counter[tuple[int, int]] = field(default_factory=Counter)
 
-    def unpaired(self, side: int) -> list[Field]:
-        """Return the fields that have no partner, on side 0 or side 1."""
-        return self.only_second if side else self.only_first
-
     def pair_by(self, key: Callable[[Field], Any]) -> None:
         """Pair the remaining fields that have equal keys. A field whose key is None stays unpaired."""
         waiting: dict[Any, list[Field]] = {}
-        for member in self.only_second:
+        for member in self.unpaired[1]:
             waiting.setdefault(key(member), []).append(member)
-        for member in self.only_first:
+        for member in self.unpaired[0]:
             if key(member) and waiting.get(key(member)):
                 self.pairs.append((member, waiting[key(member)].pop(0)))
         for side in (0, 1):
             paired = {id(pair[side]) for pair in self.pairs}
-            self.unpaired(side)[:] = [member for member in self.unpaired(side) if id(member) not in paired]
+            self.unpaired[side] = [member for member in self.unpaired[side] if id(member) not in paired]
 
     def flatten(self, side: int, fields: Iterable[Field], also: Field | None = None) -> list[Field]:
         """Return the fields, with each anonymous struct, and the field `also`, replaced by its members."""
@@ -66,12 +62,12 @@ class Pairing:
         Rust has no anonymous members, so a binding may give one a name.
         """
         for side in (0, 1):
-            missing = {plain_name(member.name) for member in self.unpaired(1 - side)}
-            for outer in self.unpaired(side):
+            missing = {plain_name(member.name) for member in self.unpaired[1 - side]}
+            for outer in self.unpaired[side]:
                 if not isinstance(outer.type, Struct) or not self._may_flatten(side, outer.type):
                     continue
                 if any(plain_name(inner.name) in missing for inner in outer.type.members()):
-                    self.unpaired(side)[:] = self.flatten(side, self.unpaired(side), also=outer)
+                    self.unpaired[side] = self.flatten(side, self.unpaired[side], also=outer)
                     return True
         return False
 
@@ -82,8 +78,7 @@ class Pairing:
 def pair_fields(first: Struct, second: Struct, is_binding: tuple[bool, bool] = (True, True)) -> Pairing:
     """Pair fields by name, then by name in any style, then by position. Anonymous members are flattened first."""
     pairing = Pairing()
-    pairing.only_first = pairing.flatten(0, first.fields)
-    pairing.only_second = pairing.flatten(1, second.fields)
+    pairing.unpaired = [pairing.flatten(0, first.fields), pairing.flatten(1, second.fields)]
     while True:
         pairing.pair_by(lambda member: member.name)
         pairing.pair_by(lambda member: plain_name(member.name))
@@ -91,12 +86,12 @@ def pair_fields(first: Struct, second: Struct, is_binding: tuple[bool, bool] = (
             break
 
     def data_fields(side: int) -> list[Field]:
-        whole_bytes = [member for member in pairing.unpaired(side) if member.size and not member.bits]
+        whole_bytes = [member for member in pairing.unpaired[side] if member.size and not member.bits]
         return [member for member in whole_bytes if not is_padding(member, is_binding[side])]
 
     places = {id(member): (member.offset, member.size) for member in data_fields(0) + data_fields(1)}
     pairing.pair_by(lambda member: places.get(id(member)))
-    has_bit_fields = any(member.bits for member in pairing.only_first + pairing.only_second)
+    has_bit_fields = any(member.bits for member in pairing.unpaired[0] + pairing.unpaired[1])
     has_equal_counts = len(data_fields(0)) == len(data_fields(1)) and len(first.fields) == len(second.fields)
     if has_equal_counts and not has_bit_fields:
         # Each side has the same number of fields left, so they were renamed.

@@ -79,9 +79,8 @@ def verify_port(fn: Callable[..., Any], seed: int = 0) -> Report:
 
 def _diagnose(case: Case, report: Report, attempt: Callable[[Case], Report]) -> tuple[Finding, ...]:
     """Return what is wrong, the smallest case that shows it, and perhaps the rule that was broken."""
-    reports = {
-        repr(case): report
-    }  # They are kept, since a port that fails only sometimes might pass next time.
+    # The reports are kept, since a port that fails only sometimes might pass next time.
+    reports = {repr(case): report}
 
     def fails_alike(smaller: Case) -> bool:
         other = reports[repr(smaller)] = attempt(smaller)

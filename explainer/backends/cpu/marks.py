@@ -39,9 +39,8 @@ RARE_HITS = 32
 Rows = tuple[int, int]
 Range = tuple[np.uint64, np.uint64]
 RowTable = tuple[Keys, Keys, Numbers]  # The columns of xy, and the prefix sum of its rows' work.
-ProbeTable = tuple[
-    KeyDirectory, Keys, Keys
-]  # The directory of yz or xz, its z column, and each z's mark slot.
+# The directory of yz or xz, its z column, and each z's mark slot.
+ProbeTable = tuple[KeyDirectory, Keys, Keys]
 Buffers = tuple[NDArray[np.uint8], Keys, NDArray[np.uint8]]
 _COUNT_ONLY = np.empty((0, 3), np.uint32)
 _NO_LABELS = read_only(np.empty(0, np.uint32))

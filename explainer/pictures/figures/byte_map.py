@@ -88,7 +88,7 @@ def _differing_fields(first: Layout, second: Layout) -> list[set[str]]:
     """Return, for each layout, the names of the fields that the other lacks or places differently."""
     pairing = pair_fields(first, second)
     moved = [(a, b) for a, b in pairing.pairs if (a.offset, a.size, a.bits) != (b.offset, b.size, b.bits)]
-    sides = ([*pairing.only_first, *(a for a, _ in moved)], [*pairing.only_second, *(b for _, b in moved)])
+    sides = [pairing.unpaired[side] + [pair[side] for pair in moved] for side in (0, 1)]
     return [{field.name for field in side if field.size} for side in sides]
 
 
