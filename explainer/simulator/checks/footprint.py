@@ -3,6 +3,7 @@
 A set of bytes is held as *spans*: a sorted array with a row of (first address, end address) for each range.
 """
 
+import mmap
 from collections.abc import Collection, Iterator
 from typing import Any, TypeAlias
 
@@ -29,7 +30,9 @@ class Footprint(Plugin):
         if memory.space != "global" or memory.name not in self._names:
             return False
         cells = len(memory.allocation.data) // memory.allocation.cell + 1
-        self._touched.setdefault((memory, point.site.kind), np.zeros(cells, bool))  # Unused pages are free.
+        if (memory, point.site.kind) not in self._touched:
+            # The unused pages of a mapping cost nothing, while np.zeros may reuse memory and have to clear all of it.
+            self._touched[memory, point.site.kind] = np.frombuffer(mmap.mmap(-1, cells), bool)
         return True
 
     def access(self, access: Access) -> None:
