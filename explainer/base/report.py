@@ -1,6 +1,6 @@
 """What a check returns, and what the library raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
@@ -55,6 +55,10 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
 
+    def shown_after(self, earlier: Sequence["Finding"]) -> "Finding":
+        """Return the finding as it should be shown below some others, without what they have already said."""
+        return self
+
 
 @dataclass(frozen=True, repr=False)
 class Report(ShownAsTable):
@@ -90,9 +94,10 @@ class Report(ShownAsTable):
 
     def _table(self) -> Table:
         lists = {"Checked": self.checked, "Not checked": self.not_checked}
+        blocks = [finding for finding in self.findings if finding.has_own_layout]
         return Table(
             f"{self.title}: {self._verdict()}",
-            blocks=[finding for finding in self.findings if finding.has_own_layout],
+            blocks=[finding.shown_after(blocks[:position]) for position, finding in enumerate(blocks)],
             rows=[(finding.kind, finding.message) for finding in self.findings if not finding.has_own_layout],
             notes=[f"{heading}: {', '.join(names)}" for heading, names in lists.items() if names],
         )

@@ -23,6 +23,7 @@ def add_commands(commands: Any) -> None:
         "--profile", action="store_true", help="print each kernel's source with its cost by line"
     )
     parser.add_argument("--report", metavar="FILE", help="write the findings and the lines as .json or .html")
+    parser.add_argument("--diff", metavar="FILE", help="write the suggested fixes as a patch for `git apply`")
     parser.add_argument("-m", dest="module", nargs=REMAINDER, help="a module to run, and its arguments")
     parser.add_argument("script", nargs=REMAINDER, help="a Python file to run, and its arguments")
 
@@ -30,7 +31,7 @@ def add_commands(commands: Any) -> None:
 def run(options: Namespace) -> int:
     """Run a numba.cuda program on the simulator, and exit 1 if it has findings, or 2 if part cannot be simulated."""
     require_cuda_target()
-    from explainer.cli.reports import report_path, write_report
+    from explainer.cli.reports import patch_path, report_path, write_patch, write_report
     from explainer.simulator import Launch, Lines, Settings, Summary
     from explainer.simulator.scripts import run_script
 
@@ -41,6 +42,7 @@ def run(options: Namespace) -> int:
     if not options.module and not Path(words[0]).exists():
         raise InputError(f"{words[0]}: no such file")
     path = options.report and report_path(options.report, words)
+    patch_file, folder = options.diff and patch_path(options.diff, words, path), Path.cwd()
 
     summary, process = Summary(), os.getpid()
     kernels: dict[tuple[str, int], Lines] = {}
@@ -48,8 +50,9 @@ def run(options: Namespace) -> int:
     def handle(launch: Launch) -> None:
         if os.getpid() != process:  # A forked child's reports are sent to the parent, which prints them.
             return
-        for finding in summary.add(launch):
-            note(f"{finding}\n")
+        new = summary.add(launch)
+        for position, finding in enumerate(new):
+            note(f"{finding.shown_after(new[:position])}\n")
         if (options.profile or path) and launch.lines:
             kernel = launch.lines[0].file, launch.lines[0].line
             kernels[kernel] = kernels.get(kernel, Lines()) + launch.lines
@@ -65,6 +68,8 @@ def run(options: Namespace) -> int:
         note(f"explainer: {summary.closing_lines()}")
         if path:
             write_report(path, words[0], summary, list(kernels.values()), status)
+        if patch_file:
+            write_patch(patch_file, summary, folder)
         return status
 
     return run_script(words, bool(options.module), settings, handle, conclude, options.is_whole_process)

@@ -15,6 +15,7 @@ from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.trace import Event, Trace
+from explainer.simulator.diffs import Fix
 from explainer.simulator.engine.events import Index
 from explainer.simulator.findings import SourceFinding
 from explainer.simulator.frontend.ir import WARP_SIZE
@@ -31,6 +32,7 @@ __all__ = [
     "Buffer",
     "Cost",
     "Event",
+    "Fix",
     "Index",
     "Launch",
     "Lines",

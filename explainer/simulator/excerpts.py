@@ -15,9 +15,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from explainer.base.locations import Location
+from explainer.simulator.diffs import Fix
 from explainer.simulator.labels import Frame, Label, as_tuple
 
 TAB_SIZE = 4
+DIFF_STYLES = {" ": "source", "+": "added", "-": "removed"}
 # Of a deeper stack, only this many calls are shown at each end.
 CALLS_AT_EACH_END = 2
 # The most lines that are shown between two labelled lines, or on each side of one in a long statement.
@@ -30,7 +32,10 @@ OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.
 
 
 class Row(NamedTuple):
-    """One row of an excerpt. `style` is "function", "source", "label" (the first label), or "other" (a later one)."""
+    """One row of an excerpt.
+
+    `style` is "function", "source", "label" (the first label), "other" (a later one), "added" or "removed".
+    """
 
     style: str
     text: str
@@ -61,6 +66,24 @@ def excerpt(labels: Sequence[Label]) -> list[Row]:
                 name += f" ({function.file_name})"
             rows.append(Row("function", f"in {name}:"))
         rows += _rows_of_function(function, remarks_by_line)
+    return rows
+
+
+def diff_excerpt(fix: Fix) -> list[Row]:
+    """Return the rows for the lines that a fix changes, with their old numbers."""
+    rows = []
+    for change in fix.changes:
+        if len(fix.changes) > 1:
+            rows.append(Row("function", f"in {change.start.function}:"))
+        hunks = list(change.hunks(context=1))
+        texts = [line.text.expandtabs(TAB_SIZE) for hunk in hunks for line in hunk]
+        indent = min(_indent(text) for text in texts if text.strip())
+        for hunk in hunks:
+            if hunk is not hunks[0]:
+                rows.append(Row("source", "", "..."))
+            for sign, location, text in hunk:
+                margin = "" if sign == "+" else str(location.line)
+                rows.append(Row(DIFF_STYLES[sign], text.expandtabs(TAB_SIZE)[indent:], margin))
     return rows
 
 

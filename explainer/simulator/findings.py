@@ -1,15 +1,16 @@
 """What the simulator reports, as data: a mistake in the source, or something that it did not check."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from explainer.base.locations import Location
 from explainer.base.report import Finding
 from explainer.simulator import rendering
+from explainer.simulator.diffs import WHAT_WAS_TESTED, Fix, LazySuggestion
 from explainer.simulator.engine.events import Index
-from explainer.simulator.excerpts import excerpt
+from explainer.simulator.excerpts import diff_excerpt, excerpt
 from explainer.simulator.labels import Frame, Label
 
 KERNEL_KINDS = (
@@ -37,7 +38,8 @@ class SourceFinding(Finding):
     """A mistake in a kernel or in host code, as it first occurred.
 
     The first label is where it happened. For a race, the second label is the earlier access. `message` is the
-    summary followed by the labelled source and the notes, and `str()` puts `file:line: kind:` before that.
+    summary followed by the labelled source and the notes, and `str()` puts `file:line: kind:` before that,
+    and the fix after it.
     """
 
     has_own_layout: ClassVar[bool] = True
@@ -54,15 +56,40 @@ class SourceFinding(Finding):
     launch_name: str = field(default="", repr=False)
     """Which launch it belongs to, when it is shown among those of a whole program."""
 
+    suggestion: LazySuggestion = field(default_factory=LazySuggestion, repr=False, compare=False)
+    is_fix_shown_above: bool = field(default=False, repr=False, compare=False)
+
     def __post_init__(self) -> None:
         message = rendering.as_text(self.summary, excerpt(self.labels), self._notes())
         object.__setattr__(self, "message", message)
 
     def __str__(self) -> str:
-        return self._prefix() + self.message
+        return rendering.as_text(
+            self._prefix() + self.summary, excerpt(self.labels), self._notes(), self._fix()
+        )
 
     def _repr_html_(self) -> str:
-        return rendering.as_html(self._prefix() + self.summary, excerpt(self.labels), self._notes())
+        return rendering.as_html(
+            self._prefix() + self.summary, excerpt(self.labels), self._notes(), self._fix()
+        )
+
+    @property
+    def fix(self) -> Fix | None:
+        """A change with which the launch has no findings, or None. It is searched for when it is first read."""
+        return self.suggestion.get().fix
+
+    def shown_after(self, earlier: Sequence[Finding]) -> Self:
+        """The findings of a launch share one fix, which is shown only with the first of them."""
+        is_repeat = any(getattr(other, "suggestion", None) is self.suggestion for other in earlier)
+        return replace(self, is_fix_shown_above=True) if is_repeat else self
+
+    def _fix(self) -> rendering.FixText:
+        fix, note = self.suggestion.get()
+        if self.is_fix_shown_above:
+            return rendering.FixText("fix: the change above removes this finding too." if fix else "")
+        if fix is None:
+            return rendering.FixText(note and f"note: {note}")
+        return rendering.FixText(f"fix: {fix.description}.\n{WHAT_WAS_TESTED}", diff_excerpt(fix))
 
     def _prefix(self) -> str:
         return f"{self.location.file_name}:{self.location.line}: {self.kind}: "

@@ -37,6 +37,7 @@ def as_json(summary: Summary, kernels: Iterable[Lines], status: int) -> str:
 
 def _finding(finding: SourceFinding) -> dict[str, Any]:
     own = _attributes(finding, ("kind", "message", "summary", "notes", "count", "scope"))
+    own["fix"] = finding.fix and _attributes(finding.fix, ("description", "diff"))
     return _label(finding.labels[0]) | own | {"other": finding.other and _label(finding.other)}
 
 

@@ -149,7 +149,7 @@ def fingerprint(function: Any, seen_functions: set[int] | None = None) -> Hashab
     if id(function) in seen:
         return None
     seen.add(id(function))
-    names = _names_used(function.__code__)
+    names = names_used(function.__code__)
     seen_modules = set()
 
     def key_of(value: Any) -> Any:
@@ -177,6 +177,7 @@ def fingerprint(function: Any, seen_functions: set[int] | None = None) -> Hashab
     return function.__code__, tuple(map(key_of, [*used_globals, *closure, function.__defaults__]))
 
 
-def _names_used(code: CodeType) -> list[str]:
+def names_used(code: CodeType) -> list[str]:
+    """Return the globals and attributes that a function names, including those in its inner functions."""
     nested = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [*code.co_names, *(name for inner in nested for name in _names_used(inner))]
+    return [*code.co_names, *(name for inner in nested for name in names_used(inner))]

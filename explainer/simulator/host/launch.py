@@ -117,8 +117,9 @@ def _translated(function: Any, types: tuple[Any, ...], is_debugged: bool, _finge
 def _prepared(
     kernel: Any, program: Program, configuration: Configuration, placed: PlacedArguments
 ) -> PreparedLaunch:
-    name = functions.python_function(kernel).__name__
-    return PreparedLaunch(name, program, configuration, *arguments.bind(placed.named, placed.types))
+    function, is_debugged = functions.python_function(kernel), _is_debugged(kernel)
+    arrays, scalars = arguments.bind(placed.named, placed.types)
+    return PreparedLaunch(function, placed.types, is_debugged, program, configuration, arrays, scalars)
 
 
 def _if_invalid(kernel: Any, launch: PreparedLaunch) -> Launch | None:

@@ -4,17 +4,25 @@ This uses no global state, and is the same whether `simulate` or the simulated r
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from explainer.base.locations import Location
+from explainer.base.report import InputError
+from explainer.simulator.checks.collector import Collector
+from explainer.simulator.diffs import LazySuggestion
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
 from explainer.simulator.engine.events import Plugin
 from explainer.simulator.engine.execute import lay_out
 from explainer.simulator.findings import KERNEL_KINDS, NotChecked, SourceFinding
+from explainer.simulator.fixes.search import Search, can_fix
 from explainer.simulator.frontend.ir import Program
-from explainer.simulator.host.checking import LaunchResult, check_launch
+from explainer.simulator.frontend.refusals import NotRunnable
+from explainer.simulator.frontend.translate import translate
+from explainer.simulator.host.checking import Checks, LaunchResult, check_launch
 from explainer.simulator.host.coverage_data import report_to_coverage
-from explainer.simulator.host.recording import KernelCall
+from explainer.simulator.host.recording import KernelCall, Recording
 from explainer.simulator.host.report import Launch
 from explainer.simulator.host.resources import Configuration
 from explainer.simulator.labels import Label, frames_at
@@ -24,11 +32,17 @@ from explainer.simulator.settings import Settings
 class PreparedLaunch(NamedTuple):
     """A compiled kernel, with its arguments sorted into arrays by name and scalars."""
 
-    kernel: str
+    function: Any
+    types: tuple[Any, ...]
+    is_debugged: bool
     program: Program
     configuration: Configuration
     arrays: Mapping[str, Any]
     scalars: list[Any]
+
+    @property
+    def kernel(self) -> str:
+        return self.function.__name__
 
 
 def run_kernel(
@@ -51,7 +65,7 @@ def run_kernel(
     checked, ignored = split_kinds(KERNEL_KINDS, settings)
     report = Launch(
         f"{name} on the simulator",
-        result.findings,
+        _with_suggestion(result.findings, launch, result.recording),
         checked,
         (*ignored, *result.not_checked),
         kernel=launch.kernel,
@@ -63,6 +77,31 @@ def run_kernel(
         recording=result.recording,
     )
     return report, result
+
+
+def _with_suggestion(
+    findings: tuple[SourceFinding, ...], launch: PreparedLaunch, recording: Recording
+) -> tuple[SourceFinding, ...]:
+    """Give the findings a way to search for a fix, in case somebody asks for one."""
+    if not findings or not any(can_fix(finding.kind) for finding in findings):
+        return findings
+    rerun = partial(_rerun_edited, recording, launch.types, launch.is_debugged)
+    suggestion = LazySuggestion(Search(launch.function, rerun))
+    return tuple(replace(finding, suggestion=suggestion) for finding in findings)
+
+
+def _rerun_edited(
+    recording: Recording, types: tuple[Any, ...], is_debugged: bool, kernel: Any, plugins: Sequence[Plugin]
+) -> Collector | None:
+    """Check an edited kernel on a copy of a launch's arguments. Return None unless it compiles and finishes."""
+    assert recording.call
+    try:
+        call = recording.call._replace(program=translate(kernel, types, is_debugged), grouping=None)
+        checks = Checks(call)
+        _, has_finished = recording.rerun([*checks.plugins, *plugins], call)
+    except (NotRunnable, InputError, MemoryError):
+        return None
+    return checks.collector if has_finished else None
 
 
 def split_kinds(kinds: Sequence[str], settings: Settings) -> tuple[tuple[str, ...], list[NotChecked]]:
