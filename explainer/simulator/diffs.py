@@ -84,8 +84,8 @@ class Suggestion(NamedTuple):
 class LazySuggestion:
     """Runs a search when its result is first wanted. All the findings of a launch share one."""
 
-    def __init__(self, search: Callable[[], Suggestion] = Suggestion) -> None:
-        self._search: Callable[[], Suggestion] | Suggestion = search
+    def __init__(self, search: Callable[[], Suggestion] | Suggestion = Suggestion) -> None:
+        self._search = search
 
     def get(self) -> Suggestion:
         if callable(self._search):

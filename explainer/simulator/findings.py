@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from explainer.base.locations import Location
 from explainer.base.report import Finding
 from explainer.simulator import rendering
-from explainer.simulator.diffs import WHAT_WAS_TESTED, Fix, LazySuggestion
+from explainer.simulator.diffs import WHAT_WAS_TESTED, Fix, LazySuggestion, Suggestion
 from explainer.simulator.engine.events import Index
 from explainer.simulator.excerpts import diff_excerpt, excerpt
 from explainer.simulator.labels import Frame, Label
@@ -78,15 +78,19 @@ class SourceFinding(Finding):
         """A change with which the launch has no findings, or None. It is searched for when it is first read."""
         return self.suggestion.get().fix
 
+    def with_fix(self, fix: Fix | None) -> Self:
+        """Return the finding with another fix, or with none."""
+        return replace(self, suggestion=LazySuggestion(Suggestion(fix)))
+
     def shown_after(self, earlier: Sequence[Finding]) -> Self:
         """The findings of a launch share one fix, which is shown only with the first of them."""
-        is_repeat = any(getattr(other, "suggestion", None) is self.suggestion for other in earlier)
+        is_repeat = self.fix and any(getattr(other, "fix", None) == self.fix for other in earlier)
         return replace(self, is_fix_shown_above=True) if is_repeat else self
 
     def _fix(self) -> rendering.FixText:
         fix, note = self.suggestion.get()
         if self.is_fix_shown_above:
-            return rendering.FixText("fix: the change above removes this finding too." if fix else "")
+            return rendering.FixText("fix: the change above removes this finding too.")
         if fix is None:
             return rendering.FixText(note and f"note: {note}")
         return rendering.FixText(f"fix: {fix.description}.\n{WHAT_WAS_TESTED}", diff_excerpt(fix))

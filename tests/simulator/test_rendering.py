@@ -70,6 +70,12 @@ def test_a_race_shows_both_accesses_under_their_line(launch):
             |     ^^^^ thread 32 wrote s[32] (t = 32, stride = 64)
 
           note: This happened 63 times.
+
+          fix: add a barrier at the end of the loop body.
+          With this change, the launch has no findings.
+
+          10 | stride //= 2
+             + cuda.syncthreads()
     """)
 
 
@@ -97,6 +103,13 @@ def test_a_race_between_two_functions_shows_each_function_and_the_call(launch):
             |        ^^^^^^^^^ thread 1 read values[0], which is in a (i = 0)
 
           note: This happened 2 times.
+
+          fix: add a barrier between the two uses of a.
+          With this change, the launch has no findings.
+
+          7 | seen = peek(a, 1 - t)
+            + cuda.syncthreads()
+          8 | a[t] = seen + 1
     """)
 
 
@@ -236,7 +249,8 @@ def test_json_has_the_documented_keys(launch):
 
     (finding,) = report["findings"]
     access = {"kind", "file", "line", "block", "thread", "array", "index", "stack"}
-    assert set(finding) == access | {"message", "summary", "notes", "count", "scope", "other"}
+    assert set(finding) == access | {"message", "summary", "notes", "count", "scope", "other", "fix"}
+    assert set(finding["fix"]) == {"description", "diff"}
     assert set(finding["other"]) == access
     assert [finding[key] for key in ("kind", "line", "thread", "index", "scope")] == [
         "race",

@@ -15,7 +15,7 @@ def samples(name, keep=lambda code: True):
     """Return a mark that gives a test each program of a file."""
     table = tomllib.loads((DATA / name).read_text())
     programs = [
-        program | {"code": table["prelude"] + program["code"]}
+        program | {"code": table.get("prelude", "") + program["code"]}
         for program in table["program"]
         if keep(program["code"])
     ]

@@ -11,7 +11,9 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import finalize
 
-from explainer.simulator.fixes.source import Source, usual_name
+from numba import cuda
+
+from explainer.simulator.fixes.source import Source
 from explainer.simulator.frontend import functions
 
 _DRAFT_NUMBERS = count(1)
@@ -31,6 +33,7 @@ def copy_kernel(kernel: Any, codes: Mapping[FunctionType, CodeType]) -> dict[Fun
     A function in `codes` gets that code. Each copy has its own globals, so that later changes do not affect it.
     """
     copies: dict[FunctionType, FunctionType] = {}
+    cuda_members = set(map(id, vars(cuda).values()))
 
     def copy_value(value: Any) -> Any:
         function = None if isinstance(value, ModuleType) else getattr(value, "py_func", None)
@@ -52,7 +55,7 @@ def copy_kernel(kernel: Any, codes: Mapping[FunctionType, CodeType]) -> dict[Fun
             for name, value in list(function.__globals__.items()):
                 if name in used:
                     names[name] = copy_value(value)
-                elif isinstance(value, ModuleType | type) and usual_name(value):  # An edit may need it.
+                elif isinstance(value, ModuleType) or id(value) in cuda_members:  # An edit may need it.
                     names[name] = value
         return copies[function]
 

@@ -31,7 +31,7 @@ SECONDS, TRIALS_OF_A_LARGE_LAUNCH, MOST_SECONDS = 2.0, 8, 8.0
 MOST_EDITS = 6
 # Of the edits that make progress in one round, only the best few are taken further.
 BRANCHES = 2
-TOO_SLOW = "There was not enough time to test fixes on a launch this large. A smaller launch may get one."
+TOO_SLOW = "There was not enough time to test every fix. A smaller launch may get one."
 
 
 class Candidate(NamedTuple):
@@ -68,7 +68,7 @@ class Search:
             self._deadline.seconds = min(wanted, MOST_SECONDS)
             found = self._continue_from(Candidate(first))
         except OutOfTime:
-            return Suggestion(note=TOO_SLOW if self._deadline.seconds > SECONDS else "")
+            return Suggestion(note=TOO_SLOW)
         return Suggestion(found and _as_fix(first, found))
 
     def _continue_from(self, start: Candidate) -> Candidate | None:

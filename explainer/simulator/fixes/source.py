@@ -134,7 +134,7 @@ class Source:
 
     def meaning(self, node: ast.AST) -> str:
         """Return the usual name of something, such as "cuda.threadIdx.x", however it was imported. Otherwise ""."""
-        if name := usual_name(self.value_of(node)):
+        if name := _usual_name(self.value_of(node)):
             return name
         if isinstance(node, ast.Attribute) and (owner := self.meaning(node.value)):
             return f"{owner}.{node.attr}"
@@ -152,7 +152,7 @@ class Source:
         """Return how to write something such as "cuda.atomic.add" with the names that this function has."""
         used = [self.text(node) for node in ast.walk(self.node) if self.meaning(node) == "cuda"]
         meanings = dict.fromkeys(used, "cuda")
-        meanings |= {name: usual_name(value) for name, value in self.outer_names.items()}
+        meanings |= {name: _usual_name(value) for name, value in self.outer_names.items()}
         for name, meaning in meanings.items():
             if f"{usual}.".startswith(f"{meaning}."):
                 return name + usual.removeprefix(meaning)
@@ -172,11 +172,17 @@ class Source:
 
     def with_lines(self, span: range, new: Sequence[str]) -> "Source":
         """Replace some lines. A comment on one of them is kept, on a line of its own if its code has gone."""
-        comments = [token.string for token in self._comments if token.start[0] - 1 in span]
-        lost = [comment for comment in comments if not any(line.endswith(comment) for line in new)]
-        indent = "".join(line[: len(line) - len(line.lstrip())] for line in new[:1])
-        kept = [indent + comment for comment in lost]
-        return replace(self, lines=(*self.lines[: span.start], *kept, *new, *self.lines[span.stop :]))
+        lines, lost = list(new), []
+        for comment in self._comments:
+            if comment.start[0] - 1 in span and not any(line.endswith(comment.string) for line in lines):
+                code = comment.line[: comment.start[1]].rstrip()
+                if code and code in lines:
+                    lines[lines.index(code)] = comment.line.removesuffix("\n")
+                else:
+                    lost.append(comment.string)
+        indent = "".join(line[: len(line) - len(line.lstrip())] for line in lines[:1])
+        lines[:0] = [indent + comment for comment in lost]
+        return replace(self, lines=(*self.lines[: span.start], *lines, *self.lines[span.stop :]))
 
     def with_line_before(self, statement: ast.stmt, code: str) -> "Source":
         position = self.span([statement]).start
@@ -199,7 +205,7 @@ class Source:
         return (token for token in tokens if token.type == tokenize.COMMENT)
 
 
-def usual_name(value: Any) -> str:
+def _usual_name(value: Any) -> str:
     """Return "cuda", "numba" or "math" for a module, and a name such as "cuda.grid" for a member of cuda."""
     if value is cuda:
         return "cuda"

@@ -1,6 +1,7 @@
 """The report of one launch, and the summary of a whole program's launches."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from explainer.base.report import Report
@@ -47,6 +48,8 @@ class HostReport(Launch):
 def append_report(launches: list[Launch], report: Launch) -> None:
     """Add a report to a list of launches, of which only the latest few keep their traces and recordings.
 
+    Only those, and the first to fail, can suggest fixes.
+
     A report on the host joins the launch before it, or else the next launch. Until there is one, it stands alone.
     """
     if launches and isinstance(report, HostReport):
@@ -55,7 +58,12 @@ def append_report(launches: list[Launch], report: Launch) -> None:
         report = _merged(report, launches.pop())
     launches.append(report)
     if len(launches) > KEPT_TRACES:
-        launches[-KEPT_TRACES - 1] = launches[-KEPT_TRACES - 1].without_trace()
+        position = len(launches) - KEPT_TRACES - 1
+        old = launches[position].without_trace()
+        # A search for a fix keeps the launch's saved arguments alive.
+        if old.findings and any(launch.findings for launch in islice(launches, position)):
+            old = replace(old, findings=tuple(finding.with_fix(None) for finding in old.findings))
+        launches[position] = old
 
 
 def _merged(launch: Launch, host: Launch) -> Launch:

@@ -42,7 +42,7 @@ class PreparedLaunch(NamedTuple):
 
     @property
     def kernel(self) -> str:
-        return self.function.__name__
+        return str(self.function.__name__)
 
 
 def run_kernel(
