@@ -14,9 +14,11 @@ from explainer.base.report import Finding, InputError, Report, unknown_name, who
 from explainer.base.tables import Table
 from explainer.base.tracebacks import brief_if_stopped
 from explainer.exercises import kernel_tasks, layout_tasks, plan_tasks, stage_tasks
-from explainer.exercises.checker import grade
+from explainer.exercises.checker import ExerciseReport, grade
 from explainer.exercises.exercise import Cases, Exercise
 from explainer.exercises.solutions import standalone_source
+from explainer.simulator.excerpts import diff_excerpt
+from explainer.simulator.rendering import as_text
 
 __all__ = ["Exercise", "check", "define", "get", "hint", "names", "progress", "solution"]
 
@@ -28,7 +30,7 @@ _LESSONS = (
 )
 _BUILT_IN = {exercise.name: exercise for lesson in _LESSONS for exercise in lesson}
 _DEFINED: dict[str, Exercise] = {}
-_LATEST: dict[str, Report] = {}
+_LATEST: dict[str, ExerciseReport] = {}
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,22 +131,37 @@ def get(name: str | Exercise) -> Exercise:
 
 
 def hint(name: str | Exercise, number: int = 1) -> str:
-    """Return an exercise's first hint, or a later one.
+    """Return an exercise's first hint, or a later one. In a repair exercise, the last is a tested fix.
 
     >>> hint("round_up")
     How many whole groups of `align` bytes does it take to reach `offset`? (Hint 1 of 2.)
     Next: exercises.hint('round_up', 2)
     """
     exercise = get(name)
-    if not exercise.hints:
+    if not exercise.hint_count:
         return _Text(f"{exercise.name} has no hints.")
-    number = whole_number("the hint's number", number, low=1, high=len(exercise.hints))
-    text = f"{exercise.hints[number - 1]} (Hint {number} of {len(exercise.hints)}.)"
-    if number < len(exercise.hints):
+    number = whole_number("the hint's number", number, low=1, high=exercise.hint_count)
+    position = f"(Hint {number} of {exercise.hint_count}.)"
+    if number <= len(exercise.hints):
+        text = f"{exercise.hints[number - 1]} {position}"
+    else:
+        text = f"{_fix_as_hint(_LATEST.get(exercise.name))}\n\n{position}"
+    if number < exercise.hint_count:
         text += f"\nNext: exercises.hint({exercise.name!r}, {number + 1})"
     elif exercise.solution:
         text += f"\nAs a last resort: exercises.solution({exercise.name!r})"
     return _Text(text)
+
+
+def _fix_as_hint(latest: ExerciseReport | None) -> str:
+    if latest is None:
+        return "This hint is made from your latest attempt, so run the exercise's cell first."
+    if latest.ok:
+        return "Your latest attempt passes, so there is nothing to fix."
+    fix = latest.suggestion.get().fix
+    if fix is None:
+        return "No small change was found that makes your latest attempt pass."
+    return as_text(f"Your latest attempt passes with this change: {fix.description}.", diff_excerpt(fix), [])
 
 
 def solution(name: str | Exercise) -> str:

@@ -13,6 +13,7 @@ from explainer.exercises.answers import case_size, first_difference, short_repr,
 from explainer.exercises.exercise import Case, Exercise, PerCase
 from explainer.exercises.inspection import parameter_names, python_function
 from explainer.exercises.limits import CountedList, StepLimitReached, call_with_step_limit
+from explainer.exercises.suppressions import check_suppressions
 from explainer.exercises.tolerance import float_bits
 from explainer.simulator import TRACE_LIMIT, Buffer, Launch, SourceFinding, simulate, watched
 
@@ -62,7 +63,8 @@ def run_function(exercise: Exercise, function: Any, case: Case) -> CaseResult:
             where = f" at {line.with_code()}" if (line := users_line(error)) else ""
             errors = [Finding("error", f"it raised {type(error).__name__}{where}: {str(error)[:200]}")]
     # A kernel's finding is the likely cause of any exception that followed it.
-    if errors := _for_student(launches.findings) or errors:
+    suppressed = list(check_suppressions(exercise, function, launches.not_checked))
+    if errors := _for_student(launches.findings) or suppressed or errors:
         return CaseResult(call, errors, next(iter(launches.failed), None))
     broken_rules = list(_check_function_rules(exercise, case, arguments))
     # Returning a float16 must not earn a function that type's wide tolerance.
@@ -106,7 +108,8 @@ def run_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
             broken_rules += _check_unchanged(name, before[name], after, advice)
     answers = [to_python(output) for output in outputs.values()]
     answer = answers[0] if len(answers) == 1 else answers
-    errors, bits = _for_student(launch.findings), float_bits([case, arguments])
+    errors = _for_student(launch.findings) or list(check_suppressions(exercise, kernel, launch.not_checked))
+    bits = float_bits([case, arguments])
     return CaseResult(call, errors, launch, answer, broken_rules, bits, launch.not_checked, tuple(outputs))
 
 

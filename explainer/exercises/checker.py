@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,12 @@ from explainer.exercises.answers import (
 )
 from explainer.exercises.attempts import USE_SHARED, CaseResult, run_function, run_kernel
 from explainer.exercises.exercise import Case, Exercise
+from explainer.exercises.fixes import fix_that_passes, with_suggestion
 from explainer.exercises.inspection import divides_without_rounding, is_empty
 from explainer.exercises.limits import capped_output
 from explainer.exercises.tolerance import tolerances
 from explainer.simulator import Launch, SourceFinding, watched
+from explainer.simulator.diffs import LazySuggestion
 from explainer.simulator.labels import format_element
 
 # A likely mistake is named only if it reproduces the student's answer in each of this many failing cases.
@@ -38,6 +41,8 @@ class ExerciseReport(Report):
 
     launch: Launch | None = field(default=None, compare=False)
     """For `viz.explore_kernel`: the launch of the case that failed, or else of one that passed."""
+    suggestion: LazySuggestion = field(default_factory=LazySuggestion, compare=False)
+    """The search for a fix that passes the exercise. It is here even if the findings keep it back for a hint."""
 
     def _verdict(self) -> str:
         kinds = [finding.kind for finding in self.findings if finding.kind not in ("next", "likely-mistake")]
@@ -46,7 +51,7 @@ class ExerciseReport(Report):
         return f"FAILED, {counted(len(kinds), 'finding')}" if kinds else super()._verdict()
 
 
-def grade(exercise: Exercise, function: Any, seed: int) -> Report:
+def grade(exercise: Exercise, function: Any, seed: int) -> ExerciseReport:
     """Return the report on a student's function, with advice if it fails."""
     given = exercise.cases(np.random.default_rng(seed)) if callable(exercise.cases) else exercise.cases
     cases = sorted((case if isinstance(case, tuple) else (case,) for case in given), key=case_size)
@@ -69,15 +74,28 @@ def grade(exercise: Exercise, function: Any, seed: int) -> Report:
             if not hasattr(function, "py_func"):
                 not_checked.insert(0, NEEDS_DECORATOR)
         return ExerciseReport(title, (), (checked,), tuple(dict.fromkeys(not_checked)), example)
-    first = failures[0]
+    suggestion = LazySuggestion()
+    if exercise.launch:  # A host function cannot be run with an edited kernel, so it gets no fix.
+        suggestion = fix_that_passes(failures, partial(_passes, exercise, cases, seed))
+    first = with_suggestion(failures[0], LazySuggestion() if exercise.fix_as_hint else suggestion)
     advice = likely_mistakes(exercise, function, [failure.errors[0] for failure in failures])
-    if not advice and (step := next_step(first.errors[0], first.launch)):
-        advice = [Finding("next", f"{step}; {hint}" if exercise.hints else step)]
-    return ExerciseReport(title, (*_findings_with_case(first), *advice), launch=first.launch)
+    steps = [next_step(first.errors[0]), hint if exercise.hint_count else ""]
+    if not advice and any(steps):
+        advice = [Finding("next", "; ".join(filter(None, steps)))]
+    findings = (*_findings_with_case(first), *advice)
+    return ExerciseReport(title, findings, launch=first.launch, suggestion=suggestion)
+
+
+def _passes(exercise: Exercise, cases: list[Case], seed: int, kernel: Any) -> bool:
+    try:
+        failures, _, _ = _run_cases(exercise, kernel, cases, seed, max_failures=1)
+    except NotImplementedError:
+        return False
+    return not failures
 
 
 def _run_cases(
-    exercise: Exercise, function: Any, cases: list[Case], seed: int
+    exercise: Exercise, function: Any, cases: list[Case], seed: int, max_failures: int = MAX_FAILURES
 ) -> tuple[list[CaseResult], list[str], Launch | None]:
     """Return the first few cases that fail, what the simulator did not check, and the middle case's launch."""
     answers = [to_python(exercise.oracle(*deepcopy(case))) for case in cases]
@@ -104,7 +122,7 @@ def _run_cases(
                 break
         # After an infinite loop or an error in a kernel, the other cases would only repeat it.
         is_stuck = any(error.kind in ("step-limit", "kernel-error") for error in result.errors[:1])
-        if is_stuck or len(failures) == MAX_FAILURES:
+        if is_stuck or len(failures) == max_failures:
             return failures, not_checked, example
     if exercise.needs_shared and not reads_shared:
         finding = Finding("no-shared-memory", f"it never reads shared memory; {USE_SHARED}")

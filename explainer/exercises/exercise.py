@@ -16,7 +16,15 @@ PerCase: TypeAlias = int | Callable[..., int] | None
 """A number, or a function that computes one from a case's arguments."""
 
 BUDGETS = ("max_loads", "max_stores", "max_barriers")
-KERNEL_OPTIONS = ("answer", "shared_bytes", *BUDGETS, "needs_shared", "own_elements", "forbids")
+KERNEL_OPTIONS = (
+    "answer",
+    "shared_bytes",
+    *BUDGETS,
+    "needs_shared",
+    "own_elements",
+    "forbids",
+    "fix_as_hint",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +62,8 @@ class Exercise:
     rtol: float | None = None
     """A float may be off by `atol + rtol * abs(expected)`. `tolerance.py` chooses whichever is not given."""
     atol: float | None = None
+    fix_as_hint: bool = False
+    """Whether a tested fix is kept out of the report and given as the last hint, because finding it is the task."""
 
     def __post_init__(self) -> None:
         for name in KERNEL_OPTIONS:
@@ -66,6 +76,11 @@ class Exercise:
                 raise InputError(f"{name} must be a finite number from 0 up, not {value!r}")
             if value is not None and self.accept:
                 raise InputError(f"{name} would have no effect, because accept= judges the answer")
+
+    @property
+    def hint_count(self) -> int:
+        """The number of written hints, and one more if the fix is a hint."""
+        return len(self.hints) + 1 if self.fix_as_hint else len(self.hints)
 
     def __repr__(self) -> str:
         return f"Exercise {self.name}. {self.task}".strip()

@@ -20,6 +20,12 @@ def parameter_names(function: Any) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
+def file_of(function: Any) -> str | None:
+    """Return the file or notebook cell that defines a function, or None if it is not a Python function."""
+    function = python_function(function)
+    return function.__code__.co_filename if inspect.isfunction(function) else None
+
+
 def is_empty(function: Any) -> bool:
     """Return whether a function's body is only `...`, `pass` or a docstring."""
     instructions = _instructions(function)

@@ -117,6 +117,7 @@ EXERCISES = (
             work, threads, [0, *accumulate(work)], device_array(len(work), np.int64)
         ),
         max_loads=6,
+        fix_as_hint=True,
     ),
     Exercise(
         "missing_barrier",
@@ -135,6 +136,7 @@ EXERCISES = (
         max_loads=6,
         needs_shared=True,
         own_elements=True,
+        fix_as_hint=True,
     ),
     Exercise(
         "lost_update",
@@ -148,5 +150,6 @@ EXERCISES = (
         ],
         launch=lambda keys, threads: _thread_per_row(keys, threads, keys, np.zeros(KEYS, np.int64)),
         max_loads=4 * KEYS,
+        fix_as_hint=True,
     ),
 )

@@ -206,10 +206,10 @@ def _count_hits(
     if mistake == "tie":
         plan = _with_sides_swapped(plan)
     elif mistake == "starts at 0":
-        items = Items(0, items.end - first, unit)
+        items = Items(0, min(blocks * unit, items.end), unit)
     *scratch, counts = _expected("count_hits", blocks, threads, plan, items, *outputs)
     triples, is_hit = probe_range(plan, items.first, items.end)
-    block, place = np.divmod(np.arange(len(is_hit)), unit)
+    block, place = np.divmod(np.arange(len(scratch[0])), unit)
     if mistake == "one round":
         counts = np.bincount(block[is_hit & (place < threads)], minlength=blocks)
     elif mistake == "not packed":

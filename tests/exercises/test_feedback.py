@@ -45,15 +45,15 @@ EDITS = [
     ("lost_update", "if row < len(keys):", "for row in range(len(keys) * (row == 0)):", "over-budget"),
     ("missing_barrier", "tile[thread - 1] if", "values[index - 1] + 0 * tile[thread] if", "accesses values"),
     ("missing_barrier", "cuda.syncthreads()", "cuda.syncthreads", "without its brackets"),
-    ("missing_barrier", "cuda.syncthreads()", "if thread: cuda.syncthreads()", "out of any `if`"),
-    ("missing_barrier", "cuda.syncthreads()", "pass", r"between lines \d+ and \d+"),
+    ("missing_barrier", "cuda.syncthreads()", "if thread: cuda.syncthreads()", "divergent-barrier"),
+    ("missing_barrier", "cuda.syncthreads()", "pass", r"race: .* use tile\[0\] with no barrier"),
     (
         "lost_update",
         "cuda.atomic.add(degrees, keys[row], 1)",
         "degrees[keys[row]] += 1",
-        "no barrier can help",
+        r"race: .*degrees\[",
     ),
-    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", "let one thread write it"),
+    ("scan_tiles", "if cuda.threadIdx.x == 0:", "if True:", r"race: .*tile_totals\[0\]"),
     (
         "scan_tiles",
         "def block_scan(",
@@ -64,16 +64,16 @@ EDITS = [
         "scan_tiles",
         "        cuda.syncthreads()\n        stride *= 2",
         "        stride *= 2\n    cuda.syncthreads()",
-        "End the loop's body",
+        r"race: .*sums\[",
     ),
     ("count_hits", "z, hit = probe(plan.yz_z", "z, hit, w = probe(plan.yz_z", "cannot be unpacked"),
-    ("shorter_length", "cuda.grid(1)", "cuda.threadIdx.x", "repeats in each block"),
+    ("shorter_length", "cuda.grid(1)", "cuda.threadIdx.x", "race: .*blocks"),
     ("count_hits", "plan.xy_x[row]", "plan.xy_X[row]", "did you mean xy_x"),
     (
         "count_hits",
         "= block_scan(sums, 1 if hit else 0)",
         "= block_scan(sums, 1) if hit else (0, 0)",
-        "must call it",
+        "divergent-barrier",
     ),
     (
         "count_hits",
@@ -102,7 +102,7 @@ EDITS = [
     ("probe_items", "yz_start <= xz_end", "yz_start < xz_end", "on a tie"),
     ("probe_items", "found < end and ", "", "should be 0|out-of-bounds"),
     ("count_hits", "yz_start <= xz_end", "yz_start < xz_end", "on a tie"),
-    ("count_hits", "items.first + first_slot", "first_slot", "should be"),
+    ("count_hits", "items.first + first_slot", "first_slot", "likely-mistake .* start at items.first"),
     ("count_hits", "slot = first_slot", "slot = block_start", "out-of-bounds"),
     ("count_hits", "plan.xy_x[row]", "plan.q[row]", "a Plan has no q in a kernel; it has xy_x, xy_y"),
     ("count_hits", "count + hits_before", "item - block_start", "leaves gaps"),
@@ -190,8 +190,8 @@ def test_a_kernels_finding_keeps_its_source_and_gains_the_case():
 def test_advice_does_not_depend_on_a_messages_wording():
     unwritten = exercises.check("missing_guard", pasted("missing_guard", "len(work)", "0")).findings[0]
     wrong = exercises.check("missing_guard", pasted("missing_guard", "- prefix[row]", "+ 1")).findings[0]
-    assert "which thread should write" in next_step(replace(unwritten, message=wrong.message), None)
-    assert "by hand" in next_step(replace(wrong, message=unwritten.message), None)
+    assert "which thread should write" in next_step(replace(unwritten, message=wrong.message))
+    assert "and compare" in next_step(replace(wrong, message=unwritten.message))
 
 
 def test_a_hint_names_the_next_one_and_accepts_a_function():
@@ -264,14 +264,3 @@ def test_a_kernel_without_its_decorator_passes_with_a_reminder():
     kernel = pasted("missing_guard")
     reports = [exercises.check("missing_guard", function) for function in (kernel, kernel.py_func)]
     assert all(reports) and ["@cuda.jit" in repr(report) for report in reports] == [False, True]
-
-
-def test_an_early_return_is_named_as_the_cause():
-    def missing_barrier(values, shifted):
-        if cuda.threadIdx.x > 0:
-            return
-        cuda.syncthreads()
-        shifted[cuda.grid(1)] = 0
-
-    line = missing_barrier.__code__.co_firstlineno + 2
-    assert f"place of the return on line {line}" in repr(exercises.check("missing_barrier", missing_barrier))

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -68,17 +67,7 @@ def test_a_larger_case_may_take_more_steps(monkeypatch):
     exercises.check(exercise, sum_of_products).raise_if_failed()
 
 
-def test_a_suppressed_finding_is_named_as_not_checked():
-    @cuda.jit
-    def all_write_zero(values):
-        values[0] = 0  # explainer: ignore[same-value-race]
-        if cuda.grid(1):
-            values[cuda.grid(1)] *= 2
-
-    def host(values):
-        ex.simulate(all_write_zero, 1, 3, out := values.copy())
-        return out
-
-    as_a_kernel = replace(DOUBLED, launch=lambda values: (1, 3, values))
-    for report in (exercises.check(DOUBLED, host), exercises.check(as_a_kernel, all_write_zero)):
-        assert report.ok and "same-value-race on line" in report.not_checked[0]
+def test_a_host_function_gets_no_fix_since_none_can_be_tested():
+    assert ex.simulate(unguarded, 1, 4, np.arange(3)).findings[0].fix
+    report = exercises.check(DOUBLED, lambda values: by_simulate(values, 4))
+    assert report.findings[0].fix is None and report.launch.findings[0].fix is None
