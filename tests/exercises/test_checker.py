@@ -119,7 +119,7 @@ WRONG = [
     ("missing_guard", guarded_by_the_longer, "out-of-bounds"),
     ("missing_barrier", shift(99), "race"),
     ("missing_barrier", shift(1), "divergent-barrier"),
-    ("lost_update", plus_equals, "no barrier can help"),
+    ("lost_update", plus_equals, "no barrier can separate them"),
     ("lost_update", one_thread_at_a_time, "threads of different blocks use degrees"),
 ]
 
