@@ -10,7 +10,7 @@ from explainer import exercises, viz
 BARRIER, ATOMIC = "    cuda.syncthreads()\n", "cuda.atomic.add(degrees, keys[row], 1)"
 # How each repair exercise is broken, and what its diff must add.
 REPAIRS = {
-    "missing_guard": ("if row < len(work):", "if True:", "if row < "),
+    "missing_guard": ("    if row < len(work):\n    ", "", "if row < work.size:"),
     "missing_barrier": (BARRIER, "", "cuda.syncthreads()"),
     "lost_update": (ATOMIC, "degrees[keys[row]] += 1", ATOMIC),
 }

@@ -97,13 +97,16 @@ class Search:
                 for propose in PROPOSERS[problem.kind]:
                     for edit in propose(problem):
                         edits.setdefault(edit.source.lines, edit)
+            has_improved = False
             for edit in edits.values():
                 sources = {**start.trial.sources, edit.source.function: edit.source}
                 with suppress(SyntaxError):  # For example, a line had two statements.
                     trial = Trial(self._kernel, sources, self._rerun, self._deadline)
                     if trial.has_finished:
+                        has_improved |= trial.badness < start.trial.badness
                         yield Candidate(trial, (*start.edits, edit))
-            if edits:
+            # A guard on the longer of two arrays may not help, where one on the shorter array would.
+            if has_improved or (edits and problem.kind != "out-of-bounds"):
                 return
 
 
