@@ -18,6 +18,7 @@ from operator import attrgetter
 import numpy as np
 import pytest
 from cases import ROOT
+from numba import cuda
 
 import explainer as ex
 from explainer.cli import GROUPS
@@ -29,6 +30,10 @@ MISSING = object()
 
 def racing_kernel(total):
     total[0] += 1
+
+
+def counting_kernel(total, values):
+    total[0] += values[cuda.grid(1)]
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +56,7 @@ def examples():
         "simulator.device_array": [ex.simulator.device_array(1, np.int64)],
         "Report": [ex.verify_plan(run, *graph.relations())],
         "Finding": [launch.findings[0]],
+        "simulator.Fix": [ex.simulate(counting_kernel, 1, 2, np.zeros(1), np.ones(2)).findings[0].fix],
         "parse_rust": [source],
         "Layout": [layout],
         "Field": [layout["a"]],

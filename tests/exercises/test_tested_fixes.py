@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 
 import explainer as ex
 from explainer import exercises, viz
+from explainer.simulator.notebook import Extension
 
 BARRIER, ATOMIC = "    cuda.syncthreads()\n", "cuda.atomic.add(degrees, keys[row], 1)"
 # How each repair exercise is broken, and what its diff must add.
@@ -90,6 +92,18 @@ def test_a_repairs_diff_is_its_last_hint_and_nowhere_else(edited, name):
         assert added not in shown and "fix:" not in shown
     assert f"exercises.hint({name!r}, 3)" in exercises.hint(name, 2)
     assert any("+" in line and added in line for line in exercises.hint(name, 3).splitlines())
+
+
+def test_the_explore_magic_opens_a_repairs_report_and_not_the_fixed_kernel(edited):
+    kernel = edited("missing_barrier", (BARRIER, ""))
+    shell = InteractiveShell(user_ns={"exercises": exercises, "kernel": kernel})
+    extension = Extension(shell, explore=lambda opened: opened)
+    try:
+        report = shell.run_cell("exercises.check('missing_barrier', kernel)").result
+        assert "cuda.syncthreads()" in shell.run_cell("exercises.hint('missing_barrier', 3)").result
+        assert extension.explore("") is report and report.launch.findings[0].fix is None
+    finally:
+        extension.close()
 
 
 def test_the_last_hint_follows_the_latest_attempt(edited):
