@@ -26,6 +26,8 @@ MAX_STEPS, MAX_THREAD_STEPS = 5000, 1_000_000
 MAX_STEP_ACCESSES = 16
 # An array with up to SMALL_ARRAY elements is kept whole. One that the block only overruns keeps its LAST_ELEMENTS.
 SMALL_ARRAY, LAST_ELEMENTS = 64, 8
+# A poison value is NaN or is far larger than this, and so is nearly everything that is computed from one.
+SMALLEST_POISON = 1 << 24
 READY, WAITING, RETURNED = range(3)
 
 
@@ -45,6 +47,8 @@ class Write(NamedTuple):
     value: Any
     thread: int | None = None
     location: Location | None = None
+    is_poisoned: bool = False
+    """Whether it looks like poison, and its thread had loaded some."""
 
 
 @dataclass
@@ -72,6 +76,11 @@ def replay_block(launch: Launch, block: int) -> "StepRecorder":
     recorder = StepRecorder(launch, block, counter)
     launch.recording.rerun([recorder])
     return recorder
+
+
+def looks_like_poison(values: Any) -> Any:
+    """Return whether a number, or each one of an array, could have been computed from a poison value."""
+    return np.logical_not(abs(values) < SMALLEST_POISON)
 
 
 class BlockFollower(Follower):
@@ -192,6 +201,8 @@ class StepRecorder(BlockFollower):
         self._allocations: dict[str, Allocation] = {}
         self._watched: dict[Allocation, Indices] = {}
         self._writes: dict[tuple[Allocation, int], list[Write]] = defaultdict(list)
+        self._before_poison: dict[int, tuple[int, Scopes]] = {}
+        """For each slot that has loaded a poison value, the step of its first such load and the variables then."""
 
     def start(self, threads: Threads) -> None:
         super().start(threads)
@@ -233,6 +244,24 @@ class StepRecorder(BlockFollower):
         position = bisect_right(writes, self.first + step, key=attrgetter("step"))
         return writes[position - 1] if position else None
 
+    def is_poisoned(self, step: int, slot: int, name: str, assignment: Assignment) -> bool:
+        """Return whether a variable looks like poison, and was assigned after its thread had loaded some."""
+        if slot not in self._before_poison:
+            return False
+        (since, scopes), value = self._before_poison[slot], assignment.value(slot)
+        earlier = assignments_at(self.steps[step].location, scopes, slot).get(name)
+        is_later = self.first + step >= since and assignment is not earlier
+        return is_later and isinstance(value, int | float | complex) and bool(looks_like_poison(value))
+
+    def _note_poison(self, access: Access) -> None:
+        """Remember the threads that load an uninitialised element, or one that was computed from poison."""
+        positions, slots = self.among(access.active)
+        values = np.broadcast_to(access.values, len(access.active))[positions].astype(complex)
+        for at in np.flatnonzero(looks_like_poison(values)).tolist():
+            writes = self._writes.get((access.point.memory.allocation, int(access.addresses[positions[at]])))
+            if not writes or writes[-1].is_poisoned:
+                self._before_poison.setdefault(int(slots[at]), (self.count - 1, self.scopes))
+
     def begin_step(self, location: Location, slots: Indices) -> None:
         self._states, self._lines = self._states.copy(), self._lines.copy()
         self._states[slots], self._lines[slots] = READY, location.line
@@ -260,7 +289,11 @@ class StepRecorder(BlockFollower):
         self._states[self.among(active)[1]] = RETURNED
 
     def bad_index(self, bad_index: BadIndex) -> None:
-        if self.steps and len(slots := self.among(bad_index.active)[1]) and bad_index.is_outside:
+        slots = self.among(bad_index.active)[1]
+        if bad_index.is_outside and bad_index.site.kind != "write":
+            for slot in slots.tolist():
+                self._before_poison.setdefault(slot, (self.count - 1, self.scopes))
+        if self.steps and len(slots) and bad_index.is_outside:
             self.steps[-1].accesses.append(
                 BlockAccess(bad_index.site.kind, bad_index.memory.name, slots, None)
             )
@@ -273,6 +306,8 @@ class StepRecorder(BlockFollower):
             self.steps[-1].accesses.append(
                 BlockAccess(point.site.kind, point.name, slots, addresses[positions])
             )
+        if len(slots) and point.site.kind != "write":
+            self._note_poison(access)
         watched = self._watched.get(point.memory.allocation, ())
         if point.site.kind == "read" or not len(watched) or (point.memory.pitch and not self.wants_marks):
             return
@@ -286,4 +321,7 @@ class StepRecorder(BlockFollower):
             # One write is kept for each step, and one for all the steps before `first`.
             if writes and (self.count <= self.first or writes[-1].step == self.count - 1):
                 writes.pop()
-            writes.append(Write(self.count - 1, values[last].item(), int(threads[last]), point.site.location))
+            value, thread = values[last].item(), int(threads[last])
+            has_loaded_poison = thread - (self.block << self.grid.shift) in self._before_poison
+            is_poisoned = has_loaded_poison and bool(looks_like_poison(value))
+            writes.append(Write(self.count - 1, value, thread, point.site.location, is_poisoned))

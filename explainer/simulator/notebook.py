@@ -3,19 +3,23 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from IPython.core.error import UsageError
+from IPython.core.magic import no_var_expand
 from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
 from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
 from explainer.base.tracebacks import brief_traceback
-from explainer.simulator.host.report import Launch, Summary
-from explainer.simulator.host.runtime import Runtime, last_launch
+from explainer.simulator.host.report import HostReport, Launch, Summary
+from explainer.simulator.host.runtime import Runtime
 from explainer.simulator.host.switch import switched_on
 from explainer.simulator.settings import Settings
+
+NO_LAUNCH = "there is no launch to explore yet. Launch a kernel first"
+STOPPED_EARLY = "the latest launch was stopped before it could be saved. Launch it again"
 
 
 class Extension:
@@ -25,7 +29,11 @@ class Extension:
         self._shell, self._explore, self._undo = shell, explore, ExitStack()
         self._cell = Summary()
         self._last_two_reports: list[Launch] = []
-        self._to_explore: Report | None = None
+        self._to_explore: Report | str = NO_LAUNCH
+        """What `%explore` opens, or why there is nothing."""
+        self._holds_a_failure = False
+        # This one also learns of the launches of `simulate`, whose reports the user displays.
+        self._undo.enter_context(switched_on(Runtime(Settings.of(), self._remember, watches_others=True)))
         self._runtime = self._undo.enter_context(switched_on(Runtime(Settings.of(), self._handle)))
         self.configure("")
         shell.events.register("post_run_cell", self._show_report)
@@ -41,9 +49,29 @@ class Extension:
         except InputError as error:
             raise UsageError(str(error)) from None
 
-    def explore(self, _line: str) -> Any:
-        """%explore steps through the latest launch."""
-        return self._explore(last_launch() if self._to_explore is None else self._to_explore)
+    @no_var_expand  # type: ignore[untyped-decorator]
+    def explore(self, line: str) -> Any:
+        """%explore [LAUNCH] steps through a launch or an exercise's report.
+
+        By default it takes the latest cell that launched anything: its first launch with a finding, or else its last.
+        """
+        report = self._evaluate(line.strip()) if line.strip() else self._to_explore
+        self._holds_a_failure = False
+        if isinstance(report, str):
+            raise UsageError(report)
+        return self._explore(report)
+
+    def _evaluate(self, expression: str) -> Report:
+        try:
+            value = self._shell.ev(expression)
+        except Exception as error:
+            raise UsageError(f"%explore could not evaluate `{expression}`: {error}") from None
+        if not isinstance(value, Launch) and not _is_from_exercise(value):
+            raise UsageError(
+                f"%explore takes one launch or an exercise's report, but `{expression}` is of type "
+                f"{type(value).__name__}. Give it what ex.simulate returns, or one of run.launches"
+            )
+        return cast(Report, value)
 
     def close(self) -> None:
         """Give numba.cuda back, and remove the magics."""
@@ -51,6 +79,10 @@ class Extension:
         self._shell.events.unregister("post_run_cell", self._show_report)
         for name in ("explainer", "explore"):
             del self._shell.magics_manager.magics["line"][name]
+
+    def _remember(self, launch: Launch, _error: BaseException | None) -> None:
+        if not isinstance(launch, HostReport) and not self._holds_a_failure:
+            self._to_explore, self._holds_a_failure = launch, not launch.ok
 
     def _handle(self, launch: Launch, error: BaseException | None) -> None:
         self._cell.add(launch)
@@ -62,12 +94,20 @@ class Extension:
         self._runtime.collect_from_children()
         cell, self._cell = self._cell, Summary()
         reports, self._last_two_reports = self._last_two_reports, []
-        result = getattr(outcome, "result", None)
-        if isinstance(result, Report) and hasattr(result, "launch"):  # An exercise's report.
-            self._to_explore = result
+        result, error = getattr(outcome, "result", None), getattr(outcome, "error_in_exec", None)
+        self._holds_a_failure = False
+        if _is_from_exercise(result):
+            self._to_explore = cast(Report, result)
+        elif isinstance(error, KeyboardInterrupt) and hasattr(error, "_render_traceback_"):
+            self._to_explore = getattr(
+                error, "launch", STOPPED_EARLY
+            )  # The stop button interrupted our code.
         if reports:
             is_one_launch = len(reports) == cell.launches == 1
             display(reports[0] if is_one_launch else cell.report())
-            self._to_explore = cell.failed[0] if cell.failed else None
             if cell.failed and not cell.failed[0].recording.why_unavailable:
                 print("Run %explore to step through it.")
+
+
+def _is_from_exercise(value: object) -> bool:
+    return isinstance(value, Report) and hasattr(value, "launch")

@@ -11,7 +11,14 @@ SET_UP = """import explainer as ex
 from explainer import viz
 plan = ex.build_plan(*ex.datasets.lesson_graph().relations(), 8)
 run = ex.run_plan(plan, "simulator", threads_per_block=4)
-large = ex.build_plan(*ex.datasets.kronecker(10).relations())"""
+large = ex.build_plan(*ex.datasets.kronecker(10).relations())
+import numpy as np
+from numba import cuda
+def transpose(a, out):
+    tile = cuda.shared.array((32, 32), np.float32)
+    x, y = cuda.threadIdx.x, cuda.threadIdx.y
+    tile[y, x] = a[y, x]
+    out[y, x] = tile[x, y]"""
 CELLS = {
     "sums": "viz.explore_prefix_sum(plan)",
     "layout": "viz.explore_layout()",
@@ -20,6 +27,7 @@ CELLS = {
     "hits": "viz.explore_join(run)",
     "balance": "viz.explore_balance()",
     "kernel": "viz.explore_kernel(ex.run_plan(plan, 'simulator', threads_per_block=1024).launches[-3])",
+    "race": "viz.explore_kernel(ex.simulate(transpose, 1, (32, 32), *np.ones((2, 32, 32))))",
     "trace": "viz.explore_trace(next(launch for launch in run.launches if launch.kernel == 'count_hits'), 1, 1)",
 }
 

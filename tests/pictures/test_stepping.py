@@ -1,10 +1,14 @@
 """The kernel explorer shows a launch as it ran."""
 
+import html
+import math
+import re
+
 import numpy as np
 import pytest
 from browser import CHROMIUM, new_page
 from cases import need
-from numba import cuda, int64
+from numba import cuda, float32, int64
 from planted import line_of, overrun, racy_scan, scan, uncoalesced
 
 import explainer as ex
@@ -18,6 +22,31 @@ def marks(explorer, **controls):
         explorer.controls[name].value = value
     assert explorer.error is None
     return explorer._view.frame["marks"]
+
+
+def tips(explorer, **controls):
+    return [html.unescape(tip) for tip in re.findall('data-tip="([^"]*)"', marks(explorer, **controls))]
+
+
+def sheet_of(explorer, width=590):
+    return explorer._sheet(width, {})
+
+
+def click(explorer, tag):
+    (sets,) = [mark.live.sets for mark in sheet_of(explorer).marks if mark.live.tags == tag]
+    explorer._update(sets)
+
+
+def transposed(is_racy=False, side=32):
+    def transpose(a, out):
+        tile = cuda.shared.array((side, side), float32)
+        x, y = cuda.threadIdx.x, cuda.threadIdx.y
+        tile[y, x] = a[y, x]
+        if not is_racy:
+            cuda.syncthreads()
+        out[y, x] = tile[x, y]
+
+    return ex.simulate(transpose, 1, (32, 32), *np.ones((2, 32, 32), np.float32))
 
 
 def test_it_opens_at_the_finding_in_its_block():
@@ -34,13 +63,99 @@ def test_a_race_is_drawn_and_the_last_step_has_the_launchs_own_output(seed):
     out[:] = -1
     explorer = viz.explore_kernel(launch)
     assert all(
-        words in marks(explorer) for words in ("barrier is missing here", f"reads, line {line_of(scan, 7)}")
+        words in marks(explorer)
+        for words in ("The fix adds this line:&#10;cuda.syncthreads()", f"reads, line {line_of(scan, 7)}")
     )
     assert "out[0] is 0, as it was before the launch" in marks(explorer, step=0)
     last = marks(explorer, step=explorer.controls["step"].max)
     assert all(
         f"out[{t}] is {value}. It was last written by thread {t}," in last for t, value in enumerate(final)
     )
+
+
+def test_the_tested_fix_is_shown_under_the_line_that_it_follows():
+    launch = racy_scan()
+    explorer, fix = viz.explore_kernel(launch), launch.findings[0].fix
+    (added,) = [line for hunk in fix.hunks(0) for line in hunk]
+    rows = [mark.live.tags for mark in sheet_of(explorer).marks if mark.live.tags.startswith(("line", "fix"))]
+    assert rows[rows.index("fix") - 1] == f"line{added.location.line}"
+    assert explorer.caption.endswith(f"Fix: {fix.description}. With this change, the launch has no findings.")
+    assert "The fix adds" not in marks(explorer, step=0) and "This launch has 1 finding." in explorer.caption
+
+
+def test_a_race_between_blocks_has_no_fix_and_one_click_goes_to_the_other_block():
+    def kernel(out):
+        out[0] = cuda.blockIdx.x
+
+    explorer = viz.explore_kernel(ex.simulate(kernel, 2, 1, np.zeros(1)))
+    assert "Fix" not in explorer.caption and "The fix adds" not in marks(explorer)
+    block = explorer.controls["block"].value
+    click(explorer, "goh")
+    assert explorer.controls["block"].value == 1 - block and explorer.caption.startswith("race")
+
+
+def test_one_click_goes_to_the_other_access_and_another_comes_back():
+    launch = racy_scan()
+    explorer, visited = viz.explore_kernel(launch), set()
+    for _ in range(2):
+        click(explorer, "goh")
+        thread = explorer.controls["thread"].value
+        (current,) = [
+            mark for mark in sheet_of(explorer).marks if mark.strength == 0.3 and "line" in mark.live.tags
+        ]
+        visited.add((thread, current.live.tags))
+    assert visited == {(label.thread, f"line{label.line}") for label in launch.findings[0].labels}
+
+
+def test_a_tile_is_a_grid_in_which_a_warp_writes_a_row_and_reads_a_column():
+    explorer = viz.explore_kernel(transposed())
+
+    def warps_cells(step):
+        marks(explorer, step=step, thread=(5, 2))
+        drawn = sheet_of(explorer).marks
+        cells = [mark for mark in drawn if re.fullmatch(r"g\d+-\d+-\d+", mark.live.tags)]
+        assert len(cells) == 32 * 32 and min(mark.place.width for mark in cells) > 3
+        (outline,) = [mark.place for mark in drawn if mark.stroke == 1.8]
+        own = min(cells, key=lambda mark: math.dist(mark.place.at(0.5, 0.5), outline.at(0.5, 0.5)))
+        return own.live.tip.split()[0], {mark.live.tip.split()[0] for mark in cells if mark.strength == 1}
+
+    assert warps_cells(2) == ("tile[2,5]", {f"tile[2,{x}]" for x in range(32)})
+    assert warps_cells(explorer.controls["step"].max) == ("tile[5,2]", {f"tile[{x},2]" for x in range(32)})
+    assert explorer.caption.endswith("This launch has no findings.")
+    assert any("out[y, x]" in tip and "bank conflicts: 992" in tip for tip in tips(explorer))
+    assert ">992</text>" in marks(explorer) and ">128</text>" in marks(explorer)
+
+
+def test_a_large_tile_has_several_elements_in_each_cell():
+    assert "2×2 per cell" in marks(viz.explore_kernel(transposed(side=64)))
+
+
+def test_what_is_computed_from_poison_is_labelled_and_other_large_values_are_not():
+    def kernel(out):
+        tile = cuda.shared.array(2, int64)
+        large = out[1] + 2**62
+        loaded = tile[0]
+        out[0] = loaded + 2
+        tile[1] = large > 0
+
+    explorer = viz.explore_kernel(ex.simulate(kernel, 1, 1, np.array([0, 2**40])))
+    last = tips(explorer, step=explorer.controls["step"].max)
+    labelled = [tip for tip in last if "comes from an uninitialised" in tip and "\nloaded" not in tip]
+    assert [tip.split(",")[0] for tip in labelled] == [
+        "Thread 0: loaded = 6510615555426900570",
+        "out[0] is 6510615555426900572",
+    ]
+    assert not re.search(r">6510\d*…?</text>", marks(explorer))
+
+
+def test_threads_that_will_finish_without_a_barrier_are_marked_at_it():
+    def kernel(a):
+        if cuda.threadIdx.x < 64:
+            cuda.syncthreads()
+        a[cuda.threadIdx.x] = 1
+
+    explorer = viz.explore_kernel(ex.simulate(kernel, 1, 128, np.zeros(128)))
+    assert "Thread 64: will skip it" in marks(explorer) and "64 threads finish without it" in explorer.caption
 
 
 def test_threads_are_active_or_waiting_or_have_returned():
@@ -108,6 +223,19 @@ def test_what_cannot_be_replayed_says_why(monkeypatch):
     assert "a" in large.findings[0].stack[0].variables
     with pytest.raises(ex.InputError, match="block must be"):
         viz.explore_kernel(second, block=1)
+
+
+def test_in_a_saved_page_one_click_goes_to_the_other_access(tmp_path):
+    expect = pytest.importorskip("playwright.sync_api").expect
+    need(CHROMIUM, "chromium on PATH")
+    explorer = viz.explore_kernel(transposed(is_racy=True))
+    (tmp_path / "page.html").write_text(explorer.as_html(4), "utf-8")
+    click(explorer, "goh")
+    with new_page(1024, 660) as page:
+        page.goto((tmp_path / "page.html").as_uri())
+        page.locator("[data-tags=goh]").click(force=True)
+        expect(page.locator("select option:checked")).to_have_text(str(explorer.controls["thread"].value))
+        expect(page.locator("output")).to_have_text(str(explorer.controls["step"].value))
 
 
 def test_in_a_saved_page_a_line_and_a_thread_can_be_clicked(tmp_path):

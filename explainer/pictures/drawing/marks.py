@@ -92,6 +92,8 @@ class Sheet:
     is_error: bool = False  # Whether the caption is an error message, shown in place of the drawing.
     legend: dict[str, str] = field(default_factory=dict)  # The full name for each abbreviation.
     limits: dict[str, int] = field(default_factory=dict)  # Slider maximums that depend on other controls.
+    # Values of the controls that a saved page should hold, however far they are from the current ones.
+    destinations: list[Mapping[str, Any]] = field(default_factory=list)
 
     def cell(self, box: Box, colour: str, strength: float = 1, text: Any = "", live: Live = INERT) -> None:
         """Add a filled box with a gap around it. `text` may be a pair: a long form, and a short one."""

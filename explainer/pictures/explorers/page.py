@@ -122,12 +122,22 @@ def whole_page(title: str, body: str) -> str:
 
 
 def _nearest_first(axes: list[Axis], draw: Draw) -> Iterator[tuple[Position, Sheet]]:
-    """Yield the frames outward from the current one. The first axis is finished before another one moves."""
+    """Yield the frames outward from the current one, and from its destinations.
+
+    The first axis is finished before another one moves.
+    """
     start = tuple(axis.current for axis in axes)
-    queue, seen = [(0, 0, start)], {start}
+    queue, seen = [(0, 0, start, start)], {start}
     while queue:
-        *_, position = heapq.heappop(queue)
+        *_, position, origin = heapq.heappop(queue)
         sheet = draw({axis.name: axis.values[index] for axis, index in zip(axes, position, strict=True)})
+        for sets in sheet.destinations if position == start else ():
+            target = tuple(
+                axis.values.index(sets[axis.name]) if axis.name in sets else axis.current for axis in axes
+            )
+            if target not in seen:
+                heapq.heappush(queue, (0, 0, target, target))
+                seen.add(target)
         # A slider with a limit counts from 0, so its indices are its values.
         ends = [sheet.limits.get(axis.name, len(axis.values) - 1) for axis in axes]
         neighbours = {tuple(map(min, position, ends))}  # If the position is past a limit, try the limit.
@@ -137,8 +147,8 @@ def _nearest_first(axes: list[Axis], draw: Draw) -> Iterator[tuple[Position, She
                 for moved in (max(index - 1, 0), min(index + 1, ends[number])):
                     neighbours.add((*position[:number], moved, *position[number + 1 :]))
         for neighbour in neighbours - seen:
-            distances = [abs(index - origin) for index, origin in zip(neighbour, start, strict=True)]
-            heapq.heappush(queue, (sum(distances[1:]), distances[0], neighbour))
+            distances = [abs(index - first) for index, first in zip(neighbour, origin, strict=True)]
+            heapq.heappush(queue, (sum(distances[1:]), distances[0], neighbour, origin))
             seen.add(neighbour)
 
 

@@ -95,6 +95,11 @@ def check_launch(
     except MemoryError:
         recording.undo()
         raise InputError(OUT_OF_MEMORY) from None
+    except KeyboardInterrupt as stop:  # The explorer can still replay the launch from its start.
+        with suppress(MemoryError):
+            recording.keep(0, is_needed=True)
+            vars(stop)["recording"] = recording
+        raise
 
     collector = first.checks.collector
     entries = collector.entries()

@@ -51,8 +51,17 @@ def run_kernel(
     """Run a launch under the checks and any other `plugins`. Return its report, and the details behind that."""
     call = KernelCall(launch.program, launch.configuration.grid(), launch.scalars, settings)
     memories = lay_out(launch.program, launch.arrays, launch.configuration.shared_bytes)
+    name = _launch_name(launch.kernel, launch.configuration)
     try:
         result = check_launch(call, memories, plugins)
+    except KeyboardInterrupt as stop:
+        if recording := vars(stop).pop("recording", None):
+            note = NotChecked("this launch, which was interrupted", "stopped")
+            title = f"{name} on the simulator"
+            vars(stop)["launch"] = Launch(
+                title, (), (), (note,), launch.kernel, name, call.grid, recording=recording
+            )
+        raise
     finally:
         for memory in memories:
             memory.forget()
@@ -61,7 +70,6 @@ def run_kernel(
     if result.run.unprinted:
         print(f"({result.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
     report_to_coverage(result.meter.paths, lambda: (launch.program, tuple(map(bool, result.meter.threads))))
-    name = _launch_name(launch.kernel, launch.configuration)
     checked, ignored = split_kinds(KERNEL_KINDS, settings)
     report = Launch(
         f"{name} on the simulator",
