@@ -5,10 +5,18 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from explainer.simulator.fixes.branches import loads_in
-from explainer.simulator.fixes.dependence import BLOCK_AXES, THREAD_AXES, Dependence
+from explainer.simulator.fixes.dependence import BLOCK, BLOCK_AXES, DATA, THREAD, THREAD_AXES, Dependence
 from explainer.simulator.fixes.edits import Edit, Problem, possible
-from explainer.simulator.fixes.source import CannotEdit, Source, array_name, is_same, names_in, nodes_of
+from explainer.simulator.fixes.source import (
+    CannotEdit,
+    Source,
+    array_name,
+    elements_in,
+    is_same,
+    names_in,
+    nodes_of,
+)
+from explainer.simulator.fixes.usage import Usage
 
 OPERATIONS = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor"}
 FUNCTIONS = {"builtins.max": "max", "builtins.min": "min"}
@@ -35,13 +43,12 @@ def for_race(problem: Problem) -> Iterator[Edit]:
 
 def _make_atomic(problem: Problem, code: Dependence, statement: ast.stmt) -> Edit:
     source = code.source
-    update = (
-        _conditional(source, statement) or _through_a_variable(source, statement) or _plain(source, statement)
-    )
+    update = _conditional(source, statement) or _through_a_variable(source, statement)
+    update = update or as_update(source, statement)
     if update is None or _repeats_work(problem, code, update):
         raise CannotEdit
     element = update.element
-    if array_name(element) in map(array_name, loads_in(update.operand)):  # The operand would still race.
+    if array_name(element) in map(array_name, elements_in(update.operand)):  # The operand would still race.
         raise CannotEdit
     index = source.text(element.slice)
     if isinstance(element.slice, ast.Tuple):
@@ -50,10 +57,21 @@ def _make_atomic(problem: Problem, code: Dependence, statement: ast.stmt) -> Edi
     call = f"{function}({source.text(element.value)}, {index}, {source.text(update.operand)})"
     assignment = f"{update.old_value} = " if update.old_value else ""
     description = f"update {problem.array} with {function}, which reads and writes in one step"
-    return Edit(description, source.with_text(update.first, assignment + call, update.last))
+    changed = source.with_text(update.first, assignment + call, update.last)
+    return Edit(description, changed, partial(_has_plausible_indices, code, update))
 
 
-def _plain(source: Source, statement: Any, old_value: ast.expr | None = None) -> Update | None:
+def _has_plausible_indices(code: Dependence, update: Update, usage: Usage) -> bool:
+    """Return False if the threads seem to collide because of a wrong index, and not because they share a result."""
+    array, index = array_name(update.element), code.of(update.element.slice)
+    is_chosen_by_data = (index | code.of_reaching(update.first)) & DATA
+    is_chosen_by_position = index & (THREAD | BLOCK) and not is_chosen_by_data
+    if is_chosen_by_position and array in usage.shapes and not usage.uses_all_of(array):
+        return False  # Threads pile up on some elements, and miss others.
+    return usage.divides_its_input()  # Otherwise some input is counted twice.
+
+
+def as_update(source: Source, statement: Any, old_value: ast.expr | None = None) -> Update | None:
     """Match `a[i] += x`, `a[i] = a[i] + x` and `a[i] = max(a[i], x)`. `old_value` may stand for a[i] on the right."""
     if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Subscript):
         operation = OPERATIONS.get(type(statement.op))
@@ -78,12 +96,11 @@ def _plain(source: Source, statement: Any, old_value: ast.expr | None = None) ->
 def _through_a_variable(source: Source, statement: ast.stmt) -> Update | None:
     """Match `slot = count[0]` followed by `count[0] += 1` or `count[0] = slot + 1`."""
     siblings = source.siblings(statement)
-    if (position := siblings.index(statement)) == 0 or not isinstance(
-        read := siblings[position - 1], ast.Assign
-    ):
+    read = siblings[siblings.index(statement) - 1]
+    if statement is siblings[0] or not isinstance(read, ast.Assign):
         return None
     variable = read.targets[0]
-    update = _plain(source, statement, variable)
+    update = as_update(source, statement, variable)
     if not (update and isinstance(variable, ast.Name) and is_same(read.value, update.element)):
         return None
     if variable.id in names_in(update.operand, update.element):
@@ -104,8 +121,9 @@ def _conditional(source: Source, statement: Any) -> Update | None:
         sides.reverse()
     new, old = ast.unparse(statement.value), ast.unparse(element)
     operation = {(new, old): "max", (old, new): "min"}.get(tuple(sides))  # type: ignore[arg-type]
-    is_elif = source.lines[branch.lineno - 1].lstrip().startswith("elif")
-    return Update(element, operation, statement.value, branch, branch) if operation and not is_elif else None
+    if operation is None or source.is_elif(branch):
+        return None
+    return Update(element, operation, statement.value, branch, branch)
 
 
 def _stored_element(statement: ast.stmt) -> ast.Subscript | None:
@@ -132,6 +150,6 @@ def _repeats_work(problem: Problem, code: Dependence, update: Update) -> bool:
         distinct |= code.of_reaching(update.first)
     for branch in code.source.enclosing(update.first)[:-1]:  # `if t == 0:` picks one thread.
         for comparison in nodes_of(ast.Compare, branch.test) if isinstance(branch, ast.If) else ():
-            if isinstance(comparison.ops[0], ast.Eq) and not loads_in(comparison):
+            if isinstance(comparison.ops[0], ast.Eq) and not elements_in(comparison):
                 distinct |= code.of(comparison)
     return not distinct.issuperset(axes)

@@ -7,9 +7,19 @@ from functools import partial
 from itertools import takewhile
 
 from explainer.simulator.fixes import branches
+from explainer.simulator.fixes.atomics import as_update
 from explainer.simulator.fixes.dependence import BLOCK, LOOPS, THREAD, Dependence
 from explainer.simulator.fixes.edits import Edit, Problem, Step, possible
-from explainer.simulator.fixes.source import BARRIER, CannotEdit, Source, names_in, nodes_of
+from explainer.simulator.fixes.source import (
+    BARRIER,
+    CannotEdit,
+    Source,
+    array_name,
+    elements_in,
+    is_element,
+    names_in,
+    nodes_of,
+)
 from explainer.simulator.fixes.usage import Usage
 
 
@@ -26,13 +36,24 @@ def for_race(problem: Problem) -> Iterator[Edit]:
 def _attempts(problem: Problem, earlier: Step, later: Step) -> Iterator[Callable[[], Edit]]:
     code, source = later.code, later.code.source
 
-    def edit(description: str, change: Callable[[str], Source]) -> Edit:
+    # If a store is overwritten before anybody reads it, the real mistake is a wrong index.
+    def keeps_every_store(usage: Usage) -> bool:
+        return problem.array not in usage.overwritten
+
+    # A tree reduction races with itself only if an index is wrong, and then it drops some of its partial results.
+    def uses_every_step(usage: Usage) -> bool:
+        return keeps_every_store(usage) and problem.array not in usage.abandoned
+
+    def edit(
+        description: str,
+        change: Callable[[str], Source],
+        is_sound: Callable[[Usage], bool] = keeps_every_store,
+    ) -> Edit:
         changed = change(f"{source.spelling(BARRIER)}()")
         uniform = branches.with_uniform_barriers(changed, code.caller)
         if uniform is not changed:
             description += ", outside the `if` so that every thread reaches it"
-        # If a store is overwritten before anybody reads it, the real mistake is a wrong index.
-        return Edit(description, uniform, lambda usage: problem.array not in usage.wasted)
+        return Edit(description, uniform, is_sound)
 
     if earlier.code is not code:
         return
@@ -55,14 +76,29 @@ def _attempts(problem: Problem, earlier: Step, later: Step) -> Iterator[Callable
             yield partial(edit, at_end, partial(source.with_line_after, loop.body[-1]))
             yield partial(edit, "add a barrier inside the loop", partial(source.with_line_after, first))
             yield partial(edit, "add a barrier inside the loop", partial(source.with_line_before, second))
-    if earlier.statement is later.statement:
+    if earlier.statement is later.statement and _is_a_parallel_step(source, later.statement):
         description = f"read {problem.array} into a variable, and write it only after a barrier"
-        yield partial(edit, description, partial(_split, source, later.statement))
+        yield partial(edit, description, partial(_split, source, later.statement), uses_every_step)
+
+
+def _is_a_parallel_step(source: Source, statement: ast.stmt) -> bool:
+    """Return whether each thread seems to compute its own element from the old values, as in a scan or a stencil."""
+    loops = [outer for outer in source.enclosing(statement) if isinstance(outer, LOOPS)]
+    if loops:
+        # If the element changes with the iteration, it is a tree, whose steps overlap only if an index is wrong.
+        stored = [element for element in elements_in(statement) if isinstance(element.ctx, ast.Store)]
+        return not names_in(*stored) & names_in(loops[-1], context=ast.Store)
+    # Outside a loop, `x[t] += x[t - 1]` is a sequential running total. It needs a scan, and not a barrier.
+    update = as_update(source, statement)
+    if update is None or update.operation == "sub" or not is_element(update.operand):
+        return True
+    return array_name(update.operand) != array_name(update.element)
 
 
 def _split(source: Source, statement: ast.stmt, barrier: str) -> Source:
     """Turn `s[t] += s[t - k]` into `value = s[t - k]`, a barrier, and `s[t] += value`."""
-    if not isinstance(statement, ast.Assign | ast.AugAssign) or not branches.loads_in(statement.value):
+    source, statement = source.with_own_line(statement)
+    if not isinstance(statement, ast.Assign | ast.AugAssign) or not elements_in(statement.value):
         raise CannotEdit
     name = source.unused_name("value")
     indent, position = source.indent(statement), source.span([statement]).start

@@ -15,7 +15,15 @@ from itertools import groupby, zip_longest
 from typing import Any
 
 from explainer.simulator.fixes.dependence import THREAD, Dependence
-from explainer.simulator.fixes.source import BARRIER, CannotEdit, Source, array_name, names_in, nodes_of
+from explainer.simulator.fixes.source import (
+    BARRIER,
+    CannotEdit,
+    Source,
+    array_name,
+    elements_in,
+    names_in,
+    nodes_of,
+)
 
 OPPOSITES = {ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<", ast.Eq: "!=", ast.NotEq: "=="}
 # A call of one of these changes nothing, and gives a thread the same result each time.
@@ -33,7 +41,12 @@ def with_uniform_barriers(source: Source, caller: Dependence | None) -> Source:
         if barrier is None:
             return source
         branches = [node for node in source.enclosing(barrier)[:-1] if code.of_branch(node) & THREAD]
-        source = _cut(source, branches[0]) if branches else _without_return(source, early_return(code))
+        if not branches:
+            source = _without_return(source, early_return(code))
+        elif isinstance(branches[-1], ast.If):
+            source = _cut(source, branches[-1])
+        else:  # A loop cannot be cut, but it may depend on threadIdx only because of an `if` around it.
+            source = _cut(source, branches[0])
     raise CannotEdit
 
 
@@ -60,7 +73,7 @@ def negated(source: Source, test: Any) -> str:
         word = " and " if isinstance(test.op, ast.Or) else " or "
         return word.join(negated(source, value) for value in test.values)
     # A float from memory may be NaN, for which a comparison and its opposite are both false.
-    if isinstance(test, ast.Compare) and len(test.ops) == 1 and not loads_in(test):
+    if isinstance(test, ast.Compare) and len(test.ops) == 1 and not elements_in(test):
         left, right = source.text(test.left), source.text(test.comparators[0])
         opposite = f"{left} {OPPOSITES.get(type(test.ops[0]))} {right}"
         if type(test.ops[0]) in OPPOSITES and not nodes_of(ast.BoolOp | ast.IfExp, test):
@@ -68,21 +81,26 @@ def negated(source: Source, test: Any) -> str:
     return f"not ({source.text(test)})"
 
 
-def loads_in(tree: ast.AST) -> list[Any]:
-    """Return the array elements in some code. `a.shape[0]` is not one."""
-    subscripts = nodes_of(ast.Subscript, tree)
-    return [node for node in subscripts if getattr(node.value, "attr", "") not in ("shape", "strides")]
-
-
 def is_harmless(source: Source, statement: ast.stmt) -> bool:
     """Return whether a statement only computes a variable, so that any thread may run it."""
     is_assignment = isinstance(statement, ast.Assign | ast.AugAssign)
-    return is_assignment and not loads_in(statement) and _has_only_pure_calls(source, statement)
+    return is_assignment and not elements_in(statement) and _has_only_pure_calls(source, statement)
 
 
-def guarded(source: Source, condition: str, statements: Sequence[ast.stmt], indent: str) -> list[str]:
-    """Return the lines of some statements inside a new `if`."""
-    return [f"{indent}if {condition}:", *source.indented(statements, indent + source.indent_step)]
+def guarded(source: Source, condition: str, statements: Sequence[Any], indent: str) -> list[str]:
+    """Return the lines of some statements under a condition. It joins that of a lone `if`, where that is simple."""
+    first = statements[0]
+    is_lone_if = len(statements) == 1 and isinstance(first, ast.If) and not first.orelse
+    if not is_lone_if or nodes_of(ast.Or | ast.IfExp | ast.NamedExpr, first.test, ast.parse(condition)):
+        return _inside(source, f"if {condition}:", statements, indent)
+    lines, header = source.indented(statements, indent), first.lineno - 1 - source.span(statements).start
+    old_condition = lines[header].lstrip().removeprefix("if").lstrip()
+    lines[header] = f"{indent}if {condition} and {old_condition}"
+    return lines
+
+
+def _inside(source: Source, header: str, statements: Sequence[ast.stmt], indent: str) -> list[str]:
+    return [indent + header, *source.indented(statements, indent + source.indent_step)]
 
 
 def _has_only_pure_calls(source: Source, tree: ast.AST) -> bool:
@@ -96,22 +114,28 @@ def _without_return(source: Source, branch: ast.If) -> Source:
 
 
 def _cut(source: Source, branch: Any) -> Source:
-    if not isinstance(branch, ast.If) or source.lines[branch.lineno - 1].lstrip().startswith("elif"):
+    if not isinstance(branch, ast.If) or source.is_elif(branch):
         raise CannotEdit
-    # The condition will be tested several times, so it must give the same answer each time.
-    stores = [node for node in nodes_of(ast.Subscript, source.node) if isinstance(node.ctx, ast.Store)]
-    stored = {*map(array_name, stores), *names_in(*(call.args[0] for call in _calls_with_arguments(source)))}
-    loaded = set(map(array_name, loads_in(branch.test)))
-    is_changed = names_in(branch.test) & names_in(branch, context=ast.Store) or loaded & stored
-    if is_changed or not _has_only_pure_calls(source, branch.test):
+    *start, last = branch.body
+    is_tested_once = source.called(last) == BARRIER and not barriers_in(source, *start, *branch.orelse)
+    if not is_tested_once and not _can_be_tested_again(source, branch):
         raise CannotEdit
     lines = list(_Cutter(source, branch).lines())
     return source.with_lines(range(branch.lineno - 1, source.span([branch]).stop), lines)
 
 
-def _calls_with_arguments(source: Source) -> list[Any]:
-    calls = nodes_of(ast.Call, source.node)
-    return [call for call in calls if call.args and not source.called(call).startswith(PURE_CALLS)]
+def _can_be_tested_again(source: Source, branch: ast.If) -> bool:
+    """Return whether the condition of an `if` would give the same answer at any point in its body."""
+    changed = names_in(branch, context=ast.Store)
+    changed_arrays = {
+        array_name(node) for node in elements_in(source.node) if isinstance(node.ctx, ast.Store)
+    }
+    for call in nodes_of(ast.Call, source.node):
+        if not source.called(call).startswith(PURE_CALLS):  # An atomic or a device function may store too.
+            changed_arrays |= set(map(array_name, call.args))
+    if names_in(branch.test) & changed or set(map(array_name, elements_in(branch.test))) & changed_arrays:
+        return False
+    return _has_only_pure_calls(source, branch.test)
 
 
 class _Cutter:
@@ -127,17 +151,16 @@ class _Cutter:
         if not branch.orelse:
             yield from self._guard_parts(branch.body, self._condition, indent)
             return
-        if source.lines[branch.orelse[0].lineno - 1].lstrip().startswith("elif"):
+        if source.is_elif(branch.orelse[0]):
             raise CannotEdit
         # With an `else`, the parts before the first barrier go together, then those before the second, and so on.
         nothing: tuple[list[ast.stmt], Any] = [], None
         parts = zip_longest(self._split(branch.body), self._split(branch.orelse), fillvalue=nothing)
         for (body, barrier), (orelse, other_barrier) in parts:
             if body:
-                yield from guarded(source, self._condition, body, indent)
+                yield from _inside(source, f"if {self._condition}:", body, indent)
             if body and orelse:
-                yield f"{indent}else:"
-                yield from source.indented(orelse, indent + source.indent_step)
+                yield from _inside(source, "else:", orelse, indent)
             elif orelse:
                 yield from guarded(source, self._opposite, orelse, indent)
             if barrier or other_barrier:
@@ -150,12 +173,10 @@ class _Cutter:
             if self._source.called(statement) == BARRIER:
                 yield part, statement
                 part = []
+            elif barriers_in(self._source, statement):
+                raise CannotEdit
             else:
                 part.append(statement)
-        if any(
-            barriers_in(self._source, node) for node in statements if self._source.called(node) != BARRIER
-        ):
-            raise CannotEdit
         yield part, None
 
     def _guard_parts(self, statements: Sequence[Any], condition: str, indent: str) -> Iterator[str]:

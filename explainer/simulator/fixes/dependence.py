@@ -10,13 +10,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from explainer.simulator.fixes.source import BARRIER, Source, array_name, nodes_of
+from explainer.simulator.fixes.source import BARRIER, Source, array_name, is_element, nodes_of
 from explainer.simulator.frontend import functions
 
 Axes: TypeAlias = frozenset[str]
 THREAD_AXES = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
 BLOCK_AXES = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
 THREAD, BLOCK, NOTHING = frozenset(THREAD_AXES), frozenset(BLOCK_AXES), frozenset[str]()
+DATA = frozenset({"data"})  # This stands beside the axes, for a value that comes from an array.
 # These give each thread its own result, even from the same arguments.
 PER_THREAD = ("cuda.laneid", "cuda.lanemask", "cuda.local", "cuda.atomic", "cuda.shfl", "cuda.activemask")
 PER_WARP = ("cuda.all_sync", "cuda.any_sync", "cuda.eq_sync", "cuda.ballot_sync", "cuda.match", "cuda.cg")
@@ -53,8 +54,9 @@ class Dependence:
             return NOTHING.union(*self._of_grid(node))
         if self.source.called(node).startswith(BARRIER):
             return inside - THREAD
-        is_device_function = isinstance(node, ast.Call) and self.device_function(node)
-        return THREAD | BLOCK if is_device_function else inside
+        if isinstance(node, ast.Call) and self.device_function(node):
+            return THREAD | BLOCK | DATA
+        return inside | DATA if is_element(node) else inside
 
     def of_branch(self, statement: ast.AST) -> Axes:
         """Return what decides which threads run the body of an `if` or a loop, and how often."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from explainer.simulator.fixes import branches
 from explainer.simulator.fixes.edits import Edit, Problem, possible
-from explainer.simulator.fixes.source import CannotEdit, Source, array_name, names_in, nodes_of
+from explainer.simulator.fixes.source import CannotEdit, Source, array_name, elements_in, names_in, nodes_of
 from explainer.simulator.fixes.usage import Usage
 
 STRICTER = {ast.LtE: "<", ast.Gt: ">="}
@@ -41,8 +41,8 @@ def for_out_of_bounds(problem: Problem) -> Iterator[Edit]:
         if _indexes_a_longer_array_elsewhere(source, statements, problem.array, shapes):
             raise CannotEdit
         condition = " and ".join(f"{index} < {limit}" for index, limit in limits.items())
-        lines = branches.guarded(source, condition, statements, source.indent(statements[0]))
         description = f"add the guard `{condition}`, because the grid is larger than {problem.array}"
+        lines = branches.guarded(source, condition, statements, source.indent(statements[0]))
         return Edit(description, source.with_lines(source.span(statements), lines), is_sound)
 
     yield from possible(partial(guard, statements) for statements in _extents(source, statement, limits))
@@ -55,7 +55,7 @@ def _extents(source: Source, statement: ast.stmt, limits: dict[str, str]) -> Ite
         return not branches.barriers_in(source, node) and not names_in(node, context=ast.Store) & set(limits)
 
     outermost = next(filter(can_be_guarded, source.enclosing(statement)), None)
-    if outermost is None or source.lines[outermost.lineno - 1].lstrip().startswith("elif"):
+    if outermost is None or source.is_elif(outermost):
         return
     statements = [outermost, *takewhile(can_be_guarded, source.following(outermost))]
     while branches.is_harmless(source, statements[-1]) and len(statements) > 1:
@@ -173,7 +173,7 @@ def _fill(problem: Problem, source: Source, branch: ast.If) -> Edit:
 def _reducing_operations(source: Source, array: str) -> set[str]:
     """Return what the kernel does with the values that it reads from an array: "sum", "extreme" or "other"."""
     operations = set()
-    for element in branches.loads_in(source.node):
+    for element in elements_in(source.node):
         parent, statement = source.parents[element], source.enclosing(element)[-1]
         if array_name(element) != array or isinstance(element.ctx, ast.Store):
             continue

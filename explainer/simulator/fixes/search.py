@@ -5,6 +5,7 @@ executes the fewest barriers wins. Otherwise the search goes on from those that 
 several barriers. A fix that leaves any finding is never suggested, because the launch would still be wrong.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -54,6 +55,14 @@ class Search:
         self._kernel, self._functions, self._rerun = copies[kernel], list(copies.values()), rerun
 
     def __call__(self) -> Suggestion:
+        try:
+            return self._search()
+        except OutOfTime:
+            return Suggestion(note=TOO_SLOW)
+        except Exception as error:  # A fault in the search must never hide the finding itself.
+            return Suggestion(note=f"The search for a fix failed with an internal error: {error!r}.")
+
+    def _search(self) -> Suggestion:
         sources = {}
         for function in self._functions:
             with suppress(CannotEdit):
@@ -62,13 +71,10 @@ class Search:
         if self._kernel not in sources:
             return Suggestion()
         self._deadline = Deadline(MOST_SECONDS / 2)
-        try:
-            first = Trial(self._kernel, sources, self._rerun, self._deadline)
-            wanted = max(SECONDS, TRIALS_OF_A_LARGE_LAUNCH * self._deadline.elapsed)
-            self._deadline.seconds = min(wanted, MOST_SECONDS)
-            found = self._continue_from(Candidate(first))
-        except OutOfTime:
-            return Suggestion(note=TOO_SLOW)
+        first = Trial(self._kernel, sources, self._rerun, self._deadline)
+        wanted = max(SECONDS, TRIALS_OF_A_LARGE_LAUNCH * self._deadline.elapsed)
+        self._deadline.seconds = min(wanted, MOST_SECONDS)
+        found = self._continue_from(Candidate(first))
         return Suggestion(found and _as_fix(first, found))
 
     def _continue_from(self, start: Candidate) -> Candidate | None:
@@ -120,6 +126,7 @@ def _as_fix(first: Trial, found: Candidate) -> Fix:
         for function, source in first.sources.items()
         if source is not found.trial.sources[function]
     ]
-    steps = list(dict.fromkeys(edit.description for edit in found.edits))
+    counts = Counter(edit.description for edit in found.edits)
+    steps = [step if count == 1 else f"{step} (in {count} places)" for step, count in counts.items()]
     sentences = [steps[0], *(f"Also {step}" for step in steps[1:])]
     return Fix(". ".join(sentences), tuple(changes), found.trial.kernel, len(first.entries))

@@ -85,11 +85,16 @@ class Source:
         siblings = self.siblings(statement)
         return siblings[siblings.index(statement) + 1 :]
 
+    def is_elif(self, statement: ast.stmt) -> bool:
+        """Return whether a statement is written as `elif`. The syntax tree shows that as an `if` in an `else`."""
+        return isinstance(statement, ast.If) and self.lines[statement.lineno - 1].lstrip().startswith("elif ")
+
     def text(self, node: Any) -> str:
         """Return an expression as the user wrote it, on one line."""
         if node.lineno != node.end_lineno:
             return ast.unparse(node)
-        return str(self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode())
+        text = self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()
+        return f"({text})" if isinstance(node, ast.NamedExpr) else str(text)
 
     def indent(self, statement: ast.stmt) -> str:
         """Return the spaces before a statement, which must start its line."""
@@ -192,6 +197,17 @@ class Source:
         position = self.span([statement]).stop
         return self.with_lines(range(position, position), [self.indent(statement) + code])
 
+    def with_own_line(self, statement: ast.stmt) -> tuple["Source", Any]:
+        """Write `if c: statement` on two lines. Return the statement too, as it is in the new source."""
+        position = statement.lineno - 1
+        line = self.lines[position].encode()
+        header, rest = line[: statement.col_offset].decode().rstrip(), line[statement.col_offset :].decode()
+        if not header.endswith(":"):
+            return self, statement
+        lines = [header, self.indent(self.parents[statement]) + self.indent_step + rest]
+        changed = self.with_lines(range(position, position + 1), lines)
+        return changed, changed.statement_at(statement.lineno + 1)
+
     def with_text(self, first: Any, code: str, last: Any = None) -> "Source":
         """Replace an expression or a statement, or everything from `first` to `last`."""
         last = last or first
@@ -232,6 +248,16 @@ def array_name(node: ast.AST) -> str:
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def is_element(node: ast.AST) -> bool:
+    """Return whether an expression is an element of an array. `a.shape[0]` is not one."""
+    return isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") not in ("shape", "strides")
+
+
+def elements_in(tree: ast.AST) -> list[Any]:
+    """Return the array elements that some code reads or writes."""
+    return list(filter(is_element, ast.walk(tree)))
 
 
 def is_same(one: ast.AST, other: ast.AST) -> bool:

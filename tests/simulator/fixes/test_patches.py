@@ -136,3 +136,9 @@ def test_a_search_that_runs_out_of_time_offers_nothing_and_says_so(load, monkeyp
     monkeypatch.setattr(search, "MOST_SECONDS", 0)
     finding = ex.simulate(load(KERNEL), 1, 8, np.arange(6), 6).findings[0]
     assert finding.fix is None and "not enough time" in str(finding)
+
+
+def test_a_finding_is_still_shown_if_the_search_itself_fails(load, monkeypatch):
+    monkeypatch.setitem(search.PROPOSERS, "race", [lambda problem: 1 / 0])
+    finding = ex.simulate(load(KERNEL), 1, 8, np.arange(6), 6).findings[0]
+    assert finding.fix is None and "s[n-1-t]" in str(finding) and "ZeroDivisionError" in str(finding)
