@@ -19,6 +19,7 @@ from explainer.simulator.fixes.source import (
     is_element,
     names_in,
     nodes_of,
+    stores_in,
 )
 from explainer.simulator.fixes.usage import Usage
 
@@ -66,7 +67,11 @@ def _attempts(problem: Problem, earlier: Step, later: Step) -> Iterator[Callable
     pairs = list(zip(outer_earlier, outer_later, strict=False))
     for first, second in pairs:
         if second in source.following(first):
-            yield partial(edit, between, partial(source.with_line_after, first))
+            # People put a barrier after all the stores, such as those of a halo, even where an earlier place works.
+            in_between = source.following(first)[: source.following(first).index(second)]
+            stores = [node for node in in_between if problem.array in map(array_name, stores_in(node))]
+            for statement in (*stores[-1:], first):
+                yield partial(edit, between, partial(source.with_line_after, statement))
             yield partial(edit, between, partial(source.with_line_before, second))
     # Otherwise the earlier access is from an earlier iteration of some loop. The innermost loop is tried first.
     for depth, (loop, other) in reversed(list(enumerate(pairs[:-1]))):
@@ -86,8 +91,7 @@ def _is_a_parallel_step(source: Source, statement: ast.stmt) -> bool:
     loops = [outer for outer in source.enclosing(statement) if isinstance(outer, LOOPS)]
     if loops:
         # If the element changes with the iteration, it is a tree, whose steps overlap only if an index is wrong.
-        stored = [element for element in elements_in(statement) if isinstance(element.ctx, ast.Store)]
-        return not names_in(*stored) & names_in(loops[-1], context=ast.Store)
+        return not names_in(*stores_in(statement)) & names_in(loops[-1], context=ast.Store)
     # Outside a loop, `x[t] += x[t - 1]` is a sequential running total. It needs a scan, and not a barrier.
     update = as_update(source, statement)
     if update is None or update.operation == "sub" or not is_element(update.operand):

@@ -23,6 +23,7 @@ from explainer.simulator.fixes.source import (
     elements_in,
     names_in,
     nodes_of,
+    stores_in,
 )
 
 OPPOSITES = {ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<", ast.Eq: "!=", ast.NotEq: "=="}
@@ -127,9 +128,7 @@ def _cut(source: Source, branch: Any) -> Source:
 def _can_be_tested_again(source: Source, branch: ast.If) -> bool:
     """Return whether the condition of an `if` would give the same answer at any point in its body."""
     changed = names_in(branch, context=ast.Store)
-    changed_arrays = {
-        array_name(node) for node in elements_in(source.node) if isinstance(node.ctx, ast.Store)
-    }
+    changed_arrays = set(map(array_name, stores_in(source.node)))
     for call in nodes_of(ast.Call, source.node):
         if not source.called(call).startswith(PURE_CALLS):  # An atomic or a device function may store too.
             changed_arrays |= set(map(array_name, call.args))

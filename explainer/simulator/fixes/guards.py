@@ -167,7 +167,9 @@ def _fill(problem: Problem, source: Source, branch: ast.If) -> Edit:
     indent, end = source.indent(branch), source.span([branch]).stop
     lines = [f"{indent}else:", f"{indent}{source.indent_step}{source.text(target)} = {neutral}"]
     description = f"let the threads beyond the data store {neutral}, {reason}"
-    return Edit(description, source.with_lines(range(end, end), lines))
+    changed = source.with_lines(range(end, end), lines)
+    # A reduction that drops a value has a wrong index, and that is why it read an empty element.
+    return Edit(description, changed, lambda usage: problem.array not in usage.abandoned)
 
 
 def _reducing_operations(source: Source, array: str) -> set[str]:

@@ -260,6 +260,11 @@ def elements_in(tree: ast.AST) -> list[Any]:
     return list(filter(is_element, ast.walk(tree)))
 
 
+def stores_in(tree: ast.AST) -> list[Any]:
+    """Return the array elements that some code writes."""
+    return [element for element in elements_in(tree) if isinstance(element.ctx, ast.Store)]
+
+
 def is_same(one: ast.AST, other: ast.AST) -> bool:
     """Return whether two expressions are the same code."""
     return ast.unparse(one) == ast.unparse(other)

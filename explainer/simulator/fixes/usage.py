@@ -30,7 +30,7 @@ class Usage(Plugin):
         self.overwritten: set[str] = set()
         """The arrays in which one thread overwrote what another had stored, before anybody read it."""
         self.abandoned: set[str] = set()
-        """The shared arrays with a value that was never read, although later steps went on storing to the array."""
+        """The arrays with a stored value that was never read, although stores went on after the next barrier."""
         self.atomics: Counter[str] = Counter()
         self.shapes: dict[str, tuple[int, ...]] = {}
         """The shape of each global array."""
@@ -93,6 +93,8 @@ class Usage(Plugin):
             return
         if _has_another(unread.threads[cells], threads):
             self.overwritten.add(point.name)
+        if np.any((unread.threads[cells] != NOBODY) & (unread.times[cells] < self.barriers)):
+            self.abandoned.add(point.name)
         unread.threads[cells], unread.times[cells] = threads, self.barriers
 
     def divides_its_input(self) -> bool:
