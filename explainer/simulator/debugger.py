@@ -196,6 +196,8 @@ class StepRecorder(BlockFollower):
         self.counter, self.first = counter, counter.steps_to_keep().start
         self.steps: list[LineStep] = []
         self.cells: dict[str, Indices] = {}
+        self.thread_indices = [self.grid.indices_of(slot)[1] for slot in range(self.grid.block_size)]
+        self._indices: dict[tuple[str, int], tuple[int, ...]] = {}
         self._states = np.full(self.grid.block_size, READY, np.int8)
         self._lines = np.zeros(self.grid.block_size, np.int32)
         self._allocations: dict[str, Allocation] = {}
@@ -244,6 +246,12 @@ class StepRecorder(BlockFollower):
         position = bisect_right(writes, self.first + step, key=attrgetter("step"))
         return writes[position - 1] if position else None
 
+    def index_of(self, array: str, address: int) -> tuple[int, ...]:
+        """Return an element's index. It is remembered, since a tile needs a thousand for each picture."""
+        if (array, address) not in self._indices:
+            self._indices[array, address] = self.counter.points[array].memory.element(address)[2]
+        return self._indices[array, address]
+
     def is_poisoned(self, step: int, slot: int, name: str, assignment: Assignment) -> bool:
         """Return whether a variable looks like poison, and was assigned after its thread had loaded some."""
         if slot not in self._before_poison:
@@ -286,7 +294,10 @@ class StepRecorder(BlockFollower):
         self._states[self.among(active)[1]] = READY
 
     def exit(self, active: Indices) -> None:
-        self._states[self.among(active)[1]] = RETURNED
+        self._states[slots := self.among(active)[1]] = RETURNED
+        if self.steps:  # A barrier that their exit releases is reported first, and has made `_states` a copy.
+            shown = self.steps[-1].states
+            shown[slots[shown[slots] != WAITING]] = RETURNED
 
     def bad_index(self, bad_index: BadIndex) -> None:
         slots = self.among(bad_index.active)[1]

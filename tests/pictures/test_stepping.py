@@ -83,6 +83,28 @@ def test_the_tested_fix_is_shown_under_the_line_that_it_follows():
     assert "The fix adds" not in marks(explorer, step=0) and "This launch has 1 finding." in explorer.caption
 
 
+def test_a_long_fix_is_shown_whole_and_takes_the_place_of_the_arrays():
+    def kernel(a, out):
+        tile = cuda.shared.array(64, int64)
+        t = cuda.threadIdx.x
+        if t >= len(a):
+            return
+        tile[t] = a[t]
+        cuda.syncthreads()
+        if t == 0:
+            total = 0
+            for k in range(len(a)):
+                total += tile[k]
+            cuda.atomic.add(out, 0, total)
+
+    launch = ex.simulate(kernel, 1, 64, np.arange(36), np.zeros(1))
+    added = [line for hunk in launch.findings[0].fix.hunks(0) for line in hunk if line.sign == "+"]
+    sheet = sheet_of(viz.explore_kernel(launch))
+    assert len([mark for mark in sheet.marks if mark.live.tags == "fix"]) == len(added) > 6
+    assert sheet.height < 400 and any("The fix fills" in mark.text for mark in sheet.marks)
+    assert "thread 36 finishes" in sheet.caption and any(mark.text == "28 returned" for mark in sheet.marks)
+
+
 def test_a_race_between_blocks_has_no_fix_and_one_click_goes_to_the_other_block():
     def kernel(out):
         out[0] = cuda.blockIdx.x

@@ -135,9 +135,10 @@ class Elements:
         if write and write.is_poisoned:
             text, tip = POISON_TEXT, f"{tip}, which comes from an uninitialised value"
         if write and write.thread is not None and write.location:
-            block, thread = record.grid.indices_of(write.thread)
-            is_own = write.thread >> record.grid.shift == record.block
-            tip += f". It was last written by {'' if is_own else f'block {block} '}thread {thread}, "
+            block, slot = divmod(write.thread, 1 << record.grid.shift)
+            thread, is_own = record.thread_indices[slot], block == record.block
+            where = "" if is_own else f"block {record.grid.indices_of(write.thread)[0]} "
+            tip += f". It was last written by {where}thread {thread}, "
             tip += f"at {write.location}."
             if is_own and write.step >= record.first:
                 sets = {"step": write.step - record.first, "thread": thread}
@@ -147,7 +148,7 @@ class Elements:
         if address not in uses:
             return Look(FAINT, 1, text, tip, "", sets, not write, False)
         for kind, slots in uses[address].items():
-            who = preview([record.grid.indices_of(slot)[1] for slot in dict.fromkeys(slots)], 6)
+            who = preview([record.thread_indices[slot] for slot in dict.fromkeys(slots)], 6)
             tip += f"\nNow {'read' if kind == 'read' else 'written'} by thread {who}."
         tags = tagged("t", set(chain(*uses[address].values())))
         colour = BLUE if list(uses[address]) == ["read"] else ORANGE
@@ -155,7 +156,7 @@ class Elements:
         return Look(colour, STRENGTHS[closeness], text, tip, tags, sets, not write, closeness == THREAD)
 
     def _index(self, name: str, address: int) -> str:
-        return ",".join(map(str, self.record.counter.points[name].memory.element(address)[2]))
+        return ",".join(map(str, self.record.index_of(name, address)))
 
     def _label_on(self, array: str) -> Label | None:
         return self._label if self._label and self._label.array == array else None

@@ -12,8 +12,8 @@ from explainer.simulator import Fix, Lines
 from explainer.simulator.diffs import DiffLine
 
 ROW, NUMBER_WIDTH, COST_WIDTH = 15, 36, 50
-# The rows that are normally shown, and the most that a long fix may take before it crowds out the arrays.
-USUAL_ROWS, MOST_ROWS = 10, 16
+# The rows that are normally shown. A long fix may take more, up to the height that the listing is given.
+USUAL_ROWS = 10
 COSTS = {"sectors": "sectors", "conflicts": "bank_conflicts"}
 """The heading of each column, and its field in `launch.lines`."""
 
@@ -53,7 +53,8 @@ class Listing:
         functions = dict.fromkeys(location[:2] for location in (*stack, *wanted))
         rows = [row for function in functions for row in self._rows(function, wanted, changes)]
         code_width = box.width - NUMBER_WIDTH - COST_WIDTH * len(self._highest)
-        chosen, is_whole = _choose(rows, wanted, len(functions) - 1, code_width)
+        chosen, is_whole = _choose(rows, wanted, len(functions) - 1, box._replace(width=code_width))
+        box = box._replace(height=ROW)
         for column, heading in enumerate(reversed(self._highest)):
             sheet.note((box.x + box.width - COST_WIDTH * column - 3, box.y + 7), heading, "end")
         previous = None
@@ -140,7 +141,7 @@ def _alone(location: Location) -> Location:
 
 
 def _choose(
-    rows: list[DiffLine], wanted: list[Location], headings: int, width: float
+    rows: list[DiffLine], wanted: list[Location], headings: int, area: Box
 ) -> tuple[dict[int, list[str]], bool]:
     """Return the rows that fit, wrapped and by position, and whether all the wanted lines are among them.
 
@@ -151,7 +152,7 @@ def _choose(
     near = [at for at, row in enumerate(rows) if row.location[:2] == wanted[0][:2]]
     between = range(min(needed), max(needed))
     near.sort(key=lambda at: (at not in between, min(abs(at - other) for other in needed)))
-    columns = int(width / (lettering.SMALL_FONT * lettering.MONOSPACE_EMS))
+    columns = int(area.width / (lettering.SMALL_FONT * lettering.MONOSPACE_EMS))
     chosen: dict[int, list[str]] = {}
     used = headings
     for at in dict.fromkeys([*needed, *near]):
@@ -159,7 +160,7 @@ def _choose(
         hanging = " " * min(len(text) - len(text.lstrip()) + 4, columns // 2)
         pieces = wrap(text, columns, subsequent_indent=hanging, max_lines=3, placeholder="…") or [""]
         used += len(pieces)
-        if chosen and used > (MOST_ROWS if at in needed else USUAL_ROWS):
+        if chosen and used > (max(area.height // ROW - 2, USUAL_ROWS) if at in needed else USUAL_ROWS):
             break
         chosen[at] = pieces
     return dict(sorted(chosen.items())), chosen.keys() >= set(needed)

@@ -26,7 +26,8 @@ FEWEST_VARIABLES, MOST_VARIABLES, MOST_TILES = 2, 6, 2
 # The picture and its caption fit in this height, which JupyterLab has under the controls in a window of 660 pixels.
 SCREEN_HEIGHT = 495
 CAPTION_FONT, CAPTION_LINE = 13, 17  # As in view.css.
-SMALLEST_TILE_HEIGHT = 125
+# A tile is never drawn smaller than this. With less than SMALLEST_DATA_HEIGHT left, a long fix is shown alone.
+SMALLEST_TILE_HEIGHT, SMALLEST_DATA_HEIGHT = 125, 95
 SKIPPING = "will skip it"
 STATES = {"active": BLUE, "at a barrier": ORANGE, "on another line": LINE, "returned": FAINT, SKIPPING: ALERT}
 Found = tuple[SourceFinding, Label]
@@ -98,14 +99,21 @@ class Stepping:
         left = sheet.width - max(170, 0.28 * sheet.width)
         marked = [label.user_frames[-1].location for label in found[0].labels] if found else []
         fix, link = self._fix if found else None, partial(self._link, step)
+        source = Box(0, TOP, left, SCREEN_HEIGHT - _caption_height(sheet) - TOP)
         bottom = max(
-            self._listing.draw(sheet, Box(0, TOP, left, ROW), self.steps[step].location, marked, fix, link),
+            self._listing.draw(sheet, source, self.steps[step].location, marked, fix, link),
             self._draw_threads(
                 sheet, Box(left + 50, TOP, sheet.width - left - 52, ROW), step, states, thread
             ),
         )
-        room = SCREEN_HEIGHT - _caption_height(sheet) - KEY_HEIGHT - bottom - 8
-        self._draw_data(sheet, Box(0, bottom + 8, sheet.width, room), step, thread, found)
+        data = Box(0, bottom + 8, sheet.width, TOP + source.height - KEY_HEIGHT - bottom - 8)
+        if fix and data.height < SMALLEST_DATA_HEIGHT:
+            sheet.note(
+                (6, bottom + 9), "The fix fills this step. Other steps show variables and arrays.", "start"
+            )
+            sheet.height = bottom + KEY_HEIGHT
+        else:
+            self._draw_data(sheet, data, step, thread, found)
 
     def _draw_data(self, sheet: Sheet, area: Box, step: int, thread: int, found: Found | None) -> None:
         """Draw as many variables and arrays as fit in an area, with shared tiles to their right."""
@@ -179,7 +187,7 @@ class Stepping:
         return f"{count}, at none of these steps. {findings[0].kind}: {findings[0].summary}."
 
     def _who(self, thread: int) -> object:
-        return self.record.grid.indices_of(thread)[1]
+        return self.record.thread_indices[thread]
 
     def _controls_for(self, step: int) -> dict[str, Any]:
         if not self._is_kept(step):
@@ -250,7 +258,7 @@ class Stepping:
         counts = Counter(names.tolist())
         height = min(ROW + 2, (USUAL_ROWS - 2) * ROW / warps)
         cell = Box(area.x, area.y, area.width / min(WARP_SIZE, max(len(names), 12)), height)
-        for thread, name in enumerate(names):
+        for thread, name in enumerate(names.tolist()):
             box = cell.column(thread % WARP_SIZE).lowered(thread // WARP_SIZE * height)
             who = self._who(thread)
             line = f", at line {now.lines[thread]}" if now.lines[thread] and name != "returned" else ""

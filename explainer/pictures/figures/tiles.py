@@ -23,7 +23,7 @@ def draw_tile(sheet: Sheet, area: Box, elements: Elements, name: str) -> float:
     memory, uses = elements.record.counter.points[name].memory, elements.uses(name)
     rows, columns = prod(memory.shape[:-1]), memory.shape[-1]
     first = int(elements.record.cells[name][0]) // memory.pitch * memory.pitch + memory.start
-    addresses = first + memory.strides[-1] * np.arange(rows * columns).reshape(rows, columns)
+    addresses = (first + memory.strides[-1] * np.arange(rows * columns).reshape(rows, columns)).tolist()
     tall, wide = ceil(rows / MOST_CELLS), ceil(columns / MOST_CELLS)
     down, across = ceil(rows / tall), ceil(columns / wide)
     height = min((area.height - HEADING) / down, LARGEST_CELL_HEIGHT)
@@ -44,7 +44,8 @@ def draw_tile(sheet: Sheet, area: Box, elements: Elements, name: str) -> float:
     outlines, faulty = [], elements.finding_address(name)
     for row, column in product(range(down), range(across)):
         box = Box(cell.x + column * width, cell.y + row * height, width, height)
-        part = addresses[row * tall : (row + 1) * tall, column * wide : (column + 1) * wide].ravel().tolist()
+        lines = addresses[row * tall : (row + 1) * tall]
+        part = [address for line in lines for address in line[column * wide : (column + 1) * wide]]
         # A cell of several elements shows the one that matters most.
         address = part[0]
         if len(part) > 1:
