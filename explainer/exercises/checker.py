@@ -1,6 +1,5 @@
 """Run a function on an exercise's cases, smallest first, and report the first one that fails."""
 
-from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,7 +25,7 @@ from explainer.exercises.fixes import fix_that_passes, with_suggestion
 from explainer.exercises.inspection import divides_without_rounding, is_empty
 from explainer.exercises.limits import capped_output
 from explainer.exercises.tolerance import tolerances
-from explainer.simulator import Launch, SourceFinding, watched
+from explainer.simulator import Launch, SourceFinding, announce, watched
 from explainer.simulator.diffs import LazySuggestion
 from explainer.simulator.labels import format_element
 
@@ -63,7 +62,7 @@ def grade(exercise: Exercise, function: Any, seed: int) -> ExerciseReport:
         return ExerciseReport(title, (unfinished,))
     try:
         # The simulated runtime is switched on only once, because that takes longer than most cases do.
-        with capped_output(), nullcontext() if exercise.launch else watched():
+        with capped_output(), watched():
             failures, not_checked, example = _run_cases(exercise, function, cases, seed)
     except NotImplementedError:
         return ExerciseReport(title, (unfinished,))
@@ -73,6 +72,8 @@ def grade(exercise: Exercise, function: Any, seed: int) -> ExerciseReport:
             checked += ", each on the simulator in two orders"
             if not hasattr(function, "py_func"):
                 not_checked.insert(0, NEEDS_DECORATOR)
+        if example is not None:
+            announce(example)
         return ExerciseReport(title, (), (checked,), tuple(dict.fromkeys(not_checked)), example)
     suggestion = LazySuggestion()
     if exercise.launch:  # A host function cannot be run with an edited kernel, so it gets no fix.
@@ -82,6 +83,8 @@ def grade(exercise: Exercise, function: Any, seed: int) -> ExerciseReport:
     steps = [next_step(first.errors[0]), hint if exercise.hint_count else ""]
     if not advice and any(steps):
         advice = [Finding("next", "; ".join(filter(None, steps)))]
+    if first.launch is not None:
+        announce(first.launch)
     findings = (*_findings_with_case(first), *advice)
     return ExerciseReport(title, findings, launch=first.launch, suggestion=suggestion)
 

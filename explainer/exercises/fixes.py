@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from explainer.exercises.attempts import CaseResult
-from explainer.simulator import SourceFinding
+from explainer.simulator import SourceFinding, watched
 from explainer.simulator.diffs import LazySuggestion, Suggestion
 
 
@@ -30,7 +30,8 @@ def _search(findings: Sequence[SourceFinding], passes: Callable[[Any], bool]) ->
     for finding in findings:
         if finding.fix is None or finding.fix.changes in rejected:
             continue
-        with redirect_stdout(io.StringIO()):  # The student has already seen what the kernel prints.
+        # The student has already seen what the kernel prints, and `%explore` must not open these launches.
+        with redirect_stdout(io.StringIO()), watched():
             if passes(finding.fix.kernel):
                 return Suggestion(finding.fix)
         rejected.append(finding.fix.changes)

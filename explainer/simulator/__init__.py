@@ -40,6 +40,7 @@ __all__ = [
     "SourceFinding",
     "Summary",
     "Trace",
+    "announce",
     "device_array",
     "enabled",
     "last_launch",
@@ -124,6 +125,13 @@ def watched(step_limit: int = STEP_LIMIT) -> Iterator[Summary]:
 
     with switched_on(Runtime(Settings.of(step_limit=step_limit), handle, watches_others=True)):
         yield summary
+
+
+def announce(launch: Launch) -> None:
+    """Give a launch to whatever is watching, as if it had just run. `%explore` then opens it."""
+    from explainer.simulator.host import runtime
+
+    runtime.report_to_watchers(launch)
 
 
 def last_launch() -> Launch:

@@ -14,7 +14,7 @@ from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
 from explainer.base.tracebacks import brief_traceback
 from explainer.simulator.host.report import HostReport, Launch, Summary
-from explainer.simulator.host.runtime import Runtime
+from explainer.simulator.host.runtime import OPEN, Runtime
 from explainer.simulator.host.switch import switched_on
 from explainer.simulator.settings import Settings
 
@@ -81,7 +81,9 @@ class Extension:
             del self._shell.magics_manager.magics["line"][name]
 
     def _remember(self, launch: Launch, _error: BaseException | None) -> None:
-        if not isinstance(launch, HostReport) and not self._holds_a_failure:
+        # An exercise watches its own trial launches, and then announces the one that is worth exploring.
+        is_a_trial = sum(runtime.watches_others for runtime in OPEN) > 1
+        if not (isinstance(launch, HostReport) or is_a_trial or self._holds_a_failure):
             self._to_explore, self._holds_a_failure = launch, not launch.ok
 
     def _handle(self, launch: Launch, error: BaseException | None) -> None:

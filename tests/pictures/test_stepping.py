@@ -89,7 +89,12 @@ def test_a_long_fix_is_shown_whole_and_takes_the_place_of_the_arrays():
         t = cuda.threadIdx.x
         if t >= len(a):
             return
-        tile[t] = a[t]
+        value = a[t]
+        if value < 0:
+            value = -value
+        if value > 9:
+            value = 9
+        tile[t] = value
         cuda.syncthreads()
         if t == 0:
             total = 0

@@ -43,6 +43,17 @@ for argument, cause in ("absent", "not defined"), ("kept", "of type dict"), ("'t
     with pytest.raises(UsageError, match=cause):
         explored(argument)
 
+shell.run_cell('''
+from explainer import exercises
+
+exercises.define("count", cases=[(4,)], oracle=lambda n: [n], launch=lambda n: (1, n, np.zeros(1)))
+exercises.define("double", cases=[(4,)], oracle=lambda n: [2 * n], launch=lambda n: (1, n, np.zeros(1)))
+report = exercises.check("count", racy)
+''').raise_error()
+assert "Fix: " in explored() and explored().startswith("race")
+shell.run_cell("report = exercises.check('double', racy)").raise_error()
+assert "Fix: " not in explored() and explored().startswith("race")
+
 def press_stop(*_):
     raise KeyboardInterrupt
 

@@ -13,7 +13,7 @@ from explainer.pictures.drawing.still import expect
 from explainer.pictures.explorers.explorer import Explorer, Values, compact, slider
 from explainer.pictures.figures.stepping import Stepping
 from explainer.pictures.figures.traces import Steps
-from explainer.simulator import Launch, SourceFinding
+from explainer.simulator import Launch
 
 LONGEST_MENU = 1024
 
@@ -28,9 +28,9 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
     out-of-bounds: values[4] is outside the array, whose shape is (4,).
     Line 2: thread 0 writes values[4] (i = 2).
     """
-    verdict, report = "", launch
+    verdict = ""
     if isinstance(launch, Report) and hasattr(launch, "launch"):  # An exercise's report holds one launch.
-        launch = launch.launch
+        report, launch = launch, launch.launch
         if launch is None or not launch.lines:
             raise InputError(f"there is no launch to step through.\n{report!r}")
         if launch.ok:  # Otherwise the launch's own finding says what is wrong.
@@ -38,9 +38,7 @@ def explore_kernel(launch: Launch, block: Any = None) -> Explorer:
             verdict = f"{report.title}: {outcome}"
     expect(launch, Launch, "simulate, run.launches or an exercise")
     grid, first_block = launch.grid, _opening_block(launch, block)
-    # An exercise decides which fix to offer, so the fix comes from its report and not from its launch.
-    fixes = (finding.fix for finding in report.findings if isinstance(finding, SourceFinding))
-    stepping = lru_cache(maxsize=2)(partial(Stepping, launch, next(filter(None, fixes), None), verdict))
+    stepping = lru_cache(maxsize=2)(partial(Stepping, launch, preface=verdict))
     # A menu lists the blocks near the first one. A slider needs only its two ends.
     offered = (
         page_of(first_block, LONGEST_MENU, prod(grid.blocks)) if grid.blocks[1:] else (0, grid.blocks[0] - 1)

@@ -16,7 +16,7 @@ from explainer.pictures.drawing.palette import ALERT, BLUE, FAINT, INK, LINE, OR
 from explainer.pictures.figures.elements import GUTTER, MOST_ARRAYS, POISON_TEXT, Elements, long_and_short
 from explainer.pictures.figures.listing import ROW, USUAL_ROWS, Listing
 from explainer.pictures.figures.tiles import draw_tile
-from explainer.simulator import WARP_SIZE, Fix, Launch, SourceFinding
+from explainer.simulator import WARP_SIZE, Launch, SourceFinding
 from explainer.simulator.debugger import RETURNED, WAITING, replay_block
 from explainer.simulator.diffs import WHAT_WAS_TESTED
 from explainer.simulator.labels import DOTTED_NAME, Label, format_value, holds_an_array
@@ -36,12 +36,12 @@ Found = tuple[SourceFinding, Label]
 class Stepping:
     """Draws a replayed block. A `thread` is a flat index within the block, and a `step` is an index into `steps`.
 
-    `fix` is shown with each finding, and `preface` starts every caption.
+    `preface` starts every caption.
     """
 
-    def __init__(self, launch: Launch, fix: Fix | None, preface: str, block: int) -> None:
+    def __init__(self, launch: Launch, block: int, preface: str = "") -> None:
         self.launch, self.record = launch, replay_block(launch, block)
-        self._fix, self._preface = fix, preface
+        self._preface = preface
         record, counter = self.record, self.record.counter
         self.steps, self.block = record.steps, record.grid.indices_of(record.numbers[0])[0]
         steps = {label: step - record.first for label, step in counter.label_steps.items()}
@@ -98,7 +98,7 @@ class Stepping:
         sheet.title(sheet.summary, room=self._draw_buttons(sheet, step, found))
         left = sheet.width - max(170, 0.28 * sheet.width)
         marked = [label.user_frames[-1].location for label in found[0].labels] if found else []
-        fix, link = self._fix if found else None, partial(self._link, step)
+        fix, link = found[0].fix if found else None, partial(self._link, step)
         source = Box(0, TOP, left, SCREEN_HEIGHT - _caption_height(sheet) - TOP)
         bottom = max(
             self._listing.draw(sheet, source, self.steps[step].location, marked, fix, link),
@@ -155,8 +155,8 @@ class Stepping:
             if skipping:
                 lines[-1] += f" Step on to see {counted(skipping, 'thread')} finish without it."
             lines += finding.notes
-            if self._fix:
-                lines.append(f"Fix: {self._fix.description}. {WHAT_WAS_TESTED}")
+            if finding.fix:
+                lines.append(f"Fix: {finding.fix.description}. {WHAT_WAS_TESTED}")
         else:
             who = (
                 counted(len(now.slots), "thread")
