@@ -75,9 +75,9 @@ def as_update(source: Source, statement: Any, old_value: ast.expr | None = None)
     """Match `a[i] += x`, `a[i] = a[i] + x` and `a[i] = max(a[i], x)`. `old_value` may stand for a[i] on the right."""
     if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Subscript):
         operation = OPERATIONS.get(type(statement.op))
-        return (
-            Update(statement.target, operation, statement.value, statement, statement) if operation else None
-        )
+        if operation is None:
+            return None
+        return Update(statement.target, operation, statement.value, statement, statement)
     if (element := _stored_element(statement)) is None:
         return None
     value = statement.value
@@ -127,9 +127,10 @@ def _conditional(source: Source, statement: Any) -> Update | None:
 
 
 def _stored_element(statement: ast.stmt) -> ast.Subscript | None:
-    is_one_store = isinstance(statement, ast.Assign) and len(statement.targets) == 1
-    target = statement.targets[0] if is_one_store else None  # type: ignore[attr-defined]
-    return target if isinstance(target, ast.Subscript) else None
+    match statement:
+        case ast.Assign(targets=[ast.Subscript() as element]):
+            return element
+    return None
 
 
 def _repeats_work(problem: Problem, code: Dependence, update: Update) -> bool:
@@ -140,7 +141,7 @@ def _repeats_work(problem: Problem, code: Dependence, update: Update) -> bool:
     is_constant = not names_in(update.operand)
     if is_constant and not names_in(update.element.slice):  # It is a counter, such as `count[0] += 1`.
         return False
-    axes = []
+    axes = []  # The update must differ along each of these axes of the launch.
     if update.operation not in REPEATABLE:
         axes += [axis for axis, size in zip(THREAD_AXES, problem.grid.threads, strict=False) if size > 1]
     if not problem.is_in_shared_memory:

@@ -30,9 +30,9 @@ class Problem(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """A changed function. An edit can silence a finding and leave the answer wrong, which `is_sound` guards against.
+    """A changed function. An edit can silence a finding and leave the answer wrong, so it is checked once more.
 
-    That function is given the usage of the trial that had no findings.
+    `is_sound` is given the usage of the trial that had no findings, and returns False if that points to a wrong index.
     """
 
     description: str

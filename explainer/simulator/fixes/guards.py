@@ -31,9 +31,8 @@ def for_out_of_bounds(problem: Problem) -> Iterator[Edit]:
 
     for test in nodes_of(ast.Compare, source.node):
         if len(test.ops) == 1 and type(test.ops[0]) in STRICTER and ast.unparse(test.left) in limits:
-            stricter = (
-                f"{source.text(test.left)} {STRICTER[type(test.ops[0])]} {source.text(test.comparators[0])}"
-            )
+            index, limit = source.text(test.left), source.text(test.comparators[0])
+            stricter = f"{index} {STRICTER[type(test.ops[0])]} {limit}"
             description = f"test `{stricter}`, because the last index is one less than the length"
             yield Edit(description, source.with_text(test, stricter), is_sound)
 
@@ -91,7 +90,10 @@ def _grid_indices(
 def _indexes_a_longer_array_elsewhere(
     source: Source, guarded: list[Any], array: str, shapes: dict[str, tuple[int, ...]]
 ) -> bool:
-    """If so, the grid fits that other array, and this one probably needs another index, such as blockIdx.x."""
+    """Return whether code outside the guard uses the same grid index in a longer array.
+
+    If so, the grid fits that other array, and this one probably needs another index, such as blockIdx.x.
+    """
     lengths, elsewhere = {}, []
     for statement in nodes_of(ast.Assign | ast.AugAssign | ast.Expr, source.node):
         for name, axis, index in _grid_indices(source, statement, shapes):
@@ -158,10 +160,8 @@ def _fill(problem: Problem, source: Source, branch: ast.If) -> Edit:
         neutral, reason = "0", "which does not change the sum"
     elif operations == {"extreme"} and isinstance(value, ast.Subscript) and len(indices) == 1:
         array = source.text(value.value)
-        neutral, reason = (
-            f"{array}[{array}.size - 1]",
-            "which repeats an element and so changes no maximum or minimum",
-        )
+        neutral = f"{array}[{array}.size - 1]"
+        reason = "which repeats an element and so changes no maximum or minimum"
     else:
         raise CannotEdit
     indent, end = source.indent(branch), source.span([branch]).stop
@@ -194,12 +194,8 @@ def _reducing_operations(source: Source, array: str) -> set[str]:
 
 def _copies_a_side(branch: ast.AST, test: ast.Compare) -> bool:
     """Return whether it is `if a > b: b = a`, which keeps a maximum or a minimum."""
-    if not (
-        isinstance(branch, ast.If)
-        and len(branch.body) == 1
-        and isinstance(copy := branch.body[0], ast.Assign)
-    ):
-        return False
-    return {*map(ast.unparse, (copy.targets[0], copy.value))} == {
-        *map(ast.unparse, (test.left, *test.comparators))
-    }
+    match branch:
+        case ast.If(body=[ast.Assign(targets=[target], value=value)]):
+            compared = {ast.unparse(side) for side in (test.left, *test.comparators)}
+            return compared == {ast.unparse(target), ast.unparse(value)}
+    return False
