@@ -74,7 +74,8 @@ def test_no_module_reaches_into_anothers_private_names():
 
 
 def test_each_part_of_the_simulator_is_unaware_of_those_after_it():
-    order = """buffers frontend engine diffs patches labels excerpts rendering findings settings checks fixes host
+    order = """buffers frontend engine diffs patches labels excerpts rendering findings
+    settings recording checks advice fixes host
     debugger json_report endings scripts notebook pytest_judge""".split()  # noqa: SIM905
     inside = {module: order.index(module.split(".")[2]) for module in TREES if ".simulator." in module}
     for module, place in inside.items():

@@ -20,7 +20,7 @@ def add_commands(commands: Any) -> None:
     parser.usage = "explainer run [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]"
     add_options(parser)
     parser.add_argument(
-        "--profile", action="store_true", help="print each kernel's source with its cost by line"
+        "--profile", action="store_true", help="print the cost of each line, and advice on speed"
     )
     parser.add_argument("--report", metavar="FILE", help="write the findings and the lines as .json or .html")
     parser.add_argument("--diff", metavar="FILE", help="write the suggested fixes as a patch for `git apply`")
@@ -65,7 +65,12 @@ def run(options: Namespace) -> int:
         if options.profile:
             for lines in kernels.values():
                 note(f"\n{lines!r}\n")
+            note(f"{summary.advice!r}\n")
         note(f"explainer: {summary.closing_lines()}")
+        if not options.profile and (
+            mention := summary.advice.in_one_line("run again with --profile to read it")
+        ):
+            note(mention)
         if path:
             write_report(path, words[0], summary, list(kernels.values()), status)
         if patch_file:

@@ -76,5 +76,6 @@ def _as_html(title: str, summary: Summary, kernels: Sequence[Lines], status: int
         explorer = explore_kernel(launch)
         shown = html_text(str(explorer.error)) if explorer.error else explorer.as_html(FRAMES_PER_EXPLORER)
         parts.append(f"<h2>{html_text(launch.title)}</h2>{shown}")
+    parts.append(f"<h2>Advice on speed</h2>{summary.advice._repr_html_()}")
     parts += [lines._repr_html_() for lines in kernels]
     return whole_page(title, STYLE + "".join(f"<section>{part}</section>" for part in parts))

@@ -11,6 +11,7 @@ from typing import Any
 from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import whole_number
 from explainer.base.simulator_options import STEP_LIMIT
+from explainer.simulator.advice.items import Advice, AdviceList
 from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
 from explainer.simulator.checks.lines import Lines
@@ -28,6 +29,8 @@ __all__ = [
     "TRACE_LIMIT",
     "VERBS",
     "WARP_SIZE",
+    "Advice",
+    "AdviceList",
     "ArrayCost",
     "Buffer",
     "Cost",

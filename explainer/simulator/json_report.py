@@ -24,6 +24,7 @@ def as_json(summary: Summary, kernels: Iterable[Lines], status: int) -> str:
         "status": status,
         "launches": summary.launches,
         "findings": [_finding(finding) for finding in summary.findings],
+        "advice": [_attributes(advice, ("kind", "message", "file", "line")) for advice in summary.advice],
         "checked": summary.report().checked,
         "not_checked": summary.not_checked,
         "not_simulated": summary.not_simulated,

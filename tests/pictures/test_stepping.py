@@ -13,8 +13,7 @@ from planted import line_of, overrun, racy_scan, scan, uncoalesced
 
 import explainer as ex
 from explainer import datasets, simulator, viz
-from explainer.simulator import debugger
-from explainer.simulator.host import recording
+from explainer.simulator import debugger, recording
 
 
 def marks(explorer, **controls):

@@ -2,6 +2,7 @@
 
 One execution of an instruction by a warp is a *request*. A request to global memory fetches each 32-byte sector that
 it touches. A request to shared memory takes one transaction for each different word in the busiest of the 32 banks.
+The banks serve 128 bytes at a time, so for 8-byte elements each half of a warp is counted by itself.
 The model leaves out caches, latency and arithmetic.
 """
 
@@ -12,6 +13,7 @@ from explainer.base.tables import ShownAsTable, Table
 from explainer.simulator.frontend.ir import WARP_SIZE
 
 SECTOR_BYTES = 32
+BANKS = 32
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """`launch.lines`: a profile that shows how often each source line ran, and what its memory traffic cost."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,15 +12,12 @@ from explainer.base.locations import Location
 from explainer.base.tables import ShownAsTable, Table
 from explainer.simulator.frontend.ir import WARP_SIZE
 
-# A line is reported as uncoalesced if it fetches at least this many times the fewest sectors possible.
-UNCOALESCED_RATIO = 2
-MAX_NOTES = 3
 BAR_WIDTH = 8
 
 
 @dataclass(frozen=True)
 class Line:
-    """The counts for one source line, summed over all threads."""
+    """The counts for one source line, summed over all threads. Its cost includes the functions that it calls."""
 
     file: str
     function: str
@@ -31,8 +28,6 @@ class Line:
     bank_conflicts: int = 0
     lanes: int = field(default=0, repr=False)
     warps: int = field(default=0, repr=False)
-    extra_sectors_by_array: Counter[str] = field(default_factory=Counter, repr=False, hash=False)
-    bank_conflicts_by_array: Counter[str] = field(default_factory=Counter, repr=False, hash=False)
 
     @property
     def lane_utilisation(self) -> float:
@@ -100,25 +95,6 @@ class Lines(ShownAsTable, Sequence[Line]):
         return Table(title, header, cells, self._notes(), is_code=True)
 
     def _notes(self) -> list[str]:
-        """Return a note on the worst line of each of the few most wasteful arrays, and on lines that never ran."""
-        worst: dict[str, str] = {}
-        for _, array, note in sorted((waste for row in self for waste in _waste(row)), reverse=True):
-            worst.setdefault(array, note)
-        notes = list(worst.values())[:MAX_NOTES]
-        if count := sum(not row.runs for row in self):
-            lines = "line" if count == 1 else f"{count} lines"
-            notes.append(f"Nothing was checked on the {lines} that never ran.")
-        return notes
-
-
-def _waste(row: Line) -> Iterator[tuple[int, str, str]]:
-    """Yield the extra transactions, the array and a note, for a line's worst global array and its worst shared one."""
-    if row.sectors >= UNCOALESCED_RATIO * row.fewest_sectors > 0:
-        [(array, extra)] = row.extra_sectors_by_array.most_common(1)
-        effect = f"it fetches {row.sectors / row.fewest_sectors:.1f} times as many sectors as it needs"
-        cause = f"neighbouring threads access elements of {array} that are not adjacent"
-        yield extra, array, f"Uncoalesced access on {row.location}: {effect}, because {cause}."
-    if row.bank_conflicts:
-        [(array, extra)] = row.bank_conflicts_by_array.most_common(1)
-        cause = f"threads of a warp access different words of {array} in the same bank"
-        yield extra, array, f"Bank conflicts on {row.location}: {cause}."
+        count = sum(not row.runs for row in self)
+        lines = "line" if count == 1 else f"{count} lines"
+        return [f"Nothing was checked on the {lines} that never ran."] if count else []

@@ -1,35 +1,32 @@
 """The plugin that counts requests, sectors and bank conflicts, for `launch.cost` and `launch.lines`."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from explainer.base.compiling import compiled, inlined
-from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
-from explainer.simulator.checks.lines import Line, Lines
+from explainer.simulator.checks.cost import BANKS, SECTOR_BYTES, ArrayCost, Cost
+from explainer.simulator.checks.lines import Line
+from explainer.simulator.checks.measurements import Measurements, Traffic
 from explainer.simulator.checks.paths import Paths
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Memory, lowest_offset
 from explainer.simulator.frontend.ir import WARP_SIZE, Program, Site
 
-BANKS = 32
 # Traffic is counted in *units* of 2 ** shift bytes: sectors in global memory, and 4-byte words in shared memory.
 SECTOR_SHIFT, WORD_SHIFT = SECTOR_BYTES.bit_length() - 1, 2
 UNIT_SHIFTS = {"global": SECTOR_SHIFT, "shared": WORD_SHIFT}
 KINDS = ("read", "write", "atomic", "barrier")
-# The counters of an access point.
-ACCESSES, REQUESTS, UNITS, CONFLICTS, FEWEST_UNITS = range(5)
+# The counters of an access point, which `Traffic` explains.
+ACCESSES, REQUESTS, UNITS, CONFLICTS, FEWEST_UNITS, STRIDED_WASTE, WORST_WASTE, STRIDE = COUNTERS = range(8)
 
 
 class Meter(Plugin):
     """Measures a launch. `threads` has the number of times that a thread ran each basic block."""
 
     def __init__(self, program: Program, memories: list[Memory]) -> None:
-        self._memories = memories
+        self._program, self._memories = program, memories
         self.threads = [0] * len(program.blocks)
         self._warps = [0] * len(program.blocks)
         self.paths = partial(Paths, program, self.threads, self._warps)  # Call it after the launch.
@@ -60,7 +57,7 @@ class Meter(Plugin):
             return False
         # On a GPU an allocation starts on a sector boundary, wherever the host's copy happens to be.
         base = memory.base + lowest_offset(memory.shape, memory.strides) if memory.base else 0
-        counters = self._counters[point] = np.zeros(5, np.int64)
+        counters = self._counters[point] = np.zeros(len(COUNTERS), np.int64)
         shift = UNIT_SHIFTS[memory.space]
         self._arguments[point] = counters, KINDS.index(site.kind), base, site.dtype.itemsize, shift
         return True
@@ -84,7 +81,7 @@ class Meter(Plugin):
         arrays = {memory.name: ArrayCost(memory.space) for memory in measured if not memory.dtype.fields}
         for point, counters in self._counters.items():
             array = arrays.setdefault(point.name, ArrayCost(point.memory.space))
-            accesses, requests, units, conflicts, _ = counters.tolist()
+            accesses, requests, units, conflicts = counters[:FEWEST_UNITS].tolist()
             attribute = {"read": "loads", "write": "stores", "atomic": "atomics"}[point.site.kind]
             setattr(array, attribute, getattr(array, attribute) + accesses)
             array.requests += requests
@@ -93,25 +90,34 @@ class Meter(Plugin):
         loads, stores, _, barriers, accesses = self._maximums.tolist()
         return Cost(arrays, loads, stores, accesses, barriers)
 
-    def lines(self) -> Lines:
-        """Return the cost of each line. The result does not keep the meter or any array alive."""
-        traffic = [
-            (point.site, point.name, point.memory.space, *counters[UNITS:].tolist())
-            for point, counters in self._counters.items()
-        ]
-        return Lines(partial(_line_parts, self.paths, traffic))
+    def measurements(self) -> Measurements:
+        """Return the counts, in a form that keeps neither the meter nor any array alive."""
+        traffic = []
+        for point, counters in self._counters.items():
+            strides = [abs(stride) for stride in point.memory.strides]
+            contiguous_axis = strides.index(min(strides)) if strides else 0
+            array = point.name, point.memory.space, point.shape, contiguous_axis
+            traffic.append(Traffic(point.site, *array, *counters.tolist()))
+        return Measurements(self._program, self.threads, self._warps, traffic)
 
 
-def _line_parts(paths: Callable[[], Paths], traffic: list[tuple[Any, ...]]) -> Iterator[Line]:
-    yield from paths().line_parts()
-    for site, array, space, units, conflicts, fewest in traffic:
-        row = Line(*site.location[:3])
-        if space == "global":
-            by_array = Counter({array: units - fewest})
-            yield replace(row, sectors=units, fewest_sectors=fewest, extra_sectors_by_array=by_array)
-        else:
-            by_array = Counter({array: conflicts})
-            yield replace(row, bank_conflicts=conflicts, bank_conflicts_by_array=by_array)
+def line_parts(measurements: Measurements) -> Iterator[Line]:
+    """Yield partial rows for `Lines`. The cost of a device function also counts for each line that called it."""
+    yield from Paths(measurements.program, measurements.threads, measurements.warps).line_parts()
+    for part in measurements.traffic:
+        for line in {location[:3] for location in part.site.location.stack()}:
+            if part.space == "global":
+                yield Line(*line, sectors=part.units, fewest_sectors=part.fewest_units)
+            else:
+                yield Line(*line, bank_conflicts=part.conflicts)
+
+
+def bank_conflicts(access: Access, numbers: Indices) -> int:
+    """Return the bank conflicts of one access to shared memory, given the numbers of the batch's threads."""
+    counters, per_thread = np.zeros(len(COUNTERS), np.int64), np.zeros((1, len(numbers)), np.int64)
+    size = access.point.site.dtype.itemsize
+    _count_requests(access.active, access.addresses, numbers, per_thread, counters, 0, 0, size, WORD_SHIFT)
+    return int(counters[CONFLICTS])
 
 
 # The compiled loops index with unsigned numbers, so that numba does not test for a negative index.
@@ -140,11 +146,13 @@ def _count_requests(
     """Split an access of `size`-byte elements into one request for each warp, and add their cost to `counters`."""
     offsets, banks = np.empty(WARP_SIZE, np.int64), np.empty(BANKS, np.int64)
     previous, start, one, total = np.uint64(0), np.uint64(0), np.uint64(1), np.uint64(len(active))
-    units, conflicts, fewest = 0, 0, 0
+    units, conflicts, fewest, waste, last_warp = 0, 0, 0, 0, -1
+    # Shared memory serves wide elements to a half or a quarter of a warp at a time: 2 ** group_shift lanes.
+    group_shift = 5 - (size >= 8) - (size >= 16) if shift == WORD_SHIFT else 5
     while start < total:
-        warp = numbers[np.uint64(active[start])] >> 5
-        end = min(start + np.uint64(WARP_SIZE), total)
-        while numbers[np.uint64(active[end - one])] >> 5 != warp:
+        number = numbers[np.uint64(active[start])]
+        end = min(start + np.uint64(1 << group_shift), total)
+        while numbers[np.uint64(active[end - one])] >> group_shift != number >> group_shift:
             end -= one
         # Most requests are the previous one moved by a whole number of units, and so cost the same.
         moved_by = addresses[start] - addresses[previous]
@@ -157,7 +165,15 @@ def _count_requests(
                 offsets[lane] = addresses[start + lane] - base
             count = _sort_distinct(offsets, end - start)
             units, conflicts, fewest = _request_cost(offsets, count, banks, size, shift)
-        counters[REQUESTS] += 1
+            waste = conflicts if shift == WORD_SHIFT else units - fewest
+            stride = _usual_stride(addresses, start, end) if waste else 0
+            if abs(stride) <= size:
+                waste = 0
+            elif waste > counters[WORST_WASTE]:
+                counters[WORST_WASTE], counters[STRIDE] = waste, stride
+        counters[REQUESTS] += number >> 5 != last_warp
+        last_warp = number >> 5
+        counters[STRIDED_WASTE] += waste
         counters[UNITS] += units
         counters[CONFLICTS] += conflicts
         counters[FEWEST_UNITS] += fewest
@@ -183,6 +199,18 @@ def _request_cost(offsets: Indices, count: int, banks: Indices, size: int, shift
             busiest_bank = max(busiest_bank, banks[np.uint64(word & (BANKS - 1))])
     conflicts = max(0, busiest_bank - (units + BANKS - 1) // BANKS)
     return units, conflicts, min(units, ((count * size - 1) >> shift) + 1)
+
+
+@inlined
+def _usual_stride(addresses: Indices, start: np.uint64, end: np.uint64) -> int:
+    """Return the bytes between a request's first two threads, if most of its threads are that far apart, or else 0."""
+    first, last = np.int64(start), np.int64(end) - 1
+    if last - first < 2:
+        return 0
+    stride, matches = addresses[first + 1] - addresses[first], 0
+    for position in range(first, last):
+        matches += addresses[position + 1] - addresses[position] == stride
+    return int(stride) if 3 * matches >= 2 * (last - first) else 0
 
 
 @inlined

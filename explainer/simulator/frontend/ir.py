@@ -87,6 +87,7 @@ class Instruction(NamedTuple):
     | use                                | a Site           | why a value is undefined, or 0 (see undefined.py)  |
     | frame, leave (a function)          | its first line   |                                                    |
     | line, resume (a line after a call) | a Location       |                                                    |
+    | float64 (only advice reads it)     | the operation    |                                                    |
     | variable                           | a Variable       | its new value                                      |
     """
 

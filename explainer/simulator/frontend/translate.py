@@ -23,9 +23,10 @@ from numba import types
 from explainer.base.locations import Location
 from explainer.simulator.frontend import functions, values
 from explainer.simulator.frontend.builder import TRUE, ZERO, Builder
+from explainer.simulator.frontend.float64 import Float64Operation, is_float64_arithmetic
 from explainer.simulator.frontend.inference import Callee, Namespace, TypedFunction
 from explainer.simulator.frontend.internals import compute_cfg_from_blocks, ir
-from explainer.simulator.frontend.ir import BasicBlock, Immediate, Program, Variable
+from explainer.simulator.frontend.ir import BasicBlock, Immediate, Program, Register, Variable
 from explainer.simulator.frontend.names import arrays, sequences
 from explainer.simulator.frontend.names.calls import Call
 from explainer.simulator.frontend.names.table import context
@@ -200,6 +201,9 @@ class _Translator:
         builder.statement_id, builder.array_name = id(statement), self._array_name(statement.target, label)
         value = cast(builder, self._expression(statement.value, type_), type_)
         self.variables[statement.target.name] = value
+        varies = isinstance(value, Register) and not value.is_uniform
+        if varies and self.is_user_code and is_float64_arithmetic(self.typed, statement):
+            builder.mark("float64", Float64Operation(builder.location, self.typed, statement))
         if name in self.user_variables and (form := values.form_of(TypedValue(value, type_))):
             builder.mark("variable", Variable(name, builder.location, form), *operands_of(value))
 

@@ -12,9 +12,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from explainer.base.memory import allocate
 from explainer.base.report import InputError
+from explainer.simulator.advice.transfers import LEAST_BYTES
 from explainer.simulator.buffers import Buffer, poison
 from explainer.simulator.frontend.internals import dummyarray, prepare_shape_strides_dtype
 from explainer.simulator.host import copies
+from explainer.simulator.host.callers import caller
 from explainer.simulator.host.errors import OUT_OF_MEMORY, CudaAPIError
 from explainer.simulator.host.regions import Region, allocated_region
 from explainer.simulator.host.runtime import current
@@ -269,6 +271,8 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceNDArray | 
     )
     if copy:
         copies.to_device(host, array.gpu_data, stream)
+        if host.nbytes >= LEAST_BYTES:  # The first launch that uses the array takes this, for its advice.
+            vars(array)["copied_from"] = caller(), host.ctypes.data
     return array
 
 

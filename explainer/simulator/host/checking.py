@@ -21,7 +21,7 @@ from explainer.simulator.engine.events import Indices, Plugin
 from explainer.simulator.engine.execute import Grouping
 from explainer.simulator.engine.memory import Memory, Snapshot
 from explainer.simulator.findings import NotChecked, SourceFinding
-from explainer.simulator.host.recording import TOO_LARGE, KernelCall, Recording
+from explainer.simulator.recording import TOO_LARGE, KernelCall, Recording
 
 # With a seed, each thread of a racy launch runs by itself if that takes no more than about this many instructions.
 ONE_BY_ONE_COST = 400_000

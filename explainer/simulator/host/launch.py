@@ -119,7 +119,17 @@ def _prepared(
 ) -> PreparedLaunch:
     function, is_debugged = functions.python_function(kernel), _is_debugged(kernel)
     arrays, scalars = arguments.bind(placed.named, placed.types)
-    return PreparedLaunch(function, placed.types, is_debugged, program, configuration, arrays, scalars)
+    return PreparedLaunch(
+        function,
+        placed.types,
+        is_debugged,
+        program,
+        configuration,
+        arrays,
+        scalars,
+        caller(),
+        placed.transfers,
+    )
 
 
 def _if_invalid(kernel: Any, launch: PreparedLaunch) -> Launch | None:

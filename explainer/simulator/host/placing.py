@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from explainer.base.report import InputError
+from explainer.simulator.advice.transfers import Transfer
+from explainer.simulator.buffers import Buffer
+from explainer.simulator.checks.cost import Cost
 from explainer.simulator.frontend import arguments, functions
 from explainer.simulator.frontend.internals import ArgHint, In, Out
 from explainer.simulator.host import copies
@@ -19,6 +23,7 @@ class PlacedArguments:
         self._kernel, self._copies_host_arrays, self._stream = kernel, copies_host_arrays, stream
         self.uses_host_memory = False
         self._copies: list[tuple[DeviceNDArray, Any]] = []
+        self._transfers: list[tuple[Transfer, Buffer]] = []
         try:
             named = arguments.by_name(functions.python_function(kernel), given)
         except InputError as error:
@@ -34,6 +39,25 @@ class PlacedArguments:
                 copies.to_host(copy.gpu_data, host, self._stream)
             for part in (host.dtype.names or ()) if isinstance(host, np.void) else ():
                 host[part] = copy.gpu_data.values[part]
+
+    def transfers(self, cost: Cost) -> tuple[Transfer, ...]:
+        """After the launch, return the arguments that were copied from the host for it."""
+        transfers = []
+        for transfer, buffer in self._transfers:
+            # Each field of an array of structs has a cost of its own.
+            parts = [cost[name] for name in cost if f"{name}.".startswith(f"{transfer.name}.")]
+            is_written = any(part.stores or part.atomics for part in parts)
+            transfers.append(
+                transfer._replace(new_checksum=crc32(buffer.data.data)) if is_written else transfer
+            )
+        return tuple(transfers)
+
+    def _note_transfer(self, name: str, array: DeviceNDArray) -> None:
+        if origin := vars(array).pop("copied_from", None):
+            data, is_copied_back = array.gpu_data.data, any(copy is array for copy, _ in self._copies)
+            location, host_address = origin
+            transfer = Transfer(name, location, host_address, len(data), crc32(data.data), is_copied_back)
+            self._transfers.append((transfer, array.gpu_data))
 
     def _place(self, name: str, value: Any) -> tuple[Any, Any]:
         hint, value = (type(value), value.value) if isinstance(value, ArgHint) else (None, value)
@@ -56,6 +80,8 @@ class PlacedArguments:
             isinstance(value, np.ndarray | np.void) or hasattr(value, "__cuda_array_interface__")
         ):
             value = self._copy(value, hint)
+        if isinstance(value, DeviceNDArray):
+            self._note_transfer(name, value)
         if isinstance(value, DeviceRecord):
             return value.gpu_data, value._numba_type_
         value = value.gpu_data if isinstance(value, DeviceNDArray) else value

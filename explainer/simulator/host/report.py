@@ -1,20 +1,28 @@
 """The report of one launch, and the summary of a whole program's launches."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from explainer.base.locations import Location
 from explainer.base.report import Report
-from explainer.base.tables import counted
+from explainer.base.tables import Table, counted
+from explainer.simulator.advice import rules
+from explainer.simulator.advice.items import Advice, AdviceList
+from explainer.simulator.advice.profile import Profile
+from explainer.simulator.advice.transfers import RepeatedCopies, Transfer, inputs_copied_back
 from explainer.simulator.checks.cost import Cost
 from explainer.simulator.checks.lines import Lines
+from explainer.simulator.checks.measurements import Measurements
 from explainer.simulator.checks.trace import Trace
 from explainer.simulator.engine.events import Grid
 from explainer.simulator.findings import HOST_KINDS, KERNEL_KINDS, NotChecked, SourceFinding
-from explainer.simulator.host.recording import TOO_OLD, Recording
+from explainer.simulator.recording import TOO_OLD, Recording
 
 KEPT_TRACES = 16
 KEPT_FAILURES = 3
+SEE_ADVICE = "see the launch's .advice"
 DISCARDED = Recording.unavailable(TOO_OLD)
 
 
@@ -32,10 +40,34 @@ class Launch(Report):
     cost: Cost = field(default_factory=Cost, compare=False)
     lines: Lines = field(default_factory=Lines, compare=False)
     recording: Recording = field(default_factory=Recording, compare=False)
+    measurements: Measurements | None = field(default=None, compare=False)
+    location: Location = field(default=Location("", "", 0), compare=False)
+    """The line that launched the kernel."""
+    transfers: tuple[Transfer, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def advice(self) -> AdviceList:
+        """What would make this launch slow on a GPU, with the most important first. A toy launch gets none."""
+        profile = self._profile()
+        return self.advice_at_any_size() if profile and not rules.is_toy(profile) else AdviceList()
+
+    def advice_at_any_size(self) -> AdviceList:
+        """Return the advice that the launch would get if it were not a toy."""
+        profile = self._profile()
+        return AdviceList([*rules.advise(profile), *inputs_copied_back(self.transfers)] if profile else ())
+
+    def _profile(self) -> Profile | None:
+        if self.measurements is None:
+            return None
+        return Profile(self.measurements, self.grid, self.location, self.recording)
+
+    def _table(self) -> Table:
+        table, mention = super()._table(), self.advice.in_one_line(SEE_ADVICE)
+        return replace(table, notes=[*table.notes, mention]) if mention else table
 
     def without_trace(self) -> "Launch":
         """Return the report without the two parts that take much memory: its trace and its recording."""
-        return replace(self, trace=Trace(0, total=self.trace.total), recording=DISCARDED)
+        return replace(self, trace=Trace(0, total=self.trace.total), recording=DISCARDED, transfers=())
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,11 +114,14 @@ class Summary:
         """The first few launches that had a new finding in their kernel."""
         self._findings: dict[Any, SourceFinding] = {}
         self._not_checked: dict[Any, NotChecked] = {}
+        self._copies = RepeatedCopies()
+        self._largest_launches: dict[tuple[str, Location], Launch] = {}
 
     def add(self, launch: Launch) -> list[SourceFinding]:
         """Count a launch or a report on the host, and return those of its findings that are new."""
         if not isinstance(launch, HostReport):
             self.launches += 1
+        self._keep_for_advice(launch)
         for note in launch.not_checked:
             if launch.kernel and note.reason not in ("ignored", "suppressed"):
                 note = NotChecked(
@@ -101,6 +136,28 @@ class Summary:
         if len(self.failed) < KEPT_FAILURES and any(finding.kind not in HOST_KINDS for finding in new):
             self.failed.append(launch)
         return new
+
+    def _keep_for_advice(self, launch: Launch) -> None:
+        """Of the launches of one kernel from one line, the largest stands for them all."""
+        self._copies.add(launch.transfers)
+        if launch.measurements:
+            key = launch.kernel, launch.location
+            old = self._largest_launches.get(key)
+            if not (old and old.measurements) or sum(launch.measurements.threads) > sum(
+                old.measurements.threads
+            ):
+                self._largest_launches[key] = replace(launch, trace=Trace(0), findings=())
+
+    @property
+    def advice(self) -> AdviceList:
+        """The advice for the whole program, with one item for each kind and line."""
+        items: dict[tuple[str, Location], Advice] = {}
+        of_launches = AdviceList(
+            advice for launch in self._largest_launches.values() for advice in launch.advice
+        )
+        for advice in (*self._copies.advice(), *of_launches):
+            items.setdefault((advice.kind, advice.location), advice)
+        return AdviceList(items.values())
 
     @property
     def findings(self) -> tuple[SourceFinding, ...]:

@@ -3,14 +3,18 @@
 This uses no global state, and is the same whether `simulate` or the simulated runtime calls it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from explainer.base.locations import Location
 from explainer.base.report import InputError
+from explainer.simulator.advice.transfers import Transfer
 from explainer.simulator.checks.collector import Collector
+from explainer.simulator.checks.cost import Cost
+from explainer.simulator.checks.lines import Lines
+from explainer.simulator.checks.meter import line_parts
 from explainer.simulator.diffs import LazySuggestion
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
 from explainer.simulator.engine.events import Plugin
@@ -22,10 +26,10 @@ from explainer.simulator.frontend.refusals import NotRunnable
 from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host.checking import Checks, LaunchResult, check_launch
 from explainer.simulator.host.coverage_data import report_to_coverage
-from explainer.simulator.host.recording import KernelCall, Recording
 from explainer.simulator.host.report import Launch
 from explainer.simulator.host.resources import Configuration
 from explainer.simulator.labels import Label, frames_at
+from explainer.simulator.recording import KernelCall, Recording
 from explainer.simulator.settings import Settings
 
 
@@ -39,6 +43,8 @@ class PreparedLaunch(NamedTuple):
     configuration: Configuration
     arrays: Mapping[str, Any]
     scalars: list[Any]
+    location: Location
+    transfers: Callable[[Cost], tuple[Transfer, ...]]
 
     @property
     def kernel(self) -> str:
@@ -71,6 +77,7 @@ def run_kernel(
         print(f"({result.run.unprinted:,} more lines; a launch prints {MAX_PRINTED_LINES:,} at most)")
     report_to_coverage(result.meter.paths, lambda: (launch.program, tuple(map(bool, result.meter.threads))))
     checked, ignored = split_kinds(KERNEL_KINDS, settings)
+    cost, measurements = result.meter.cost(), result.meter.measurements()
     report = Launch(
         f"{name} on the simulator",
         _with_suggestion(result.findings, launch, result.recording),
@@ -80,8 +87,11 @@ def run_kernel(
         name=name,
         grid=call.grid,
         trace=result.trace,
-        cost=result.meter.cost(),
-        lines=result.meter.lines(),
+        cost=cost,
+        lines=Lines(partial(line_parts, measurements)),
+        measurements=measurements if result.has_finished else None,
+        location=launch.location,
+        transfers=launch.transfers(cost),
         recording=result.recording,
     )
     return report, result
