@@ -244,6 +244,7 @@ def test_json_has_the_documented_keys(launch):
         "not_simulated",
         "findings",
         "kernels",
+        "advice",
     }
     assert (report["ok"], report["status"], report["launches"]) == (False, 1, 1)
 

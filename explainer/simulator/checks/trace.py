@@ -11,7 +11,16 @@ import numpy as np
 
 from explainer.base.locations import Location
 from explainer.base.tables import ShownAsTable, Table, counted
-from explainer.simulator.engine.events import Access, AccessPoint, Grid, Index, Indices, Plugin, Threads
+from explainer.simulator.engine.events import (
+    ONE_THREAD,
+    Access,
+    AccessPoint,
+    Grid,
+    Index,
+    Indices,
+    Plugin,
+    Threads,
+)
 from explainer.simulator.frontend.ir import Numbers, Site
 from explainer.simulator.labels import format_element
 
@@ -100,9 +109,9 @@ class Trace(ShownAsTable, Sequence[Event]):
     """A launch's events in the order in which they ran. Past `limit`, those of its first blocks are kept."""
 
     def __init__(
-        self, limit: int, grid: Grid | None = None, groups: Sequence[EventGroup] = (), total: int = 0
+        self, limit: int, grid: Grid = ONE_THREAD, groups: Sequence[EventGroup] = (), total: int = 0
     ) -> None:
-        self.limit, self._grid, self._groups = limit, grid or Grid((1,), (1,)), groups
+        self.limit, self._grid, self._groups = limit, grid, groups
         self.total = total
         """The number of events, kept or not."""
 

@@ -48,6 +48,9 @@ class Grid:
         return _flatten(block, self.blocks) << self.shift | _flatten(thread, self.threads)
 
 
+ONE_THREAD = Grid((1,), (1,))
+
+
 class Threads(NamedTuple):
     """The threads of a batch. Each array has one entry for each position in the batch."""
 

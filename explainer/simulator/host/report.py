@@ -16,7 +16,7 @@ from explainer.simulator.checks.cost import Cost
 from explainer.simulator.checks.lines import Lines
 from explainer.simulator.checks.measurements import Measurements
 from explainer.simulator.checks.trace import Trace
-from explainer.simulator.engine.events import Grid
+from explainer.simulator.engine.events import ONE_THREAD, Grid
 from explainer.simulator.findings import HOST_KINDS, KERNEL_KINDS, NotChecked, SourceFinding
 from explainer.simulator.recording import TOO_OLD, Recording
 
@@ -35,7 +35,7 @@ class Launch(Report):
     kernel: str = ""
     name: str = ""
     """The launch as it would be written: `reduce[4, 64]`."""
-    grid: Grid = field(default_factory=lambda: Grid((1,), (1,)), compare=False)
+    grid: Grid = field(default=ONE_THREAD, compare=False)
     trace: Trace = field(default_factory=lambda: Trace(0), compare=False)
     cost: Cost = field(default_factory=Cost, compare=False)
     lines: Lines = field(default_factory=Lines, compare=False)

@@ -124,6 +124,8 @@ def _rerun_edited(
 
 def split_kinds(kinds: Sequence[str], settings: Settings) -> tuple[tuple[str, ...], list[NotChecked]]:
     """Return the kinds of finding that are checked, and a note for each one that is ignored."""
+    if not settings.ignore:  # Thousands of reports can then share one tuple.
+        return tuple(kinds), []
     checked = tuple(kind for kind in kinds if kind not in settings.ignore)
     return checked, [
         NotChecked(f"{kind} (ignored)", "ignored", kind) for kind in settings.ignore if kind in kinds

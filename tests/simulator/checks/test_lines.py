@@ -19,9 +19,7 @@ def test_an_uncoalesced_line_stands_out_and_one_that_never_ran_is_marked():
     rows = {row.line - line_of(transpose, 0): row for row in lines}
     assert {line: row.runs for line, row in rows.items()} == {1: 4096, 2: 4096, 3: 4096, 5: 0}
     assert (rows[3].sectors, rows[3].fewest_sectors, rows[3].lane_utilisation) == (4096 + 512, 1024, 1)
-    for text in ("never ran", "████████", "elements of out that are not adjacent"):
-        assert text in repr(lines)
-    assert f"Uncoalesced access on line {rows[3].line} of transpose" in repr(lines)
+    assert "never ran" in repr(lines) and "████████" in repr(lines)
     assert "x &lt; a.shape" in lines._repr_html_()
 
 
@@ -33,16 +31,31 @@ def test_sectors_are_blamed_on_the_global_array_and_conflicts_on_the_shared_one(
         cuda.syncthreads()
         out[x, y] = tile[x, y]
 
-    summary = repr(ex.simulate(by_columns, 1, (32, 32), np.zeros((32, 32), np.float32)).lines)
-    assert "fetches 8.0 times as many sectors as it needs" in summary
-    assert "because neighbouring threads access elements of out" in summary
-    assert "different words of tile in the same bank" in summary
-    assert "elements of tile" not in summary and "words of out" not in summary
+    launch = ex.simulate(by_columns, 1, (32, 32), np.zeros((32, 32), np.float32))
+    messages = {advice.kind: advice.message for advice in launch.advice_at_any_size()}
+    assert "writes out with a stride of 32" in messages["uncoalesced"]
+    assert "1,024 sectors where 128 would do" in messages["uncoalesced"]
+    assert "32-way bank conflict in the shared array tile" in messages["bank-conflicts"]
 
 
-def test_the_lines_add_up_to_the_cost():
+@pytest.mark.parametrize(("padding", "conflicts"), [(0, 30), (1, 0)])
+def test_bank_conflicts_of_eight_byte_elements_are_counted_for_each_half_of_a_warp(padding, conflicts):
+    shape = 16, 16 + padding
+
+    def by_columns():
+        tile = cuda.shared.array(shape, np.float64)
+        tile[cuda.threadIdx.x, cuda.threadIdx.y] = 0
+
+    cost = ex.simulate(by_columns, 1, (16, 2)).cost["tile"]
+    assert (cost.bank_conflicts, cost.requests) == (conflicts, 1)
+
+
+def test_the_kernels_lines_add_up_to_the_cost_because_a_call_includes_its_function():
     launch = overrun()
-    assert sum(row.sectors for row in launch.lines) == launch.cost.sectors
+    own, called = (
+        [row.sectors for row in launch.lines if row.function == name] for name in ("search", "lower_bound")
+    )
+    assert sum(own) == launch.cost.sectors and 0 < sum(called) < max(own)
     assert [row.runs for row in launch.lines + launch.lines] == [2 * row.runs for row in launch.lines]
     assert {row.function for row in launch.lines} == {"search", "lower_bound"}
 
