@@ -1,8 +1,11 @@
 """What the meter counted in one launch. The cost of each line, and the advice, are worked out from this on demand."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from explainer.simulator.checks.lines import Line
+from explainer.simulator.checks.paths import Paths
 from explainer.simulator.frontend.ir import Program, Site
 
 
@@ -35,6 +38,16 @@ class Measurements:
     threads: list[int]
     warps: list[int]
     traffic: list[Traffic]
+
+    def line_parts(self) -> Iterator[Line]:
+        """Yield partial rows for `Lines`. The cost of a device function also counts for each line that called it."""
+        yield from Paths(self.program, self.threads, self.warps).line_parts()
+        for part in self.traffic:
+            for line in {location[:3] for location in part.site.location.stack()}:
+                if part.space == "global":
+                    yield Line(*line, sectors=part.units, fewest_sectors=part.fewest_units)
+                else:
+                    yield Line(*line, bank_conflicts=part.conflicts)
 
     def __reduce__(self) -> Any:  # A program cannot be pickled, so a copy of a report has None here.
         return type(None), ()

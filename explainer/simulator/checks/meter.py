@@ -1,13 +1,11 @@
 """The plugin that counts requests, sectors and bank conflicts, for `launch.cost` and `launch.lines`."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from explainer.base.compiling import compiled, inlined
 from explainer.simulator.checks.cost import BANKS, SECTOR_BYTES, ArrayCost, Cost
-from explainer.simulator.checks.lines import Line
 from explainer.simulator.checks.measurements import Measurements, Traffic
 from explainer.simulator.checks.paths import Paths
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, Threads
@@ -99,17 +97,6 @@ class Meter(Plugin):
             array = point.name, point.memory.space, point.shape, contiguous_axis
             traffic.append(Traffic(point.site, *array, *counters.tolist()))
         return Measurements(self._program, self.threads, self._warps, traffic)
-
-
-def line_parts(measurements: Measurements) -> Iterator[Line]:
-    """Yield partial rows for `Lines`. The cost of a device function also counts for each line that called it."""
-    yield from Paths(measurements.program, measurements.threads, measurements.warps).line_parts()
-    for part in measurements.traffic:
-        for line in {location[:3] for location in part.site.location.stack()}:
-            if part.space == "global":
-                yield Line(*line, sectors=part.units, fewest_sectors=part.fewest_units)
-            else:
-                yield Line(*line, bank_conflicts=part.conflicts)
 
 
 def bank_conflicts(access: Access, numbers: Indices) -> int:

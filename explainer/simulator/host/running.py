@@ -14,7 +14,6 @@ from explainer.simulator.advice.transfers import Transfer
 from explainer.simulator.checks.collector import Collector
 from explainer.simulator.checks.cost import Cost
 from explainer.simulator.checks.lines import Lines
-from explainer.simulator.checks.meter import line_parts
 from explainer.simulator.diffs import LazySuggestion
 from explainer.simulator.engine.batch import MAX_PRINTED_LINES
 from explainer.simulator.engine.events import Plugin
@@ -88,7 +87,7 @@ def run_kernel(
         grid=call.grid,
         trace=result.trace,
         cost=cost,
-        lines=Lines(partial(line_parts, measurements)),
+        lines=Lines(measurements.line_parts),
         measurements=measurements if result.has_finished else None,
         location=launch.location,
         transfers=launch.transfers(cost),
