@@ -4,7 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import zip_longest
+from textwrap import wrap
 from typing import Any
+
+TERMINAL_WIDTH = 100
+# Source is never wrapped to fewer columns than this, however wide the numbers beside it are.
+NARROWEST_SOURCE = 30
+CONTINUATION_INDENT = 4
+
+
+class Percent(int):
+    """A whole percentage, which a table aligns as a number."""
+
+    def __str__(self) -> str:
+        return f"{int(self)}%"
 
 
 @dataclass(frozen=True, repr=False)
@@ -12,6 +25,7 @@ class Table:
     """A title, rows of cells and closing notes. Every cell is shown as text, in HTML too.
 
     `blocks` are objects with their own `str()` and HTML, which stand between the title and the rows.
+    With `is_code`, the last column is source code, whose long lines are wrapped and keep their indentation.
     """
 
     title: str
@@ -27,9 +41,12 @@ class Table:
         return "\n".join([self.title.rstrip(), *blocks, *rows, *self.notes]).rstrip("\n")
 
     def _text_rows(self) -> Iterator[str]:
+        rows = [[_cell(value) for value in row] for row in (self.header, *self.rows)]
+        if self.is_code:
+            _wrap_source(rows)
         grid: list[tuple[str, ...]] = []
-        for row in (self.header, *self.rows):  # A cell may have several lines.
-            grid += zip_longest(*(_cell(value).split("\n") for value in row), fillvalue="")
+        for row in rows:  # A cell may have several lines.
+            grid += zip_longest(*(cell.split("\n") for cell in row), fillvalue="")
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         pads = [str.rjust if is_numeric else str.ljust for is_numeric in self._numeric_columns()]
         for line in grid:
@@ -43,15 +60,21 @@ class Table:
         def html_row(tag: str, row: Sequence[object]) -> str:
             cells = []
             for column, (value, side) in enumerate(zip(row, sides, strict=False)):
-                wrap = "pre" if self.is_code or column == 0 else "pre-wrap"
-                cells.append(
-                    f'<{tag} style="text-align:{side};white-space:{wrap}">{html_text(_cell(value))}</{tag}>'
-                )
+                text = _cell(value)
+                is_source = self.is_code and column == len(row) - 1
+                spacing = "pre" if column == 0 or (self.is_code and not is_source) else "pre-wrap"
+                style = f"text-align:{side};white-space:{spacing}"
+                if self.is_code:
+                    style += ";padding:2px 6px;vertical-align:top"
+                if is_source:
+                    indent = _continuation_indent(text)
+                    style += f";max-width:none;padding-left:{indent + 1}ch;text-indent:-{indent}ch"
+                cells.append(f'<{tag} style="{style}">{html_text(text)}</{tag}>')
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "\n".join(html_row("td", row) for row in self.rows)
         head = f"<thead>{html_row('th', self.header)}</thead>" if self.header else ""
-        style = "margin-left:0;font:12px/0.6 monospace" if self.is_code else "margin-left:0"
+        style = "margin-left:0;font:12px/1.3 monospace;table-layout:auto" if self.is_code else "margin-left:0"
         table = f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
         blocks = "".join(block._repr_html_() for block in self.blocks)
         notes = "".join(f'<div style="opacity:0.75">{html_text(note)}</div>\n' for note in self.notes)
@@ -97,6 +120,21 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def _cell(value: object) -> str:
     return f"{value:,}" if type(value) is int else str(value)
+
+
+def _wrap_source(rows: list[list[str]]) -> None:
+    """Wrap the last cell of each row, so that the table fits in a terminal."""
+    *columns, _ = zip(*rows, strict=True)
+    widths = [max(len(line) for cell in column for line in cell.split("\n")) for column in columns]
+    room = max(NARROWEST_SOURCE, TERMINAL_WIDTH - sum(width + 2 for width in widths) - 2)
+    for row in rows:
+        if len(row[-1]) > room:
+            indent = " " * min(_continuation_indent(row[-1]), room // 2)
+            row[-1] = "\n".join(wrap(row[-1], room, subsequent_indent=indent, break_on_hyphens=False))
+
+
+def _continuation_indent(source: str) -> int:
+    return len(source) - len(source.lstrip()) + CONTINUATION_INDENT
 
 
 def html_text(text: str) -> str:

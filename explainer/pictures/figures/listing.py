@@ -133,7 +133,9 @@ class Listing:
             parts.append(f"sectors: {cost.sectors:,} ({cost.fewest_sectors:,} if coalesced)")
         if cost.bank_conflicts:
             parts.append(f"bank conflicts: {cost.bank_conflicts:,}")
-        return "\n".join(["\nIn the whole launch, by the cost model:", *parts])
+        return "\n".join(
+            ["\nIn the whole launch, by the cost model, with any functions that it calls:", *parts]
+        )
 
 
 def _alone(location: Location) -> Location:

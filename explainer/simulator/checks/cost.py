@@ -9,11 +9,12 @@ The model leaves out caches, latency and arithmetic.
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, field
 
-from explainer.base.tables import ShownAsTable, Table
+from explainer.base.tables import Percent, ShownAsTable, Table
 from explainer.simulator.frontend.ir import WARP_SIZE
 
 SECTOR_BYTES = 32
 BANKS = 32
+KEY = "Loads and stores count elements. A sector is 32 bytes. The cost of device functions is included."
 
 
 @dataclass(slots=True)
@@ -84,11 +85,13 @@ class Cost(ShownAsTable, Mapping[str, ArrayCost]):
         return ArrayCost(spaces[0], *map(sum, zip(*counts, strict=True)))
 
     def _table(self) -> Table:
-        header = "array", "memory", "loads", "stores", "atomics", "sectors", "bank conflicts", "lanes %"
+        header = "array", "memory", "loads", "stores", "atomics", "sectors", "bank conflicts", "active lanes"
         rows = []
         for name, array in self.items():
             if array.requests:
                 counts = array.loads, array.stores, array.atomics, array.sectors, array.bank_conflicts
-                rows.append((name, array.space, *counts, round(100 * array.lane_utilisation)))
+                rows.append((name, array.space, *counts, Percent(round(100 * array.lane_utilisation))))
         elements = f"{self.global_loads:,} global loads, {self.global_stores:,} stores"
-        return Table(f"Cost (a model): {elements}, {self.sectors:,} sectors", header, rows)
+        return Table(
+            f"Cost (a model): {elements}, {self.sectors:,} sectors", header, rows, [KEY] if rows else []
+        )

@@ -9,10 +9,21 @@ from math import ceil
 from typing import Any
 
 from explainer.base.locations import Location
-from explainer.base.tables import ShownAsTable, Table
+from explainer.base.tables import Percent, ShownAsTable, Table
 from explainer.simulator.frontend.ir import WARP_SIZE
 
-BAR_WIDTH = 8
+BAR_WIDTH = 5
+HEADINGS = (
+    "\nline",
+    "times\nrun",
+    "sectors\nfetched",
+    "sectors\nneeded",
+    "bank\nconflicts",
+    "active\nlanes",
+    "\ncost",
+    "\nsource",
+)
+KEY = 'A sector is 32 bytes, and "needed" assumes coalesced access. A call includes its function\'s cost.'
 
 
 @dataclass(frozen=True)
@@ -78,21 +89,26 @@ class Lines(ShownAsTable, Sequence[Line]):
         return Lines, (self._rows,)
 
     def _table(self) -> Table:
-        highest_cost = max((row.sectors + row.bank_conflicts for row in self), default=0) or 1
-        header = "line", "runs", "sectors", "fewest", "conflicts", "lanes %", "", "source"
+        if not self:
+            return Table("No line ran")
+        highest_cost = max(row.sectors + row.bank_conflicts for row in self) or 1
         cells: list[Sequence[object]] = []
         for (_, function), group in groupby(self, lambda row: (row.file, row.function)):
             rows = list(group)
             indent = min(len(row.source) - len(row.source.lstrip()) for row in rows)
-            cells.append(["" for _ in header[:-1]] + [f"def {function}:"])
+            cells.append(["" for _ in HEADINGS[:-1]] + [f"def {function}:"])
             for row in rows:
                 counts = (count or "" for count in (row.sectors, row.fewest_sectors, row.bank_conflicts))
-                lanes = round(100 * row.lane_utilisation) if row.warps else ""
+                lanes = Percent(round(100 * row.lane_utilisation)) if row.warps else ""
                 width = ceil(BAR_WIDTH * (row.sectors + row.bank_conflicts) / highest_cost)
                 bar = "█" * width if row.runs else "never ran"
                 cells.append((row.line, row.runs, *counts, lanes, bar, f"  {row.source[indent:]}"))
-        title = f"{self[0].function}, by line (the cost is a model)" if self else "No line ran"
-        return Table(title, header, cells, self._notes(), is_code=True)
+        # An empty column is left out, to make room for the source.
+        shown = [column for column in range(len(HEADINGS)) if any(row[column] != "" for row in cells)]
+        header = [HEADINGS[column] for column in shown]
+        cells = [[row[column] for column in shown] for row in cells]
+        title = f"{self[0].function}, by line (the cost is a model)"
+        return Table(title, header, cells, [KEY, *self._notes()], is_code=True)
 
     def _notes(self) -> list[str]:
         count = sum(not row.runs for row in self)

@@ -19,8 +19,21 @@ def test_an_uncoalesced_line_stands_out_and_one_that_never_ran_is_marked():
     rows = {row.line - line_of(transpose, 0): row for row in lines}
     assert {line: row.runs for line, row in rows.items()} == {1: 4096, 2: 4096, 3: 4096, 5: 0}
     assert (rows[3].sectors, rows[3].fewest_sectors, rows[3].lane_utilisation) == (4096 + 512, 1024, 1)
-    assert "never ran" in repr(lines) and "████████" in repr(lines)
+    assert "never ran" in repr(lines) and "100%  █████ " in repr(lines)
     assert "x &lt; a.shape" in lines._repr_html_()
+
+
+def test_the_tables_fit_a_terminal_lose_no_source_and_leave_out_empty_columns():
+    def long_line(values, out):
+        i = cuda.grid(1)
+        out[i] = values[i] + values[i + 1] + values[i + 2] + values[i + 3] + values[i + 4] + values[i + 5]
+
+    launch = ex.simulate(long_line, 1, 32, np.zeros(40), np.zeros(32))
+    text = repr(launch.lines)
+    assert max(map(len, f"{text}\n{launch.cost!r}".splitlines())) <= 100
+    assert launch.lines[1].source.strip() in " ".join(text.split())
+    assert "needed" in text and "conflicts" not in text
+    assert text.endswith("A call includes its function's cost.")
 
 
 def test_sectors_are_blamed_on_the_global_array_and_conflicts_on_the_shared_one():
