@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -12,7 +13,9 @@ from IPython.display import display
 
 from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
+from explainer.base.tables import Table
 from explainer.base.tracebacks import brief_traceback
+from explainer.simulator.advice.items import AdviceList
 from explainer.simulator.host.report import HostReport, Launch, Summary
 from explainer.simulator.host.runtime import OPEN, Runtime
 from explainer.simulator.host.switch import switched_on
@@ -20,6 +23,18 @@ from explainer.simulator.settings import Settings
 
 NO_LAUNCH = "there is no launch to explore yet. Launch a kernel first"
 STOPPED_EARLY = "the latest launch was stopped before it could be saved. Launch it again"
+SEE_ADVICE = "to read it, run %advice in a new cell."
+
+
+@dataclass(frozen=True, repr=False)
+class CellReport(Report):
+    """The report under a cell. Its last line mentions the cell's advice, if there is any."""
+
+    mention: str = ""
+
+    def _table(self) -> Table:
+        table = super()._table()
+        return replace(table, notes=[*table.notes, self.mention]) if self.mention else table
 
 
 class Extension:
@@ -28,6 +43,9 @@ class Extension:
     def __init__(self, shell: Any, explore: Callable[[Report], Any]) -> None:
         self._shell, self._explore, self._undo = shell, explore, ExitStack()
         self._cell = Summary()
+        self._watched = Summary()
+        """The running cell's launches, including those of `simulate`, which `_cell` lacks."""
+        self._to_advise_on: Summary | None = None
         self._last_two_reports: list[Launch] = []
         self._to_explore: Report | str = NO_LAUNCH
         """What `%explore` opens, or why there is nothing."""
@@ -39,6 +57,7 @@ class Extension:
         shell.events.register("post_run_cell", self._show_report)
         shell.register_magic_function(self.configure, magic_name="explainer")
         shell.register_magic_function(self.explore, magic_name="explore")
+        shell.register_magic_function(self.advice, magic_name="advice")
 
     def configure(self, line: str) -> None:
         """%explainer [--ignore KINDS] [--seed N] [--step-limit N] sets the options of later launches."""
@@ -61,6 +80,15 @@ class Extension:
             raise UsageError(report)
         return self._explore(report)
 
+    def advice(self, line: str) -> AdviceList:
+        """%advice shows the advice on speed for the latest cell that launched anything."""
+        if line.strip():
+            raise UsageError("%advice takes no arguments. For a launch that you hold, use launch.advice")
+        summary = self._watched if self._watched.launches else self._to_advise_on
+        if summary is None:
+            raise UsageError("there is no launch to give advice on yet. Launch a kernel first")
+        return summary.advice
+
     def _evaluate(self, expression: str) -> Report:
         try:
             value = self._shell.ev(expression)
@@ -77,13 +105,16 @@ class Extension:
         """Give numba.cuda back, and remove the magics."""
         self._undo.close()
         self._shell.events.unregister("post_run_cell", self._show_report)
-        for name in ("explainer", "explore"):
+        for name in ("explainer", "explore", "advice"):
             del self._shell.magics_manager.magics["line"][name]
 
     def _remember(self, launch: Launch, _error: BaseException | None) -> None:
         # An exercise watches its own trial launches, and then announces the one that is worth exploring.
         is_a_trial = sum(runtime.watches_others for runtime in OPEN) > 1
-        if not (isinstance(launch, HostReport) or is_a_trial or self._holds_a_failure):
+        if isinstance(launch, HostReport) or is_a_trial:
+            return
+        self._watched.add(launch)
+        if not self._holds_a_failure:
             self._to_explore, self._holds_a_failure = launch, not launch.ok
 
     def _handle(self, launch: Launch, error: BaseException | None) -> None:
@@ -95,6 +126,9 @@ class Extension:
     def _show_report(self, outcome: Any) -> None:
         self._runtime.collect_from_children()
         cell, self._cell = self._cell, Summary()
+        watched, self._watched = self._watched, Summary()
+        if watched.launches:
+            self._to_advise_on = watched
         reports, self._last_two_reports = self._last_two_reports, []
         result, error = getattr(outcome, "result", None), getattr(outcome, "error_in_exec", None)
         self._holds_a_failure = False
@@ -106,7 +140,9 @@ class Extension:
             )  # The stop button interrupted our code.
         if reports:
             is_one_launch = len(reports) == cell.launches == 1
-            display(reports[0] if is_one_launch else cell.report())
+            report = reports[0] if is_one_launch else cell.report()
+            mention = watched.advice.in_one_line(SEE_ADVICE)
+            display(CellReport(report.title, report.findings, report.checked, report.not_checked, mention))
             if cell.failed and not cell.failed[0].recording.why_unavailable:
                 print("Run %explore to step through it.")
 

@@ -1,4 +1,4 @@
-"""`%explore` opens the launch that the user means."""
+"""`%explore` and `%advice` show the launch that the user means."""
 
 from cases import run_python
 
@@ -61,4 +61,32 @@ Meter.access = press_stop
 shell.run_cell("fill[1, 7](np.zeros(7))")
 assert "7 threads ran" in explored() and "of fill" in explored()
 assert "interrupted" in explored() and "no findings" not in explored()
+""")
+
+
+def test_a_cell_mentions_its_advice_once_and_the_magic_shows_it():
+    run_python(f"""{SHELL}
+from IPython.utils.capture import capture_output
+
+def shown(cell):
+    with capture_output(display=False) as captured:
+        shell.run_cell(cell).raise_error()
+    return captured.stdout
+
+def kinds():
+    return [advice.kind for advice in shell.run_line_magic("advice", "")]
+
+with pytest.raises(UsageError, match="no launch"):
+    kinds()
+text = shown("fill[2048, 4](cuda.device_array(8192))")
+assert text.count("Advice") == 1 and "(block-size): to read it, run %advice in a new cell." in text
+assert "advice: block-size" in shown("%advice") and kinds() == ["block-size"]
+
+shown('@cuda.jit\\ndef copy(a, b): b[cuda.grid(1)] = a[cuda.grid(1)]')
+text = shown("a = np.ones(65536); b = cuda.to_device(a)\\nfor _ in range(4): copy[256, 256](a, b)")
+assert text.count("Advice") == 1 and "(transfers)" in text and set(kinds()) == {{"transfers"}}
+
+assert "Advice" not in shown("fill[1, 4](np.zeros(4))") and kinds() == []
+shown("launch = ex.simulate(fill, 2048, 4, cuda.device_array(8192))")
+assert kinds() == ["block-size"]
 """)

@@ -52,7 +52,7 @@ class Checks:
 class CheckedRun:
     """One run of the whole grid, with the checks, the cost meter and the tracer."""
 
-    def __init__(self, call: KernelCall, memories: list[Memory], more_plugins: Sequence[Plugin] = ()) -> None:
+    def __init__(self, call: KernelCall, memories: list[Memory], more_plugins: Sequence[Plugin]) -> None:
         self.call, self.checks = call, Checks(call)
         self.meter = Meter(call.program, memories)
         self.tracer = Tracer(call.grid, call.settings.trace_limit)
@@ -75,20 +75,21 @@ class LaunchResult(NamedTuple):
 
 
 def check_launch(
-    call: KernelCall, memories: list[Memory], more_plugins: Sequence[Plugin] = ()
+    call: KernelCall, memories: list[Memory], more_plugins: Sequence[Plugin], progress: Plugin
 ) -> LaunchResult:
     """Run a launch in lockstep, and again in another order if that shows what a race can do.
 
+    `more_plugins` watch only the first run, and `progress` watches every run.
     If the launch cannot be simulated, raise InputError and leave the arrays as they were.
     """
     recording = Recording(call, memories)
     snapshots = recording.snapshots_by_name()
     try:
-        first = last = CheckedRun(call, memories, more_plugins)
+        first = last = CheckedRun(call, memories, [*more_plugins, progress])
         if grouping := _grouping_that_shows_a_race(first):
             recording.undo()
             recording.call = call._replace(grouping=grouping)
-            last = CheckedRun(recording.call, memories)
+            last = CheckedRun(recording.call, memories, [progress])
     except InputError:
         recording.undo()
         raise
@@ -105,8 +106,8 @@ def check_launch(
     entries = collector.entries()
     later_entries = collector.add_races_of(last.checks.collector)
     recording.first_breakpoint = last.meter.first_breakpoint
-    _add_variables(recording, first.call, entries)
-    _add_variables(recording, last.call, later_entries)
+    _add_variables(recording, first.call, entries, progress)
+    _add_variables(recording, last.call, later_entries, progress)
     try:
         is_needed = bool(entries or later_entries) or recording.first_breakpoint is not None
         recording.keep(last.tracer.total, is_needed)
@@ -125,11 +126,11 @@ def check_launch(
     )
 
 
-def _add_variables(recording: Recording, call: KernelCall, entries: list[Entry]) -> None:
+def _add_variables(recording: Recording, call: KernelCall, entries: list[Entry], progress: Plugin) -> None:
     if entries:
         stacks = Stacks(call.grid, entries)
         with suppress(InputError, MemoryError):  # The findings still stand without their variables.
-            recording.rerun([stacks, *Checks(call, stacks.fill_in).plugins], call)
+            recording.rerun([stacks, *Checks(call, stacks.fill_in).plugins, progress], call)
 
 
 def _grouping_that_shows_a_race(lockstep: CheckedRun) -> Grouping | None:

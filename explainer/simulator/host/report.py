@@ -22,7 +22,7 @@ from explainer.simulator.recording import TOO_OLD, Recording
 
 KEPT_TRACES = 16
 KEPT_FAILURES = 3
-SEE_ADVICE = "see the launch's .advice"
+SEE_ADVICE = "to read it, print this launch's .advice"
 DISCARDED = Recording.unavailable(TOO_OLD)
 
 

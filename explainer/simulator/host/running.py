@@ -25,6 +25,7 @@ from explainer.simulator.frontend.refusals import NotRunnable
 from explainer.simulator.frontend.translate import translate
 from explainer.simulator.host.checking import Checks, LaunchResult, check_launch
 from explainer.simulator.host.coverage_data import report_to_coverage
+from explainer.simulator.host.progress_bar import ProgressBar
 from explainer.simulator.host.report import Launch
 from explainer.simulator.host.resources import Configuration
 from explainer.simulator.labels import Label, frames_at
@@ -57,8 +58,9 @@ def run_kernel(
     call = KernelCall(launch.program, launch.configuration.grid(), launch.scalars, settings)
     memories = lay_out(launch.program, launch.arrays, launch.configuration.shared_bytes)
     name = _launch_name(launch.kernel, launch.configuration)
+    progress = ProgressBar(launch.kernel, call.grid)
     try:
-        result = check_launch(call, memories, plugins)
+        result = check_launch(call, memories, plugins, progress)
     except KeyboardInterrupt as stop:
         if recording := vars(stop).pop("recording", None):
             note = NotChecked("this launch, which was interrupted", "stopped")
@@ -68,6 +70,7 @@ def run_kernel(
             )
         raise
     finally:
+        progress.close()
         for memory in memories:
             memory.forget()
     for line in result.run.printed:
