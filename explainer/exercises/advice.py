@@ -5,6 +5,7 @@ from typing import Any
 
 from explainer.base.report import Finding
 from explainer.exercises.answers import WrongAnswer, first_difference, to_python
+from explainer.exercises.budgets import OverTotal
 from explainer.exercises.exercise import Exercise
 from explainer.exercises.inspection import empty_helpers, uncalled_barrier_line
 from explainer.exercises.tolerance import tolerances
@@ -44,4 +45,6 @@ def next_step(finding: Finding) -> str:
     """Return how to look into a finding, or an empty string. It never guesses at a change to the code."""
     if isinstance(finding, WrongAnswer) and finding.is_unwritten:
         return "work out by hand which thread should write that element, and what it does in this case"
+    if isinstance(finding, OverTotal):
+        return finding.total.next_step
     return NEXT_STEPS.get(finding.kind, "")

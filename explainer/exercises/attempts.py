@@ -10,7 +10,8 @@ import numpy as np
 from explainer.base.report import Finding, InputError
 from explainer.base.tracebacks import users_line
 from explainer.exercises.answers import case_size, first_difference, short_repr, to_python
-from explainer.exercises.exercise import Case, Exercise, PerCase
+from explainer.exercises.budgets import check_budgets
+from explainer.exercises.exercise import Case, Exercise
 from explainer.exercises.inspection import parameter_names, python_function
 from explainer.exercises.limits import CountedList, StepLimitReached, call_with_step_limit
 from explainer.exercises.suppressions import check_suppressions
@@ -73,7 +74,8 @@ def run_function(exercise: Exercise, function: Any, case: Case) -> CaseResult:
 
 
 def _check_function_rules(exercise: Exercise, case: Case, arguments: list[Any]) -> Iterator[Finding]:
-    if exercise.max_reads and arguments[0].reads > (limit := exercise.max_reads(len(case[0]))):
+    limit = exercise.budget("max_reads", len(case[0])) if exercise.max_reads else None
+    if limit is not None and arguments[0].reads > limit:
         problem = f"it read {arguments[0].reads:,} values, like a linear search or a copy"
         yield Finding("too-many-reads", f"{problem}; a binary search needs at most {limit}")
     for (name, before), after in zip(_with_names(exercise.oracle, case), arguments, strict=True):
@@ -88,13 +90,14 @@ def run_kernel(exercise: Exercise, kernel: Any, case: Case, seed: int | None) ->
     named = _with_names(kernel, arguments)
     inputs = {name: value for name, value in _flatten(named) if not isinstance(value, Buffer)}
     outputs, before = dict(_outputs(exercise, named)), deepcopy(inputs)
-    shown = inputs
-    if len(inputs) > len(case):  # For example, a plan's eleven arrays are all made from three relations.
-        shown = dict(zip(parameter_names(exercise.oracle), case, strict=False))
+    shown, case_names = inputs, parameter_names(exercise.oracle)
+    # Show the case if it is shorter. For example, a plan's eleven arrays are all made from three relations.
+    if case_names and len(inputs) > len(case):
+        shown = dict(zip(case_names, case, strict=False))
     keywords = [f"{name}={short_repr(value, MAX_ARGUMENT_CHARACTERS)}" for name, value in shown.items()]
     call = f"{exercise.name}[{blocks}, {threads}] with {', '.join(keywords)}"
     options: dict[str, Any] = {"seed": seed, "step_limit": KERNEL_STEP_LIMIT}
-    options["shared_bytes"] = _for_case(exercise.shared_bytes, case) or 0
+    options["shared_bytes"] = exercise.budget("shared_bytes", *case) or 0
     options["trace_limit"] = TRACE_LIMIT if exercise.own_elements else 0
     try:
         launch = simulate(kernel, blocks, threads, *arguments, **options)
@@ -136,13 +139,7 @@ def _check_kernel_rules(exercise: Exercise, kernel: Any, case: Case, launch: Lau
             problem = f"{event.who} accesses {event.element} in global memory"
             yield Finding("no-shared-memory", f"{problem}; {USE_SHARED}")
             break
-    for operations, count, option in (
-        ("loads", launch.cost.max_thread_loads, exercise.max_loads),
-        ("stores", launch.cost.max_thread_stores, exercise.max_stores),
-        ("barriers", launch.cost.barriers, exercise.max_barriers),
-    ):
-        if (budget := _for_case(option, case)) is not None and count > budget:
-            yield Finding("over-budget", f"one thread has {count:,} {operations}; the budget is {budget:,}")
+    yield from check_budgets(exercise, case, launch)
 
 
 def _check_unchanged(name: str, before: Any, after: Any, advice: str) -> Iterator[Finding]:
@@ -158,10 +155,6 @@ def _for_student(findings: Sequence[SourceFinding]) -> list[Finding]:
         replace(finding, notes=(LOOP_NOTE,)) if finding.kind == "step-limit" else finding
         for finding in findings[:MAX_FINDINGS]
     ]
-
-
-def _for_case(option: PerCase, case: Case) -> int | None:
-    return option(*case) if callable(option) else option
 
 
 def _with_names(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]]:

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf
+from math import floor, inf
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from explainer.base.report import InputError
+from explainer.base.report import InputError, whole_number
 
 Case: TypeAlias = tuple[Any, ...]
 Cases: TypeAlias = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
-PerCase: TypeAlias = int | Callable[..., int] | None
+PerCase: TypeAlias = float | Callable[..., float | None] | None
 """A number, or a function that computes one from a case's arguments."""
 
-BUDGETS = ("max_loads", "max_stores", "max_barriers")
+BUDGETS = ("max_loads", "max_stores", "max_barriers", "max_sectors", "max_bank_conflicts", "max_atomics")
 KERNEL_OPTIONS = (
     "answer",
     "shared_bytes",
@@ -49,11 +49,16 @@ class Exercise:
     """For a kernel: takes a case's arguments, and returns `(blocks, threads, *arguments)`."""
     answer: int | Sequence[int] = -1
     """Which argument holds a kernel's answer. With several, the oracle gives a list, one for each array."""
-    shared_bytes: PerCase = None
+    shared_bytes: int | Callable[..., int] | None = None
     max_loads: PerCase = None
     """The most loads that any one thread may make from global and shared memory."""
     max_stores: PerCase = None
     max_barriers: PerCase = None
+    max_sectors: PerCase = None
+    """The most sectors of global memory that the whole launch may use."""
+    max_bank_conflicts: PerCase = None
+    max_atomics: PerCase = None
+    """The most atomics on global memory that the whole launch may make. Those on shared memory are not counted."""
     needs_shared: bool = False
     own_elements: bool = False
     """Whether a thread may access global memory only at `cuda.grid(1)`."""
@@ -66,6 +71,13 @@ class Exercise:
     """Whether a tested fix is kept out of the report and given as the last hint, because finding it is the task."""
 
     def __post_init__(self) -> None:
+        for name in BUDGETS:
+            if not callable(budget := getattr(self, name)):
+                _whole_budget(name, budget)
+        if self.shared_bytes is not None and not callable(self.shared_bytes):
+            whole_number("shared_bytes", self.shared_bytes, low=0)
+        if self.max_reads is not None and not callable(self.max_reads):
+            raise InputError(f"max_reads must be a function of the input's length, not {self.max_reads!r}")
         for name in KERNEL_OPTIONS:
             if not self.launch and getattr(self, name) != getattr(Exercise, name):
                 raise InputError(f"{name} is for a kernel, so it needs launch=")
@@ -77,6 +89,13 @@ class Exercise:
             if value is not None and self.accept:
                 raise InputError(f"{name} would have no effect, because accept= judges the answer")
 
+    def budget(self, option: str, *arguments: Any) -> int | None:
+        """Return a budget such as "max_loads", or None if there is none. If it is a function, it gets `arguments`."""
+        budget = getattr(self, option)
+        if callable(budget):
+            return _whole_budget(f"the result of {self.name}'s {option} function", budget(*arguments))
+        return _whole_budget(option, budget)
+
     @property
     def hint_count(self) -> int:
         """The number of written hints, and one more if the fix is a hint."""
@@ -84,3 +103,12 @@ class Exercise:
 
     def __repr__(self) -> str:
         return f"Exercise {self.name}. {self.task}".strip()
+
+
+def _whole_budget(name: str, value: object) -> int | None:
+    """Return a budget rounded down, as the counts are whole numbers. None and infinity mean that there is none."""
+    if value is None:
+        return None
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value) >= 0:
+        return None if float(value) == inf else floor(float(value))
+    raise InputError(f"{name} must be a number from 0 up, not {value!r}")

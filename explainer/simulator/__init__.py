@@ -12,6 +12,7 @@ from explainer.base.cuda_target import require_cuda_target
 from explainer.base.report import whole_number
 from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.advice.items import Advice, AdviceList
+from explainer.simulator.advice.profile import users_line
 from explainer.simulator.buffers import Buffer, device_array
 from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
 from explainer.simulator.checks.lines import Lines
@@ -48,6 +49,7 @@ __all__ = [
     "enabled",
     "last_launch",
     "simulate",
+    "users_line",
     "watched",
 ]
 
