@@ -1,18 +1,21 @@
 """Advice about memory: uncoalesced accesses, bank conflicts, repeated loads, and atomics on few addresses."""
 
 from collections.abc import Iterator
+from math import prod
 
 from explainer.base.tables import counted
 from explainer.simulator.advice.items import Advice
 from explainer.simulator.advice.profile import Profile, total, users_line
 from explainer.simulator.advice.reruns import AtomicSampler, LoadSampler, PaddingSampler
-from explainer.simulator.checks.cost import BANKS, SECTOR_BYTES
+from explainer.simulator.checks.cost import BANKS, MAX_SHARED_BYTES, SECTOR_BYTES
 from explainer.simulator.checks.measurements import Traffic
 
 # A problem is worth a remark only if it is at least this share of the launch's memory traffic.
 LARGE_SHARE = 1 / 4
 # An access that is merely misaligned fetches one sector more than it needs, which is less than twice as many.
 UNCOALESCED_RATIO = 2
+# If a thread uses all of a record this short, such as a pixel or a point, the caches merge its accesses.
+SHORT_RECORD_ELEMENTS = 4
 # The paddings that are tried, in elements. One is enough for most tiles, and the others suit rows shorter than a warp.
 PADDINGS = (1, 2, 4)
 # A padding is suggested if it removes this share of the conflicts.
@@ -28,6 +31,8 @@ LEAST_ATOMICS_PER_THREAD = 1 / 8
 MANY_ATOMICS_PER_ADDRESS = 32
 # A thread that does this many other accesses for each atomic has already combined its own values.
 MOST_ACCESSES_PER_ATOMIC = 16
+# A block's own copy of an array saves little unless the block updates each element about this often.
+UPDATES_TO_REPAY_A_COPY = 4
 
 
 def uncoalesced(profile: Profile) -> Iterator[Advice]:
@@ -37,6 +42,7 @@ def uncoalesced(profile: Profile) -> Iterator[Advice]:
         for part in profile.traffic("global")
         if part.site.kind != "atomic"
         and part.strided_waste >= (UNCOALESCED_RATIO - 1) * part.fewest_units > 0
+        and not _uses_whole_records(profile, part)
     ]
     waste = total(wasteful, "strided_waste")
     if not wasteful or waste < LARGE_SHARE * total(profile.traffic("global"), "units"):
@@ -54,6 +60,18 @@ def uncoalesced(profile: Profile) -> Iterator[Advice]:
     yield Advice("uncoalesced", message, location, waste)
 
 
+def _uses_whole_records(profile: Profile, part: Traffic) -> bool:
+    """Return whether the stride is that of a short row or struct, of which the kernel uses every element."""
+    elements = abs(part.stride) / part.site.dtype.itemsize
+    if elements > SHORT_RECORD_ELEMENTS:
+        return False
+    arrays = profile.by_array("global", part.site.kind)
+    struct = part.array.rpartition(".")[0]
+    if struct and sum(name.startswith(f"{struct}.") for name in arrays) < elements:
+        return False
+    return total(arrays[part.array], "accesses") >= prod(part.shape)
+
+
 def _stride(part: Traffic) -> str:
     elements, remainder = divmod(abs(part.stride), part.site.dtype.itemsize)
     return f"{abs(part.stride):,} bytes" if remainder or "." in part.array else f"{elements:,} elements"
@@ -62,7 +80,8 @@ def _stride(part: Traffic) -> str:
 def _how_to_coalesce(part: Traffic) -> str:
     if len(part.shape) == 1 and "." in part.array:
         return "Keep each field in an array of its own."
-    if len(part.shape) == 1:
+    is_along_a_row = abs(part.stride) < part.shape[part.contiguous_axis] * part.site.dtype.itemsize
+    if len(part.shape) == 1 or is_along_a_row:
         return (
             "Let neighbouring threads use neighbouring elements: add threadIdx.x to the index without multiplying it, "
             "as a grid-stride loop does."
@@ -85,9 +104,11 @@ def bank_conflicts(profile: Profile) -> Iterator[Advice]:
         padding = _measured_padding(profile, worst)
         if padding or ways >= SEVERE_CONFLICT:
             remedy = padding or "Let neighbouring threads use neighbouring elements."
+            article = "an" if ways in (8, 11, 18) else "a"
             message = (
-                f"Line {location.line} has a {ways}-way bank conflict in the shared array {array}: up to {ways} "
-                f"threads of a warp use different addresses in one of the {BANKS} banks, and must take turns. {remedy}"
+                f"Line {location.line} has {article} {ways}-way bank conflict in the shared array {array}: "
+                f"up to {ways} threads of a warp use different addresses in one of the {BANKS} banks, "
+                f"and must take turns. {remedy}"
             )
             yield Advice("bank-conflicts", message, location, waste)
 
@@ -106,7 +127,7 @@ def _measured_padding(profile: Profile, part: Traffic) -> str:
     if is_flat:
         change = (
             "Let neighbouring threads use neighbouring elements, or pad the array: keep element i at "
-            f"i + i // {row_length}, and make it that much longer."
+            f"i + i // {row_length}, and give {part.array} {part.shape[0] + part.shape[0] // row_length:,} elements."
         )
     else:
         change = f"Pad each row: give {part.array} the shape {(*part.shape[:-1], row_length + padding)}."
@@ -153,21 +174,31 @@ def atomic_contention(profile: Profile) -> Iterator[Advice]:
         if not (is_frequent and is_large_part and (sampler := AtomicSampler(array)).run(profile.recording)):
             continue
         addresses = len(sampler.addresses)
-        if sampler.accesses >= MANY_ATOMICS_PER_ADDRESS * addresses:
-            worst = max(parts, key=lambda part: part.accesses)
+        worst = max(parts, key=lambda part: part.accesses)
+        remedy = _how_to_combine(worst, sampler)
+        if remedy and sampler.accesses >= MANY_ATOMICS_PER_ADDRESS * addresses:
             location = users_line(worst.site.location)
             sample = "" if sampler.blocks == profile.blocks else f" in the first {sampler.blocks:,} blocks"
             message = (
                 f"Line {location.line} makes {sampler.accesses:,} atomic updates{sample} to only "
                 f"{counted(addresses, 'element')} of {array}, and the updates of one element happen one after another. "
-                + _how_to_combine(worst, addresses)
+                + remedy
             )
             yield Advice("atomic-contention", message, location, atomics)
 
 
-def _how_to_combine(part: Traffic, addresses: int) -> str:
-    if part.site.is_used:
+def _how_to_combine(part: Traffic, sampler: AtomicSampler) -> str:
+    """Return the remedy, or an empty string if shared memory offers none."""
+    if part.site.is_used and part.site.operation == "add":
         return "Count in a shared array first, and let one thread reserve room for the whole block with one atomic."
-    if addresses == 1:
+    if len(sampler.addresses_of_one_block) == 1:
         return "Combine each block's values in shared memory, and let one thread of the block do the atomic."
-    return f"Give each block its own copy of {part.array} in shared memory, and add that to {part.array} at the end."
+    if prod(part.shape) * part.site.dtype.itemsize > MAX_SHARED_BYTES:
+        return ""
+    remedy = (
+        f"Give each block its own copy of {part.array} in shared memory, and merge that into {part.array} at the end, "
+        "with one atomic for each element."
+    )
+    if sampler.accesses < UPDATES_TO_REPAY_A_COPY * sampler.blocks * prod(part.shape):
+        remedy += " Use fewer blocks and a grid-stride loop, so that each copy collects many updates."
+    return remedy

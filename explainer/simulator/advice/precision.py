@@ -41,6 +41,8 @@ def float64(profile: Profile) -> Iterator[Advice]:
         f"The launch does {operations.total():,} such operations, and most consumer GPUs are many times slower in "
         f"float64. Write {_listed([cause.remedy for cause in shown])}."
     )
+    if len(causes) > len(shown):
+        message += " There are more causes, so ask for advice again after that."
     yield Advice("float64", message, location, OPERATIONS_PER_FLOAT64 * warp_operations)
 
 

@@ -68,15 +68,21 @@ class LoadSampler(Sampler):
 
 
 class AtomicSampler(Sampler):
-    """Finds the addresses that atomics update."""
+    """Finds the addresses that atomics update: all of them, and those of the first block to make one."""
 
     def __init__(self, array: str) -> None:
         super().__init__(array, ["atomic"])
         self.addresses: set[int] = set()
+        self.addresses_of_one_block: set[int] = set()
+        self._followed: tuple[int, int] | None = None  # The block's batch, and its place in that.
 
     def access(self, access: Access) -> None:
         super().access(access)
         self.addresses.update(np.unique(access.addresses).tolist())
+        blocks = self.threads.blocks[access.active]
+        batch, block = self._followed = self._followed or (self.blocks, int(blocks[0]))
+        if batch == self.blocks:
+            self.addresses_of_one_block.update(access.addresses[blocks == block].tolist())
 
 
 class PaddingSampler(Sampler):

@@ -44,15 +44,16 @@ def grid_size(profile: Profile) -> Iterator[Advice]:
     elements = max((min(total(parts, "accesses"), prod(parts[0].shape)) for parts in arrays), default=0)
     operations_per_thread = profile.thread_operations // profile.threads
     if elements >= max(LARGE_JOB_ELEMENTS, MANY_ELEMENTS_PER_THREAD * profile.threads):
-        job = f"{elements:,} elements, which is {elements // profile.threads:,} for each thread"
+        job = f"{elements:,} elements"
     elif operations_per_thread >= MANY_OPERATIONS_PER_THREAD:
         job = f"a job of about {operations_per_thread:,} operations for each thread"
     else:
         return
     message = (
-        f"Line {profile.location.line} launches only {counted(profile.blocks, 'block')} for {job}. "
+        f"Line {profile.location.line} launches only {counted(profile.blocks, 'block')} of "
+        f"{counted(profile.grid.block_size, 'thread')} for {job}. "
         "A block runs on one multiprocessor, and a GPU has tens of those, so most of the GPU is idle. "
-        "Share the work among hundreds of blocks or more."
+        "Launch hundreds of blocks of 128 or 256 threads, and let each thread find its share with cuda.grid()."
     )
     yield Advice(
         "grid-size", message, profile.location, profile.warp_operations * FEW_BLOCKS / profile.blocks
@@ -73,10 +74,16 @@ def divergence(profile: Profile) -> Iterator[Advice]:
     worst = max(sparse, key=lambda runs: runs.warps * runs.operations)
     lines = [mark.detail for mark in worst.block.instructions if mark.operation == "line"]
     location = users_line(lines[-1] if lines else worst.block.location or profile.location)
+    if worst.threads == worst.warps:
+        remedy = "Share that thread's work among the others, as a tree reduction does for a sum."
+    else:
+        remedy = (
+            "Let the busy threads be neighbours, as with `if t < n` in place of `if t % n == 0`, "
+            "or let the threads of a warp share each long task."
+        )
     message = (
-        f"Line {location.line} runs with only {worst.threads / worst.warps:.1f} of a warp's {WARP_SIZE} lanes active, "
-        f"on average. {operations / profile.warp_operations:.0%} of the kernel's work is in such lines. "
-        "A warp takes as long for one thread as for all of them. Give neighbouring threads similar work, "
-        "or let the threads of a warp share the long tasks."
+        f"Line {location.line} runs with only {worst.threads / worst.warps:.2g} of a warp's {WARP_SIZE} threads "
+        f"active, on average, and such lines are {operations / profile.warp_operations:.0%} of the kernel's work. "
+        f"A warp takes as long for one thread as for all of them. {remedy}"
     )
     yield Advice("divergence", message, location, operations * (1 - worst.threads / worst.warps / WARP_SIZE))

@@ -44,38 +44,42 @@ def inputs_copied_back(transfers: Iterable[Transfer]) -> Iterator[Advice]:
 
 
 class RepeatedCopies:
-    """Counts the copies of host arrays whose contents the GPU had already had for an earlier launch."""
+    """Counts the copies of host arrays whose contents the GPU had already received or computed."""
 
     def __init__(self) -> None:
         self._checksums: dict[tuple[int, int], int | None] = {}
+        self._results: set[tuple[int, int]] = set()  # The size and checksum of what kernels have computed.
         self._repeats: dict[Location, Counter[str]] = defaultdict(Counter)
         self._bytes: Counter[Location] = Counter()
 
     def add(self, transfers: Iterable[Transfer]) -> None:
         """Count the transfers of one launch."""
         latest: dict[tuple[int, int], int | None] = {}
+        results = set()
         for copy in transfers:
             key = copy.host_address, copy.size
-            if self._checksums.get(key) == copy.checksum:
+            if self._checksums.get(key) == copy.checksum or (copy.size, copy.checksum) in self._results:
                 self._repeats[copy.location][copy.name] += 1
                 self._bytes[copy.location] += copy.size
             if copy.new_checksum is None:
                 latest[key] = copy.checksum
             else:  # If the host did not get the kernel's changes, the next copy is needed to undo them.
                 latest[key] = copy.new_checksum if copy.is_copied_back else None
+                if copy.new_checksum != copy.checksum:  # It may come back in a new array from copy_to_host().
+                    results.add((copy.size, copy.new_checksum))
         self._checksums |= latest
+        self._results |= results
 
     def advice(self) -> Iterator[Advice]:
         """Yield advice for each line that repeats a copy."""
         for location, repeats in self._repeats.items():
-            if (copies := max(repeats.values()) + 1) >= LEAST_COPIES and self._bytes[
-                location
-            ] >= LARGE_INPUT_BYTES:
+            copies = max(repeats.values()) + 1
+            if copies >= LEAST_COPIES and self._bytes[location] >= LARGE_INPUT_BYTES:
                 message = (
                     f"Line {location.line} copies {' and '.join(repeats)} to the GPU for each of {copies:,} launches. "
-                    f"{self._bytes[location]:,} of those bytes were data that the GPU had already had. Copy each array "
-                    "once with cuda.to_device() before the loop, pass the device arrays to every launch, and call "
-                    ".copy_to_host() only when the host needs a result."
+                    f"That sends {self._bytes[location]:,} bytes that the GPU had already received or computed. "
+                    "Copy each array once with cuda.to_device() before the loop, pass the device arrays to every "
+                    "launch, and call .copy_to_host() only when the host needs a result."
                 )
                 yield Advice("transfers", message, location, self._bytes[location] / BYTES_PER_OPERATION)
 

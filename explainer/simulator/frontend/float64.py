@@ -14,12 +14,14 @@ from numba import types
 
 from explainer.base.locations import Location
 from explainer.simulator.frontend.inference import Callee, TypedFunction
-from explainer.simulator.frontend.internals import ir
+from explainer.simulator.frontend.internals import OPERATORS_TO_BUILTINS, ir
 
 WIDE = (types.float64, types.complex128)
 INTEGERS = (types.int32, types.uint32, types.int64, types.uint64)
 ARITHMETIC = ("binop", "inplace_binop")
 MATHEMATICS = ("math.", "cmath.", "numpy.", "builtins.pow")
+# These give a float64 for an integer argument, as arithmetic does.
+WIDENING = (*MATHEMATICS, "builtins.min", "builtins.max")
 # The compiler does one of these in float32 if float32 holds its operands exactly, and its result becomes a float32.
 NARROWABLE = (operator.add, operator.sub, operator.mul, operator.truediv)
 
@@ -79,47 +81,83 @@ class Float64Operation:
                 yield from self._causes(value, seen)
             case ir.Expr(op="call") if isinstance(self._type(value.func), types.NumberClass):
                 yield DELIBERATE
+            case ir.Expr(op="binop") if self._is_integer_quotient(variable):
+                left, right = self._code(value.lhs, "({})"), self._code(value.rhs, "({})")
+                yield Cause(f"the division {left} / {right}", f"{left} // {right}", value.loc.line)
             case ir.Expr(op="binop" | "inplace_binop" | "unary" | "phi" | "call"):
-                operands = value.list_vars()
-                wide = [operand for operand in operands if self._type(operand) in WIDE]
+                wide = [operand for operand in value.list_vars() if self._type(operand) in WIDE]
                 for operand in wide:
                     yield from self._causes(operand, seen)
-                if value.op == "call" and not wide:
+                integers = self._widening_integers(value)
+                yield from map(self._source, integers)
+                if not wide and not integers:
                     yield self._source(variable)
-                elif value.op != "call" and _operator(value) is not operator.pow:
-                    # These would still make it a float64 after the other causes had been removed.
-                    yield from (
-                        self._source(operand) for operand in operands if self._type(operand) in INTEGERS
-                    )
             case _:
                 yield self._source(variable)
 
+    def _widening_integers(self, expression: Any) -> list[Any]:
+        """Return the integer operands that would still give a float64 after the other causes had been removed."""
+        if expression.op == "call":
+            name = self._type(expression.func).name
+            widens = name.startswith(WIDENING) and not name.endswith("ldexp")
+        else:
+            widens = _operator(expression) is not operator.pow or self._type(expression.lhs) in INTEGERS
+        return [operand for operand in expression.list_vars() if widens and self._type(operand) in INTEGERS]
+
+    def _is_integer_quotient(self, variable: Any) -> bool:
+        """Return whether this is the `i / n` of `int(i / n)`, for which float32 would be too coarse."""
+        value = self._definitions[variable.name]
+        if value.fn is not operator.truediv or not all(
+            self._type(part) in INTEGERS for part in value.list_vars()
+        ):
+            return False
+        return any(
+            isinstance(use, ir.Expr)
+            and use.op == "call"
+            and variable in use.args
+            and self._type(use.func).name == "builtins.int"
+            for use in self._definitions.values()
+        )
+
     def _source(self, variable: Any) -> Cause:
-        """Describe a literal, a global, an argument or an integer."""
+        """Describe a literal, a global, an argument, an integer or the result of a call."""
         kind = "float64" if self._type(variable) in WIDE else "integer"
-        name, line = variable.name.split(".")[0], self.location.line
+        code, line = self._code(variable), self.location.line
         match value := self._definitions.get(variable.name):
             case ir.Var() if variable.is_temp:
                 return self._source(value)
             case ir.Const():
-                literal = "the literal" if kind == "float64" else "the integer"
-                return Cause(f"{literal} {value.value!r}", f"float32({value.value!r})", value.loc.line)
+                kind = "literal" if kind == "float64" else kind
+                code, line = repr(value.value), value.loc.line
             case ir.Arg():
-                return Cause(f"the {kind} argument {name}", f"float32({name})", line)
-            case ir.Global() | ir.FreeVar():
-                name = value.name
-            case ir.Expr(op="getattr") if isinstance(self._type(value.value), types.Module):
-                name = f"{self._type(value.value).pymod.__name__}.{value.attr}".replace("numpy.", "np.")
-            case ir.Expr(op="call") if isinstance(callee := self._type(value.func), Callee):
-                call = f"{callee.name.removeprefix('builtins.')}(...)"
-                return Cause(f"the {kind} result of {call}", f"float32({call})", value.loc.line)
+                kind += " argument"
             case ir.Expr() if variable.is_temp:
-                return Cause(
-                    f"a value of type {self._type(variable)}",
-                    "float32(...) around that value",
-                    value.loc.line,
-                )
-        return Cause(f"the {kind} {name}", f"float32({name})", line)
+                line = value.loc.line
+        return Cause(f"the {kind} {code}", f"float32({code})", line)
+
+    def _code(self, variable: Any, brackets: str = "{}") -> str:
+        """Return a value as the user wrote it, with `brackets` around arithmetic, and "..." for what is unusual."""
+        if not variable.is_temp:
+            return str(variable.name.split(".")[0])
+        match value := self._definitions.get(variable.name):
+            case ir.Var():
+                return self._code(value, brackets)
+            case ir.Const():
+                return repr(value.value)
+            case ir.Global() | ir.FreeVar():
+                return str(value.name)
+            case ir.Expr(op="getattr"):
+                return f"{self._code(value.value)}.{value.attr}"
+            case ir.Expr(op="getitem"):
+                return f"{self._code(value.value)}[{self._code(value.index)}]"
+            case ir.Expr(op="static_getitem"):
+                return f"{self._code(value.value)}[{value.index}]"
+            case ir.Expr(op="call"):
+                return f"{self._code(value.func)}({', '.join(map(self._code, value.args))})"
+            case ir.Expr(op="binop"):
+                left, right = self._code(value.lhs, "({})"), self._code(value.rhs, "({})")
+                return brackets.format(f"{left} {OPERATORS_TO_BUILTINS[value.fn]} {right}")
+        return "..."
 
     def _is_narrowed(self) -> bool:
         value = self.statement.value

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from explainer.base.report import InputError
+from explainer.simulator.checks.cost import MAX_SHARED_BYTES
 from explainer.simulator.engine.events import Grid
 from explainer.simulator.engine.execute import RESIDENT_THREADS
 from explainer.simulator.frontend.ir import WARP_SIZE, Program
@@ -13,7 +14,7 @@ MAX_SIMULATED_THREADS = 1 << 26
 MAX_BLOCK_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
-MAX_BYTES = {"shared": 48 * 1024, "local": 512 * 1024, "constant": 64 * 1024}
+MAX_BYTES = {"shared": MAX_SHARED_BYTES, "local": 512 * 1024, "constant": 64 * 1024}
 # A multiprocessor of the largest GPUs.
 RESIDENT_BLOCKS, RESIDENT_WARPS, RESIDENT_SHARED_BYTES = 32, 64, 228 * 1024
 

@@ -16,16 +16,38 @@ from explainer.cli import main
 SIZE, SCALE = 8192, 0.1
 
 
-@samples("advice.toml")
-def test_a_program_gets_its_advice_and_still_succeeds(program, tmp_path, capsys):
-    script, report = tmp_path / "program.py", tmp_path / "report.json"
-    script.write_text(program["code"])
+def advice_for(code, folder):
+    script, report = folder / "program.py", folder / "report.json"
+    script.write_text(code)
     assert main(["run", "--report", str(report), str(script)]) == 0
     advice = json.loads(report.read_text())["advice"]
+    assert all(item["file"] == str(script) and f"Line {item['line']} " in item["message"] for item in advice)
+    return advice
+
+
+def assert_kinds(program, advice):
     kinds, lacks = {item["kind"] for item in advice}, program.get("lacks", [])
     assert kinds >= set(program.get("has", [])) and not (kinds if lacks == "all" else kinds & set(lacks))
-    assert all(item["file"] == str(script) and f"Line {item['line']} " in item["message"] for item in advice)
+
+
+@samples("advice.toml")
+def test_a_program_gets_its_advice_and_still_succeeds(program, tmp_path, capsys):
+    advice = advice_for(program["code"], tmp_path)
+    assert_kinds(program, advice)
     assert capsys.readouterr().err.count("Advice on speed") == bool(advice)
+
+
+@samples("more_advice.toml")
+def test_a_program_gets_a_remedy_that_works_or_no_advice(program, tmp_path, tmp_path_factory):
+    code = program["code"]
+    advice = advice_for(code, tmp_path)
+    assert_kinds(program, advice)
+    if advice:
+        assert program["says"] in advice[0]["message"]
+        for old, new in program["edits"]:
+            assert old in code
+            code = code.replace(old, new)
+        assert advice_for(code, tmp_path_factory.mktemp("repaired")) == []
 
 
 def literal(x, _):
@@ -94,6 +116,15 @@ def test_float64_advice_names_its_cause(kernel, remedy):
 )
 def test_float64_that_is_wanted_or_free_gets_no_advice(kernel, dtype):
     assert ex.simulate(kernel, SIZE // 128, 128, np.ones(SIZE, dtype), 0.1).advice == []
+
+
+def test_one_thread_that_does_everything_is_told_of_the_grid_and_not_of_its_empty_warp():
+    def double(a):
+        for i in range(a.size):
+            a[i] += a[i]
+
+    (advice,) = ex.simulate(double, 1, 1, np.ones(1000, np.float32)).advice_at_any_size()
+    assert advice.kind == "grid-size" and "only 1 block of 1 thread " in advice.message
 
 
 def transpose_with(padding):
