@@ -150,6 +150,21 @@ def test_a_case_is_shown_even_if_the_oracle_has_no_parameter_names():
     )
 
 
+def test_a_kernel_that_reloads_its_input_gets_the_advice_on_reloads():
+    def ranks(values, out):
+        for value in values:
+            out[cuda.grid(1)] += value < values[cuda.grid(1)]
+
+    exercise = exercises.Exercise(
+        "ranks",
+        [np.arange(THREADS)],
+        lambda values: values,
+        launch=lambda values: (1, THREADS, values, np.zeros_like(values)),
+        max_sectors=THREADS,
+    )
+    assert [advice.kind for advice in exercises.check(exercise, ranks).advice] == ["reloads"]
+
+
 def test_a_wrong_answer_is_reported_before_its_cost():
     def wrong(values, counts):
         cuda.atomic.add(counts, 0, 1)
