@@ -14,6 +14,7 @@ from argparse import ArgumentParser
 from ast import literal_eval
 from importlib import import_module
 from operator import attrgetter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from numba import cuda
 
 import explainer as ex
 from explainer.cli import GROUPS
+from explainer.exercises.checker import ExerciseReport
 
 PAGE = (ROOT / "docs" / "api.md").read_text()
 CALL = re.compile(r"(?P<name>[\w.]+)(?:\((?P<parameters>.*)\))?")
@@ -30,6 +32,10 @@ MISSING = object()
 
 def racing_kernel(total):
     total[0] += 1
+
+
+def idle_kernel():
+    pass
 
 
 def counting_kernel(total, values):
@@ -53,10 +59,13 @@ def examples():
         "WorkPlan": [plan],
         "PlanRun": [run, run.block(0)],
         "simulate": [launch],
+        "launch.advice": [launch, SimpleNamespace(launch=launch)],
+        "simulator.Advice": ex.simulate(idle_kernel, 2, 1).advice_at_any_size(),
         "simulator.device_array": [ex.simulator.device_array(1, np.int64)],
         "Report": [ex.verify_plan(run, *graph.relations())],
         "Finding": [launch.findings[0]],
         "simulator.Fix": [ex.simulate(counting_kernel, 1, 2, np.zeros(1), np.ones(2)).findings[0].fix],
+        "check": [ExerciseReport("Exercise")],
         "parse_rust": [source],
         "Layout": [layout],
         "Field": [layout["a"]],
