@@ -11,6 +11,11 @@ TERMINAL_WIDTH = 100
 # Source is never wrapped to fewer columns than this, however wide the numbers beside it are.
 NARROWEST_SOURCE = 30
 CONTINUATION_INDENT = 4
+# In a window of 1024 pixels, JupyterLab leaves an output 590. Small headings keep about half of those for the source.
+CODE_STYLES = {
+    "th": "padding:2px 4px;vertical-align:bottom;font:10px/1.2 sans-serif",
+    "td": "padding:2px 4px;vertical-align:top",
+}
 
 
 class Percent(int):
@@ -60,21 +65,22 @@ class Table:
         def html_row(tag: str, row: Sequence[object]) -> str:
             cells = []
             for column, (value, side) in enumerate(zip(row, sides, strict=False)):
-                text = _cell(value)
+                text = _cell(value).lstrip("\n") if self.is_code else _cell(value)
                 is_source = self.is_code and column == len(row) - 1
                 spacing = "pre" if column == 0 or (self.is_code and not is_source) else "pre-wrap"
                 style = f"text-align:{side};white-space:{spacing}"
                 if self.is_code:
-                    style += ";padding:2px 6px;vertical-align:top"
+                    style += f";{CODE_STYLES[tag]}"
                 if is_source:
                     indent = _continuation_indent(text)
-                    style += f";max-width:none;padding-left:{indent + 1}ch;text-indent:-{indent}ch"
+                    style += f";padding-left:{indent + 1}ch;text-indent:-{indent}ch"
+                    style += ";max-width:none;overflow-wrap:anywhere"
                 cells.append(f'<{tag} style="{style}">{html_text(text)}</{tag}>')
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "\n".join(html_row("td", row) for row in self.rows)
         head = f"<thead>{html_row('th', self.header)}</thead>" if self.header else ""
-        style = "margin-left:0;font:12px/1.3 monospace;table-layout:auto" if self.is_code else "margin-left:0"
+        style = "margin-left:0;font:11px/1.3 monospace;table-layout:auto" if self.is_code else "margin-left:0"
         table = f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>' if self.rows else ""
         blocks = "".join(block._repr_html_() for block in self.blocks)
         notes = "".join(f'<div style="opacity:0.75">{html_text(note)}</div>\n' for note in self.notes)

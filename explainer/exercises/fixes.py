@@ -6,7 +6,7 @@ offers a fix only if the edited kernel passes the whole exercise.
 
 import io
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -31,7 +31,7 @@ def _search(findings: Sequence[SourceFinding], passes: Callable[[Any], bool]) ->
         if finding.fix is None or finding.fix.changes in rejected:
             continue
         # The student has already seen what the kernel prints, and `%explore` must not open these launches.
-        with redirect_stdout(io.StringIO()), watched():
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), watched():
             if passes(finding.fix.kernel):
                 return Suggestion(finding.fix)
         rejected.append(finding.fix.changes)

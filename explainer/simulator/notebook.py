@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -13,9 +13,9 @@ from IPython.display import display
 
 from explainer.base.report import InputError, Report
 from explainer.base.simulator_options import add_options
-from explainer.base.tables import Table
+from explainer.base.tables import html_text
 from explainer.base.tracebacks import brief_traceback
-from explainer.simulator.advice.items import AdviceList
+from explainer.simulator.advice.items import AdviceList, boxed
 from explainer.simulator.host.report import HostReport, Launch, Summary
 from explainer.simulator.host.runtime import OPEN, Runtime
 from explainer.simulator.host.switch import switched_on
@@ -32,9 +32,11 @@ class CellReport(Report):
 
     mention: str = ""
 
-    def _table(self) -> Table:
-        table = super()._table()
-        return replace(table, notes=[*table.notes, self.mention]) if self.mention else table
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self.mention}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + (boxed(html_text(self.mention)) if self.mention else "")
 
 
 class Extension:

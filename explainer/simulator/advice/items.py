@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from textwrap import fill
 
 from explainer.base.locations import Location
-from explainer.base.tables import counted, html_text
+from explainer.base.tables import TERMINAL_WIDTH, counted, html_text
 
 MOST_SHOWN = 5
-TEXT_WIDTH = 110
-BOX = "margin:8px 0;padding:2px 10px;border-left:3px solid #2f8fce;max-width:60em"
+BOX = "margin:12px 0;padding:2px 10px;border-left:3px solid #2f8fce;max-width:60em"
+# The background is translucent, so that it suits a dark theme too.
+CODE = "margin:4px 0;padding:3px 6px;background:rgba(47,143,206,0.12);white-space:pre-wrap"
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,18 @@ class Advice:
         return self.location.line
 
     def __str__(self) -> str:
-        code = f"  {self.line} | {self.location.code.strip()}\n" if self.location.code else ""
+        code = f"  {self._numbered_code()}\n" if self.location.code else ""
         message = fill(
-            self.message, TEXT_WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+            self.message, TERMINAL_WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
         )
         return f"{self._heading()}\n{code}{message}"
 
     def _repr_html_(self) -> str:
-        code = html_text(self.location.code.strip())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore" style="{BOX}"><b>{html_text(self._heading())}</b>\n'
-            f'<pre style="margin:4px 0;padding:0;background:none">{code}</pre>\n{html_text(self.message)}</div>'
-        )
+        code = f'<pre style="{CODE}">{html_text(self._numbered_code())}</pre>' if self.location.code else ""
+        return boxed(f"<b>{html_text(self._heading())}</b>\n{code}\n<div>{html_text(self.message)}</div>")
+
+    def _numbered_code(self) -> str:
+        return f"{self.line} | {self.location.code.strip()}"
 
     def _heading(self) -> str:
         return f"{self.location.file_name}:{self.line}: advice: {self.kind}"
@@ -70,3 +71,8 @@ class AdviceList(list[Advice]):
         if len(self) > MOST_SHOWN:
             return [f"{counted(len(self) - MOST_SHOWN, 'less important item')} not shown."]
         return [] if self else ["No advice on speed. A very small launch never gets any."]
+
+
+def boxed(html: str) -> str:
+    """Return HTML with the blue rule that marks advice."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{BOX}">{html}</div>'

@@ -101,8 +101,8 @@ class Lines(ShownAsTable, Sequence[Line]):
                 counts = (count or "" for count in (row.sectors, row.fewest_sectors, row.bank_conflicts))
                 lanes = Percent(round(100 * row.lane_utilisation)) if row.warps else ""
                 width = ceil(BAR_WIDTH * (row.sectors + row.bank_conflicts) / highest_cost)
-                bar = "█" * width if row.runs else "never ran"
-                cells.append((row.line, row.runs, *counts, lanes, bar, f"  {row.source[indent:]}"))
+                source = f"  {row.source[indent:]}" if row.runs else f"  {row.source[indent:]}  ← never ran"
+                cells.append((row.line, row.runs, *counts, lanes, "█" * width, source))
         # An empty column is left out, to make room for the source.
         shown = [column for column in range(len(HEADINGS)) if any(row[column] != "" for row in cells)]
         header = [HEADINGS[column] for column in shown]

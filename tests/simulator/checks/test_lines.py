@@ -19,7 +19,11 @@ def test_an_uncoalesced_line_stands_out_and_one_that_never_ran_is_marked():
     rows = {row.line - line_of(transpose, 0): row for row in lines}
     assert {line: row.runs for line, row in rows.items()} == {1: 4096, 2: 4096, 3: 4096, 5: 0}
     assert (rows[3].sectors, rows[3].fewest_sectors, rows[3].lane_utilisation) == (4096 + 512, 1024, 1)
-    assert "never ran" in repr(lines) and "100%  █████ " in repr(lines)
+    assert (
+        "← never ran" in " ".join(repr(lines).split())
+        and "never ran." in repr(lines)
+        and "100%  █████ " in repr(lines)
+    )
     assert "x &lt; a.shape" in lines._repr_html_()
 
 
