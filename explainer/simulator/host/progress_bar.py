@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import suppress
-from math import prod
+from math import inf, prod
 from time import monotonic
 from typing import Any, Protocol, TextIO
 
@@ -11,8 +11,10 @@ from explainer.base.tables import html_text
 from explainer.simulator.engine.events import Grid, Indices, Plugin, Threads
 from explainer.simulator.engine.memory import Memory
 
-QUIET_SECONDS = 3.0  # Nobody wonders about a launch that ends sooner than this.
 REDRAW_SECONDS = 0.5  # The clock beside the bar then ticks evenly.
+# Nobody wonders about a launch that ends within three seconds. They are counted in updates, so that one long pause,
+# as when numba first compiles a check, does not make a quick launch look slow.
+QUIET_UPDATES = 5
 LOG_SECONDS = 30.0  # A log keeps every line, so it gets few.
 USUAL_COLUMNS = 80
 
@@ -34,7 +36,8 @@ class ProgressBar(Plugin):
         self._kernel, self._grid = kernel, grid
         self._runs = self._blocks_done = self._blocks_running = 0
         self._started = monotonic()
-        self._next_update = self._started + QUIET_SECONDS
+        self._next_update = self._started + REDRAW_SECONDS
+        self._updates = 0
         self._display: ProgressDisplay | None = None
 
     def launch(self, memories: list[Memory]) -> None:
@@ -58,7 +61,12 @@ class ProgressBar(Plugin):
                 self._display.remove()
 
     def _update(self) -> None:
-        now, self._next_update = monotonic(), float("inf")
+        now = monotonic()
+        self._updates += 1
+        if self._updates <= QUIET_UPDATES:
+            self._next_update = now + REDRAW_SECONDS
+            return
+        self._next_update = inf  # Unless the progress can be shown.
         self._display = self._display or _choose_display(sys.stderr)
         if self._display:
             with suppress(OSError):  # A closed pipe ends the progress, and not the launch.

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from contextlib import redirect_stderr
-from itertools import count
+from itertools import chain, count
 
 import nbformat
 import numpy as np
@@ -32,8 +32,9 @@ def set_clock(monkeypatch, seconds_per_reading):
     return readings
 
 
-def test_a_quick_launch_is_silent(monkeypatch, capfd):
-    set_clock(monkeypatch, 0.001)
+def test_a_quick_launch_is_silent_even_after_a_pause_to_compile(monkeypatch, capfd):
+    readings = chain([0], count(20, 0.001))
+    monkeypatch.setattr(progress_bar, "monotonic", lambda: next(readings))
     ex.simulate(add_up, 1, 32, np.zeros(32), 10)
     assert capfd.readouterr() == ("", "")
 
@@ -44,8 +45,8 @@ def test_a_log_gets_a_line_now_and_then_even_while_one_batch_runs(monkeypatch, c
     out, err = capfd.readouterr()
     lines = err.splitlines()
     assert not out and "\r" not in err and len(lines) <= 1 + next(readings) / 30
-    assert lines[0] == "Simulating add_up: 0 of 32 blocks done after 4 s"
-    assert lines[1] == "Simulating add_up: 0 of 32 blocks done after 35 s"
+    assert lines[0] == "Simulating add_up: 0 of 32 blocks done after 12 s"
+    assert lines[1] == "Simulating add_up: 0 of 32 blocks done after 43 s"
     assert "16 of 32 blocks done" in lines[-1]
 
 
@@ -58,7 +59,7 @@ def test_a_terminal_gets_a_bar_that_is_erased(monkeypatch):
         redirect_stderr(terminal),
         os.fdopen(screen, "rb", buffering=0) as reader,
     ):
-        ex.simulate(add_up, 1, 32, np.zeros(32), 2)
+        ex.simulate(add_up, 1, 32, np.zeros(32), 4)
         print(file=sys.stderr, flush=True)
         shown = reader.readline().decode()
     assert re.fullmatch(r"(\rSimulating add_up: 0 of 1 blocks done after \d+ s \| +\|)+\r {79}\r\r\n", shown)
@@ -66,6 +67,7 @@ def test_a_terminal_gets_a_bar_that_is_erased(monkeypatch):
 
 def test_the_reruns_for_a_fix_and_captured_output_get_no_progress(monkeypatch, capfd):
     set_clock(monkeypatch, 100)
+    monkeypatch.setattr(progress_bar, "QUIET_UPDATES", 0)
     launch = ex.simulate(racy, 1, 32, np.zeros(1))
     assert "Simulating racy again, to explain a finding" in capfd.readouterr().err
     assert launch.findings[0].fix
@@ -78,7 +80,7 @@ def test_a_notebook_that_a_tool_runs_stores_no_progress():
     cell = nbformat.v4.new_code_cell("""
 import explainer as ex
 from explainer.simulator.host import progress_bar
-progress_bar.QUIET_SECONDS = 0
+progress_bar.QUIET_UPDATES = progress_bar.REDRAW_SECONDS = 0
 
 def idle():
     pass
