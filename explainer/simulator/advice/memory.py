@@ -80,6 +80,8 @@ def _stride(part: Traffic) -> str:
 def _how_to_coalesce(part: Traffic) -> str:
     if len(part.shape) == 1 and "." in part.array:
         return "Keep each field in an array of its own."
+    if abs(part.stride) == part.element_spacing:
+        return "That array is a view with gaps between its elements. Keep them in a contiguous array of their own."
     is_along_a_row = abs(part.stride) < part.shape[part.contiguous_axis] * part.site.dtype.itemsize
     if len(part.shape) == 1 or is_along_a_row:
         return (
@@ -88,7 +90,7 @@ def _how_to_coalesce(part: Traffic) -> str:
         )
     axis = "first" if part.contiguous_axis == 0 else "last"
     return (
-        f"Let threadIdx.x change the {axis} index of {part.array}, or store {part.array} transposed. If two arrays "
+        f"Let threadIdx.x change the {axis} index of {part.array}, or transpose that array. If two arrays "
         "need opposite orders, as in a transpose, pass the data through a tile in shared memory."
     )
 

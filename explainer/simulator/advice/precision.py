@@ -20,12 +20,15 @@ def float64(profile: Profile) -> Iterator[Advice]:
     types = {part.site.dtype.name for part in profile.traffic()}
     if not types & {"float32", "complex64"} or types & {"float64", "complex128"}:
         return
+    # If the user's code asks for float64 anywhere, then what it passes to a device function may be that.
+    names_float64 = any("float64" in code.co_names for code in profile.measurements.program.sources)
     operations: Counter[Location] = Counter()
     causes: dict[Any, None] = {}
     warp_operations = 0
     for runs in sorted(profile.basic_blocks, key=lambda runs: -runs.threads):
         for operation in (mark.detail for mark in runs.block.instructions if mark.operation == "float64"):
-            if found := operation.accidental_causes():
+            found = operation.accidental_causes()
+            if found and not (names_float64 and any(cause.is_from_a_caller for cause in found)):
                 operations[operation.location._replace(caller=None)] += runs.threads
                 warp_operations += runs.warps
                 causes |= dict.fromkeys(found)

@@ -17,6 +17,8 @@ class Traffic(NamedTuple):
     space: str
     shape: tuple[int, ...]
     contiguous_axis: int
+    element_spacing: int
+    """The bytes from one element to the next along that axis. A view such as `a[:, 0]` has gaps."""
     accesses: int
     requests: int
     units: int

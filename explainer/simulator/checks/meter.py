@@ -94,7 +94,7 @@ class Meter(Plugin):
         for point, counters in self._counters.items():
             strides = [abs(stride) for stride in point.memory.strides]
             contiguous_axis = strides.index(min(strides)) if strides else 0
-            array = point.name, point.memory.space, point.shape, contiguous_axis
+            array = point.name, point.memory.space, point.shape, contiguous_axis, min(strides, default=0)
             traffic.append(Traffic(point.site, *array, *counters.tolist()))
         return Measurements(self._program, self.threads, self._warps, traffic)
 

@@ -32,6 +32,8 @@ class Cause(NamedTuple):
     what: str
     remedy: str
     line: int
+    is_from_a_caller: bool = False
+    """Whether it is a float64 argument of a device function, which the trace cannot follow further."""
 
 
 DELIBERATE = Cause("", "", 0)
@@ -81,6 +83,10 @@ class Float64Operation:
                 yield from self._causes(value, seen)
             case ir.Expr(op="call") if isinstance(self._type(value.func), types.NumberClass):
                 yield DELIBERATE
+            case ir.Expr(op="call") if self._type(value.func).name.endswith("_float64"):
+                yield DELIBERATE  # Such as xoroshiro128p_normal_float64.
+            case ir.Arg() if self.location.caller:
+                yield self._source(variable)._replace(is_from_a_caller=True)
             case ir.Expr(op="binop") if self._is_integer_quotient(variable):
                 left, right = self._code(value.lhs, "({})"), self._code(value.rhs, "({})")
                 yield Cause(f"the division {left} / {right}", f"{left} // {right}", value.loc.line)
