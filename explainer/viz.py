@@ -3,6 +3,7 @@
 from explainer.pictures.explorers.joins import explore_balance, explore_join, explore_plan, explore_prefix_sum
 from explainer.pictures.explorers.kernels import explore_kernel, explore_trace
 from explainer.pictures.explorers.structs import explore_layout
+from explainer.pictures.figures.banks import plot_banks
 from explainer.pictures.figures.blocks import plot_balance, plot_blocks
 from explainer.pictures.figures.byte_map import plot_layout
 from explainer.pictures.figures.charts import plot_growth, plot_traffic
@@ -20,6 +21,7 @@ __all__ = [
     "explore_prefix_sum",
     "explore_trace",
     "plot_balance",
+    "plot_banks",
     "plot_block_output",
     "plot_blocks",
     "plot_growth",

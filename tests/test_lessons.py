@@ -1,6 +1,7 @@
 """nbval does not read the lessons' prose. These tests pin its outline, and try whatever it asks a reader to try."""
 
 import json
+import linecache
 import re
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ from explainer.pictures.explorers.kernels import Stepping
 
 LESSONS = [nbformat.read(path, 4).cells for path in sorted((ROOT / "notebooks").glob("*.ipynb"))]
 PLAN = ex.build_plan(*ex.datasets.lesson_graph().relations(), 8)
+STAGES = ["plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles"]
 
 
 def outline(cells):
@@ -170,7 +172,7 @@ TRICKS = {
 def test_4_each_optimisation_passes_and_uses_fewer_sectors(trick):
     stage, kernel = TRICKS[trick][0], edited(*TRICKS[trick])
     exercises.check(stage, kernel).raise_if_failed()
-    skewed = ex.build_plan(*ex.datasets.kronecker(scale=8).relations(), 256)
+    skewed = ex.build_plan(*ex.datasets.kronecker(scale=9).relations(), 256)
     runs = (ex.run_plan(skewed, "simulator", kernels, 64) for kernels in ({stage: kernel}, "plain"))
     own, plain = (sum(launch.cost.sectors for launch in join.launches) for join in runs)
     assert says(4, trick) and own < plain
@@ -183,12 +185,62 @@ def test_4_rows_that_overflow_shared_memory_fail_and_can_be_stepped_through():
     assert "near[256]" in report.findings[0].message and "near[256]" in viz.explore_kernel(report).caption
 
 
-@pytest.mark.parametrize("passing", [0, 4, 5])
-def test_4_the_scoreboard_has_no_score_of_yours_until_all_pass(passing):
-    stages = ["plan_rows", "scan_tiles", "add_tile_offsets", "count_hits", "write_triangles"]
-    kernels = {stage: exercises.get(stage).solution for stage in stages[:passing]}
-    names = run(4, "rivals =", "scale=8", "scale=4", passing=kernels.copy, datasets=ex.datasets)
-    assert ("yours" in names["scored"]) == (passing == 5)
+def tuning(kernels, threads=16):
+    """Run the cell that starts "Make it cheaper", and return its variables and the advice that it shows."""
+    shown = []
+    edit = "threads_per_block = 16", f"threads_per_block = {threads}"
+    names = run(4, "advised =", *edit, passing=kernels.copy, datasets=ex.datasets, display=shown.extend)
+    return names, shown
+
+
+@pytest.mark.parametrize("broken", [[], ["count_hits"], STAGES])
+def test_4_a_stage_that_does_not_pass_is_named_and_your_bar_stays(broken, capsys):
+    names, _ = tuning({stage: exercises.get(stage).solution for stage in STAGES if stage not in broken})
+    assert re.findall(r"Your (\w+) does not pass", capsys.readouterr().out) == broken
+    scores = run(4, "scores =", **names)["scores"]
+    assert scores[f"yours ({5 - len(broken)} of 5 stages)"] is names["your_run"]
+
+
+def test_4_following_the_advice_removes_it(capsys):
+    kernels = {"write_triangles": edited("write_triangles")}
+    assert {advice.kind for advice in tuning(kernels)[1]} == {"block-size"}
+    printed = capsys.readouterr().out
+    assert "Advice on your write_triangles" in printed and "Advice on the library's count_hits" in printed
+    assert says(4, "set `threads_per_block` to 64") and not tuning(kernels, 64)[1]
+
+
+def test_4_a_wasteful_kernel_of_the_students_gets_advice_of_its_own():
+    one_thread = (
+        "range(cuda.threadIdx.x, end - start, cuda.blockDim.x)",
+        "range(end - start if cuda.threadIdx.x == 0 else 0)",
+    )
+    _, advice = tuning({"write_triangles": edited("write_triangles", one_thread)}, 64)
+    assert [item.kind for item in advice] == ["divergence"]
+
+
+@pytest.mark.parametrize("threads", [16, 64])
+def test_4_the_cost_table_shows_what_the_ideas_say_that_it_does(threads):
+    names, _ = tuning({}, threads)
+    launches = {launch.kernel: launch for launch in names["your_run"].launches}
+
+    def sectors(stage, words):
+        (row,) = (row for row in launches[stage].lines if words in linecache.getline(row.file, row.line))
+        return row.sectors
+
+    for relation in ("yz", "xz"):
+        assert sectors("plan_rows", f"= {relation}_end =") > sectors("plan_rows", f"= {relation}_start =")
+    writes = [row for row in launches["write_triangles"].lines if row.sectors][-3:]
+    assert [round(row.sectors / row.fewest_sectors) for row in writes] == [2, 2, 2]
+    own_lines = [row.sectors for row in launches["count_hits"].lines if row.function == "count_hits"]
+    assert sectors("count_hits", "row = lower_bound") in sorted(own_lines)[-3:]
+    assert max(launches, key=lambda stage: launches[stage].cost.sectors) == "count_hits"
+
+
+@pytest.mark.parametrize(("columns", "conflicts"), [(5, 0), (6, 1), (7, 0), (8, 7)])
+def test_4_only_an_odd_width_has_no_bank_conflicts(columns, conflicts):
+    kernel = run(4, "def first_column", "(32, 5)", f"(32, {columns})")["first_column"]
+    cost = ex.simulate(kernel, 1, 32).cost
+    assert (cost["narrow"].bank_conflicts, cost["padded"].bank_conflicts) == (3, conflicts)
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ from explainer.base.simulator_options import STEP_LIMIT
 from explainer.simulator.advice.items import Advice, AdviceList
 from explainer.simulator.advice.profile import users_line
 from explainer.simulator.buffers import Buffer, device_array
-from explainer.simulator.checks.cost import SECTOR_BYTES, ArrayCost, Cost
+from explainer.simulator.checks.cost import BANKS, SECTOR_BYTES, WORD_BYTES, ArrayCost, Cost
 from explainer.simulator.checks.lines import Lines
-from explainer.simulator.checks.trace import Event, Trace
+from explainer.simulator.checks.trace import Event, Request, Trace
 from explainer.simulator.diffs import Fix
 from explainer.simulator.engine.events import Index
 from explainer.simulator.findings import SourceFinding
@@ -26,10 +26,12 @@ from explainer.simulator.labels import VERBS
 from explainer.simulator.settings import TRACE_LIMIT, Settings
 
 __all__ = [
+    "BANKS",
     "SECTOR_BYTES",
     "TRACE_LIMIT",
     "VERBS",
     "WARP_SIZE",
+    "WORD_BYTES",
     "Advice",
     "AdviceList",
     "ArrayCost",
@@ -40,6 +42,7 @@ __all__ = [
     "Index",
     "Launch",
     "Lines",
+    "Request",
     "Settings",
     "SourceFinding",
     "Summary",

@@ -8,6 +8,7 @@ import pytest
 from cases import shared
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from numba import cuda
 
 import explainer as ex
 from explainer import datasets, layouts, viz
@@ -97,9 +98,66 @@ def test_traces_are_legible():
     for launch in run.launches:
         assert_legible(viz.plot_trace(launch, step=0))
         assert_legible(viz.plot_sectors(launch))
+        assert_legible(viz.plot_banks(launch))
     assert_legible(viz.plot_trace(run.launches[0], thread=99))
     assert_legible(viz.plot_traffic({r"$\bad$": run}))
     assert_legible(viz.plot_growth([ex.build_plan(*datasets.looped_star(n)) for n in (3, 300)]))
+
+
+def strided_launch(stride, dtype=np.float32, blocks=1, threads=32):
+    def strided(stride):
+        tile = cuda.shared.array(2048, dtype)
+        tile[stride * cuda.threadIdx.x] = 1
+
+    return ex.simulate(strided, blocks, threads, stride)
+
+
+def lanes_by_bank(figure):
+    """Read a picture of one array: the labels under each bank's number, from the top down."""
+    columns = {}
+    for text in sorted(figure.axes[0].texts, key=lambda text: text.get_position()[1]):
+        if text.get_text().rstrip("+").isdigit():
+            columns.setdefault(round(text.get_position()[0]), []).append(text.get_text())
+    return {int(bank): lanes for bank, *lanes in columns.values() if lanes}
+
+
+@pytest.mark.parametrize("stride", [0, 1, 2, 3, 8, 32, 33])
+@pytest.mark.parametrize(("dtype", "parts"), [(np.int8, 1), (np.float32, 1), (np.float64, 2)])
+def test_the_banks_drawn_agree_with_the_cost_model(stride, dtype, parts):
+    launch = strided_launch(stride, dtype)
+    tallest = max(map(len, lanes_by_bank(viz.plot_banks(launch)).values()))
+    assert parts * (tallest - 1) == launch.cost.bank_conflicts
+
+
+def test_each_lane_of_the_first_warp_is_drawn_under_its_bank():
+    figure = viz.plot_banks(strided_launch(2, blocks=3, threads=64))
+    assert lanes_by_bank(figure) == {2 * lane: [str(lane), str(lane + 16)] for lane in range(16)}
+    assert_legible(figure)
+
+
+def test_lanes_that_share_a_word_are_drawn_as_one_box():
+    figure = viz.plot_banks(strided_launch(0))
+    assert lanes_by_bank(figure) == {0: ["0+"]}
+    assert_legible(figure)
+
+
+def test_the_banks_are_drawn_for_each_arrays_worst_access():
+    def transpose(out):
+        tile, padded = cuda.shared.array((32, 32), np.float32), cuda.shared.array((32, 33), np.float32)
+        lane = cuda.threadIdx.x
+        for row in range(32):
+            tile[row, lane] = padded[row, lane] = row
+        cuda.syncthreads()
+        out[lane] = tile[lane, 0] + padded[lane, 0]
+
+    figure = viz.plot_banks(ex.simulate(transpose, 1, 32, np.zeros(32, np.float32)))
+    assert "32 for tile, 1 for padded" in repr(figure)
+    assert_legible(figure)
+
+
+def test_plot_banks_refuses_what_is_not_a_launch():
+    with pytest.raises(ex.InputError, match="simulate"):
+        viz.plot_banks(PLANS["lesson"]())
 
 
 def test_the_numbers_drawn_match_the_plan():

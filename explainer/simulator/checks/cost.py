@@ -14,6 +14,7 @@ from explainer.simulator.frontend.ir import WARP_SIZE
 
 SECTOR_BYTES = 32
 BANKS = 32
+WORD_BYTES = 4
 MAX_SHARED_BYTES = 48 * 1024  # In one block's shared arrays.
 KEY = "Loads and stores count elements. A sector is 32 bytes. The cost of device functions is included."
 

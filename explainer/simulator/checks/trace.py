@@ -21,7 +21,7 @@ from explainer.simulator.engine.events import (
     Plugin,
     Threads,
 )
-from explainer.simulator.frontend.ir import Numbers, Site
+from explainer.simulator.frontend.ir import WARP_SIZE, Numbers, Site
 from explainer.simulator.labels import format_element
 
 SHOWN_EVENTS = 12
@@ -80,6 +80,15 @@ class Event(NamedTuple):
         return f"block {self.block} thread {self.thread}"
 
 
+class Request(NamedTuple):
+    """One access to a shared array by a warp. `offsets` has the byte offset in the array for each active lane."""
+
+    array: str
+    location: Location
+    itemsize: int
+    offsets: dict[int, int]
+
+
 class EventGroup(NamedTuple):
     """The events of all the threads that ran one instruction. `source` is an AccessPoint, or a Site for a barrier."""
 
@@ -136,6 +145,14 @@ class Trace(ShownAsTable, Sequence[Event]):
         """Return one thread's events."""
         positions = np.flatnonzero(self._threads == self._numbers.get((block, thread), -1))
         return [self[position] for position in positions.tolist()]
+
+    def shared_requests(self) -> Iterator[Request]:
+        """Yield each access to shared memory by the first warp of the first block."""
+        for point, threads, addresses, _ in self._groups:
+            in_warp = threads < WARP_SIZE
+            if addresses is not None and point.memory.space == "shared" and in_warp.any():
+                offsets = dict(zip(threads[in_warp].tolist(), addresses[in_warp].tolist(), strict=True))
+                yield Request(point.name, point.site.location, point.site.dtype.itemsize, offsets)
 
     def arrays(self) -> dict[str, tuple[tuple[int, ...], int]]:
         """Return the shape and element size of each array that has an event."""
