@@ -187,10 +187,9 @@ def test_4_rows_that_overflow_shared_memory_fail_and_can_be_stepped_through():
 
 def tuning(kernels, threads=16):
     """Run the cell that starts "Make it cheaper", and return its variables and the advice that it shows."""
-    shown = []
     edit = "threads_per_block = 16", f"threads_per_block = {threads}"
-    names = run(4, "advised =", *edit, passing=kernels.copy, datasets=ex.datasets, display=shown.extend)
-    return names, shown
+    names = run(4, "advised =", *edit, passing=kernels.copy, datasets=ex.datasets)
+    return names, list(names["advised"])
 
 
 @pytest.mark.parametrize("broken", [[], ["count_hits"], STAGES])
@@ -203,9 +202,8 @@ def test_4_a_stage_that_does_not_pass_is_named_and_your_bar_stays(broken, capsys
 
 def test_4_following_the_advice_removes_it(capsys):
     kernels = {"write_triangles": edited("write_triangles")}
-    assert {advice.kind for advice in tuning(kernels)[1]} == {"block-size"}
-    printed = capsys.readouterr().out
-    assert "Advice on your write_triangles" in printed and "Advice on the library's count_hits" in printed
+    assert [advice.kind for advice in tuning(kernels)[1]] == ["block-size"]
+    assert "the library's count_hits, your write_triangles:" in capsys.readouterr().out
     assert says(4, "set `threads_per_block` to 64") and not tuning(kernels, 64)[1]
 
 
