@@ -9,7 +9,7 @@ from explainer.base.report import InputError
 from explainer.simulator.engine.events import Access, AccessPoint, Indices, Plugin, StopLaunch, Threads
 from explainer.simulator.recording import Recording
 
-# A rerun ends with the batch of blocks in which it passes this many accesses, so that it takes a second at most.
+# A rerun ends with the batch of blocks in which it passes this many accesses. One batch always runs to its end.
 ENOUGH_ACCESSES = 1_000_000
 
 
