@@ -8,7 +8,7 @@ from cases import ROOT
 
 from explainer.simulator.findings import KERNEL_KINDS
 
-LAYERS = """cli pytest_plugin exercises viz pictures verify join gpu backends kernels plan datasets files data
+LAYERS = """cli pytest_plugin grading exercises viz pictures verify join gpu backends kernels plan datasets files data
 simulator layouts base"""
 KNOW_NOTHING_OF_JOINS = {"simulator": {"simulator", "base"}, "layouts": {"layouts", "base"}}
 TREES = {

@@ -23,6 +23,7 @@ GROUPS = {
     "lessons": ("publish", "lab"),
     "joins": ("triangles", "join", "plan", "verify"),
     "programs": ("run",),
+    "grading": ("grade",),
     "structs": ("layout", "compare"),
 }
 

@@ -6,7 +6,8 @@ Exercise round_up: FAILED, 1 finding
   likely-mistake  an offset that is already a multiple must stay where it is
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -110,6 +111,19 @@ def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) 
         raise InputError(f"{name!r} is a built-in exercise; choose another name")
     _DEFINED[name] = Exercise(name, cases if callable(cases) else list(cases), oracle, **options)
     return _DEFINED[name]
+
+
+@contextmanager
+def defined_apart() -> Iterator[dict[str, Exercise]]:
+    """Give a dictionary that receives the exercises defined in this block. Afterwards, `check` does not know them."""
+    earlier, defined = dict(_DEFINED), dict[str, Exercise]()
+    _DEFINED.clear()
+    try:
+        yield defined
+    finally:
+        defined |= _DEFINED
+        _DEFINED.clear()
+        _DEFINED.update(earlier)
 
 
 def names(lesson: int | None = None) -> tuple[str, ...]:

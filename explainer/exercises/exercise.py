@@ -69,6 +69,8 @@ class Exercise:
     atol: float | None = None
     fix_as_hint: bool = False
     """Whether a tested fix is kept out of the report and given as the last hint, because finding it is the task."""
+    points: float = 1
+    """What `explainer grade` gives for passing."""
 
     def __post_init__(self) -> None:
         for name in BUDGETS:
@@ -78,6 +80,8 @@ class Exercise:
             whole_number("shared_bytes", self.shared_bytes, low=0)
         if self.max_reads is not None and not callable(self.max_reads):
             raise InputError(f"max_reads must be a function of the input's length, not {self.max_reads!r}")
+        if not (isinstance(self.points, Real) and 0 <= float(self.points) < inf):
+            raise InputError(f"points must be a finite number from 0 up, not {self.points!r}")
         for name in KERNEL_OPTIONS:
             if not self.launch and getattr(self, name) != getattr(Exercise, name):
                 raise InputError(f"{name} is for a kernel, so it needs launch=")

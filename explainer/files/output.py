@@ -85,7 +85,7 @@ def whole_file(path: Path) -> Iterator[Path]:
             yield path
             return
         real = _destination(path)
-        with _signals_as_exit(), TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
+        with signals_as_exit(), TemporaryDirectory(dir=real.parent, prefix=".partial-") as folder:
             partial = Path(folder, path.name)
             yield partial
             if real.is_file():
@@ -98,7 +98,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _signals_as_exit() -> Iterator[None]:
+def signals_as_exit() -> Iterator[None]:
     """Make a signal that would end the process at once raise SystemExit, so that clean-up runs."""
     can_handle_signals = threading.current_thread() is threading.main_thread()
     with ExitStack() as restore:
