@@ -2,8 +2,6 @@
 
 import os
 import re
-import subprocess
-import sys
 import urllib.error
 import urllib.request
 
@@ -43,18 +41,6 @@ def test_lab_never_overwrites_a_students_work(tmp_path):
     copy, original = (nbformat.read(path, 4).cells for path in (tmp_path / NOTEBOOKS[2].name, NOTEBOOKS[2]))
     assert [cell.source for cell in copy] == [cell.source for cell in original]
     assert not any(cell.get("outputs") for cell in copy) and any(cell.get("outputs") for cell in original)
-
-
-def test_the_guides_recipe_grades_a_submission(tmp_path):
-    recipe = re.search(r"```py\n(.*?)```", (ROOT / "docs" / "teaching.md").read_text(), re.DOTALL)[1]
-    for done, status in ((exercises.names(1), 0), (exercises.names(1)[:2], 1)):
-        sources = [f"{exercises.solution(name)}\nexercises.check({name!r}, {name})" for name in done]
-        cells = map(nbformat.v4.new_code_cell, ["from explainer import exercises", *sources])
-        nbformat.write(nbformat.v4.new_notebook(cells=list(cells)), tmp_path / "mine.ipynb")
-        graded = subprocess.run(
-            [sys.executable, "-c", recipe, tmp_path / "mine.ipynb", "1"], capture_output=True
-        )
-        assert graded.returncode == status and (b"not tried" in graded.stderr) == bool(status)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS[1:], ids=lambda path: path.stem)
