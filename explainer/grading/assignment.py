@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from contextlib import chdir
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +29,8 @@ class Assignment(NamedTuple):
         folder, modules = str(self.file.parent), set(sys.modules)
         sys.path.insert(0, folder)
         try:
-            with exercises.defined_apart() as defined:
+            # Each submission has a different working folder, so the file's relative paths start from its own.
+            with chdir(folder), exercises.defined_apart() as defined:
                 runpy.run_path(str(self.file))
         except (Exception, SystemExit) as error:
             where = f" at {line.with_code()}" if (line := users_line(error)) else ""

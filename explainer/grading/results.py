@@ -111,4 +111,4 @@ def _as_text(cell: str) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.10g}"
+    return f"{float(value):.10g}"

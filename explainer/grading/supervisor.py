@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -24,7 +25,7 @@ POLLING_SECONDS = 0.05
 # Starting Python, and the simulator's first compilation on a machine, do not count against a submission's time.
 START_UP_SECONDS = 300
 # A submission that still cannot run after this many statements have been left out gets no marks.
-MOST_LEFT_OUT = 4
+MOST_LEFT_OUT = 5
 # Every process that a submission starts inherits this variable, so it is found even after its parent has gone.
 MARKER = "EXPLAINER_SUBMISSION"
 
@@ -39,29 +40,35 @@ class Limits(NamedTuple):
 
 def grade_submission(path: Path, assignment: Assignment, names: Sequence[str], limits: Limits) -> Grade:
     """Return the marks of a submission, which is never changed. An exercise that was not reached has no mark."""
-    grade, stopped = Grade(path), list[int]()
+    grade = Grade(path)
     try:
-        cells = read_cells(path)
+        _add_marks(grade, assignment, names, limits)
     except InputError as error:
         grade.add_note(str(error))
-        return grade
+    except Exception as error:  # A bug of ours, or a full disk, must not lose the rest of the class's marks.
+        grade.add_note(f"the grader failed with {type(error).__name__}: {error}, so grade it again")
+    return grade
+
+
+def _add_marks(grade: Grade, assignment: Assignment, names: Sequence[str], limits: Limits) -> None:
+    """Run the submission, and run it again without any statement or exercise that had to be stopped."""
+    path, cells, stopped = grade.submission.absolute(), read_cells(grade.submission), list[int]()
     while len(grade.marks) < len(names) and len(stopped) <= MOST_LEFT_OUT and not limits.cancelled.is_set():
         with TemporaryDirectory(prefix="explainer-grade-", ignore_cleanup_errors=True) as folder:
-            job = Job(
-                assignment, cells, path.absolute().parent, stopped, list(grade.marks), Path(folder, "events")
-            )
+            job = Job(assignment, cells, path, stopped, list(grade.marks), Path(folder, "events"))
             attempt = WorkerProcess(job, grade, limits)
             problem = attempt.run()
-        if problem and attempt.exercise:
+        if not problem:
+            return
+        if attempt.exercise:
             grade.add_note(f"{attempt.exercise} {problem}")
             grade.marks.setdefault(attempt.exercise, Mark(False, "stopped", f"Your function {problem}."))
-        elif problem and attempt.statement:
+        elif attempt.statement:
             grade.add_note(f"{attempt.place} {problem}, and was left out")
             stopped.append(attempt.statement)
-        elif problem:
+        else:
             grade.add_note(f"starting it {problem}")
-            break
-    return grade
+            return
 
 
 class WorkerProcess:
@@ -70,7 +77,8 @@ class WorkerProcess:
     def __init__(self, job: Job, grade: Grade, limits: Limits) -> None:
         self._job, self._grade, self._limits = job, grade, limits
         self._folder = job.events.parent
-        self._deadline, self._is_done = time.monotonic() + START_UP_SECONDS, False
+        self._seconds_left, self._is_done = float(START_UP_SECONDS), False
+        self._clock_seconds, self._cpu_seconds = time.monotonic(), 0.0
         self._processes: set[psutil.Process] = set()
         self.statement, self.place, self.exercise = 0, "", ""
 
@@ -95,12 +103,15 @@ class WorkerProcess:
             try:
                 return self._watch(process, events)
             finally:
+                with suppress(OSError, AttributeError):  # Windows has no process groups.
+                    os.killpg(process.pid, signal.SIGKILL)
                 self._end_processes()
 
     def _watch(self, process: Any, events: Any) -> str:
         unread = b""
         while not self._limits.cancelled.wait(POLLING_SECONDS):
             status = process.poll()
+            self._seconds_left -= self._seconds_used(process)
             *lines, unread = (unread + events.read()).split(b"\n")
             for line in lines:
                 with suppress(ValueError, TypeError, AttributeError):  # The submission wrote to our file.
@@ -113,7 +124,7 @@ class WorkerProcess:
                     if status < 0
                     else f"ended Python with status {status}"
                 )
-            if time.monotonic() > self._deadline:
+            if self._seconds_left < 0:
                 return f"did not finish in {self._limits.seconds:g} seconds"
             if self._memory_in_use(process) > self._limits.memory_bytes:
                 return f"used more than {self._limits.memory_bytes >> 20:,} MB of memory"
@@ -123,11 +134,24 @@ class WorkerProcess:
         self.statement, self.place = event.get("statement", self.statement), event.get("place", self.place)
         self.exercise = event.get("exercise", self.exercise)
         if "step" in event:
-            self._deadline, self._is_done = time.monotonic() + self._limits.seconds, event["step"] == "done"
+            self._seconds_left, self._is_done = self._limits.seconds, event["step"] == "done"
         if "note" in event:
             self._grade.add_note(event["note"])
         if "mark" in event:
             self._grade.marks[self.exercise] = Mark(*event["mark"])
+
+    def _seconds_used(self, worker: Any) -> float:
+        """Return the time since the last call, without any that the worker spent waiting for a busy processor."""
+        clock_before, cpu_before = self._clock_seconds, self._cpu_seconds
+        self._clock_seconds = time.monotonic()
+        elapsed = self._clock_seconds - clock_before
+        with suppress(psutil.Error):
+            times = worker.cpu_times()
+            self._cpu_seconds = times.user + times.system
+            # Other systems say that a sleeping process is running, so its time would never be up.
+            if psutil.LINUX and worker.status() == psutil.STATUS_RUNNING:
+                return min(elapsed, self._cpu_seconds - cpu_before)
+        return elapsed
 
     def _memory_in_use(self, worker: Any) -> int:
         with suppress(psutil.Error):

@@ -8,8 +8,10 @@ import ast
 import json
 import os
 import pickle
+import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import CodeType
@@ -25,9 +27,12 @@ from explainer.grading.assignment import Assignment, Mark
 from explainer.grading.submissions import Cell
 
 # After this many statements have had to be stopped, only the statements that define something are run.
-MOST_STOPPED_STATEMENTS = 2
+MOST_STOPPED_STATEMENTS = 3
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 LONGEST_MESSAGE = 120
+# These magics only run their cell. Without them its statements run one by one, and findings can quote its lines.
+WRAPPING_MAGIC = re.compile(r"\A(\s*)%%(time|capture)\b.*")
+CHECKER_MODULES = ("explainer.exercises", "explainer.base.report")
 
 
 class Job(NamedTuple):
@@ -35,8 +40,8 @@ class Job(NamedTuple):
 
     assignment: Assignment
     cells: list[Cell]
-    folder: Path
-    """The submission's own folder, from which it may import modules."""
+    submission: Path
+    """It may import the modules beside it."""
     stopped: list[int]
     graded: list[str]
     events: Path
@@ -54,14 +59,14 @@ class Worker:
         self._job, self._process = job, os.getpid()
         self._events = os.open(job.events, os.O_WRONLY | os.O_APPEND)
         self._exercises = [exercise for exercise in job.assignment.load() if exercise.name not in job.graded]
-        self._check = exercises.check  # The submission may replace this name.
         self._shell = QuietShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
         # These come last, so that another student's file cannot take the place of a library.
         sys.path += [str(job.assignment.file.parent)] if job.assignment.file else []
-        sys.path += [str(job.folder), ""]
+        sys.path += [str(job.submission.parent), ""]
+        self._shell.user_ns["__file__"] = str(Path.cwd() / job.submission.name)
 
     def run(self) -> None:
-        with simulator.enabled():
+        with _checker_restored(), simulator.enabled():
             self._warm_up()
             self._send(step="submission")
             for number, place, code in self._statements():
@@ -70,7 +75,8 @@ class Worker:
         functions = dict(self._shell.user_ns)
         for exercise in self._exercises:
             self._send(step="exercise", exercise=exercise.name)
-            self._send(exercise=exercise.name, mark=self._mark(exercise, functions.get(exercise.name)))
+            for mark in self._marks(exercise, functions.get(exercise.name)):
+                self._send(mark=mark)
         self._send(step="done")
 
     def _send(self, **event: Any) -> None:
@@ -90,30 +96,38 @@ class Worker:
     def _statements(self) -> Iterator[tuple[int, str, CodeType]]:
         """Yield each top-level statement by itself, so that one that fails does not hide a function below it."""
         number, stopped = 0, self._job.stopped
+        suspects: set[str] = set()  # The submission's functions that a stopped statement used.
         for cell in self._job.cells:
             for statement, file in self._parse(cell):
                 number += 1
-                is_risky = (
-                    len(stopped) >= MOST_STOPPED_STATEMENTS
-                    and number > stopped[0]
-                    and not _defines(statement)
-                )
-                if number in stopped or is_risky:
+                used = self._own_functions_in(statement)
+                if number in stopped:
+                    suspects |= used
+                    continue
+                is_last_resort = len(stopped) >= MOST_STOPPED_STATEMENTS and number > max(stopped)
+                if (used & suspects or is_last_resort) and not _defines(statement):
                     continue
                 place = f"line {statement.lineno} of {cell.name}"
                 try:
-                    yield number, place, compile(ast.Module([statement], []), file, "exec")
+                    yield number, place, self._shell.compile(ast.Module([statement], []), file, "exec")
                 except SyntaxError as error:  # For example, `return` outside a function.
                     self._send(note=f"{place} raised {_described(error)}")
+
+    def _own_functions_in(self, statement: ast.stmt) -> set[str]:
+        names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        return {
+            name for name in names if getattr(self._shell.user_ns.get(name), "__module__", "") == "__main__"
+        }
 
     def _parse(self, cell: Cell) -> list[tuple[ast.stmt, str]]:
         try:
             # IPython drops the blank lines at the start of a cell, which would change the lines' numbers.
-            blank_lines = cell.code[: len(cell.code) - len(cell.code.lstrip())].count("\n")
-            code = "\n" * blank_lines + self._shell.transform_cell(cell.code)
+            code = WRAPPING_MAGIC.sub(r"\1", cell.code)
+            blank_lines = code[: len(code) - len(code.lstrip())].count("\n")
+            code = "\n" * blank_lines + self._shell.transform_cell(code)
             file = self._shell.compile.cache(code)
             return [(statement, file) for statement in ast.parse(code, cell.name).body]
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        except Exception as error:
             self._send(note=f"{cell.name} did not run, because of {_described(error)}")
             return []
 
@@ -124,21 +138,47 @@ class Worker:
         except BaseException as error:
             self._send(note=f"{place} raised {_described(error)}")
 
-    def _mark(self, exercise: Exercise, function: Any) -> Mark:
+    def _marks(self, exercise: Exercise, function: Any) -> Iterator[Mark]:
+        """Yield the mark, and then the same with advice. Advice reruns the kernel, which must not cost the mark."""
         if not callable(function):
             self._send(note=f"it has no function called {exercise.name}")
-            return Mark(False, "missing", f"Your submission has no function called {exercise.name}.")
+            yield Mark(False, "missing", f"Your submission has no function called {exercise.name}.")
+            return
         try:
-            report = self._check(exercise, function, self._job.assignment.seed)
+            report = exercises.check(exercise, function, self._job.assignment.seed)
         except BaseException as error:
             self._send(note=f"checking {exercise.name} raised {_described(error)}")
-            return Mark(False, "error", "Checking this exercise raised an error. Ask your instructor.")
-        return Mark(report.ok, _mistake(report), _feedback(report))
+            yield Mark(False, "error", "Checking this exercise raised an error. Ask your instructor.")
+            return
+        mark = Mark(report.ok, _mistake(report), _feedback(report))
+        yield mark
+        with suppress(Exception):
+            yield mark._replace(feedback="\n\n".join([mark.feedback, *_more_advice(report)]))
+
+
+@contextmanager
+def _checker_restored() -> Iterator[None]:
+    """Undo any replacement of the checker's functions, constants and methods that is made in this block."""
+    modules = [module for name, module in sys.modules.items() if name.startswith(CHECKER_MODULES)]
+    values = [value for module in modules for value in vars(module).values()]
+    classes = {
+        value for value in values if isinstance(value, type) and value.__module__.startswith("explainer.")
+    }
+    saved = [(owner, dict(vars(owner))) for owner in (*modules, *classes)]
+    yield
+    for owner, attributes in saved:
+        for name in vars(owner).keys() - attributes.keys():
+            delattr(owner, name)
+        for name, value in attributes.items():
+            if vars(owner).get(name) is not value:
+                setattr(owner, name, value)
 
 
 def _defines(statement: ast.stmt) -> bool:
-    has_call = any(isinstance(node, ast.Call) for node in ast.walk(statement))
-    return isinstance(statement, DEFINITIONS) or (isinstance(statement, ast.Assign) and not has_call)
+    nodes = list(ast.walk(statement))
+    has_call = any(isinstance(node, ast.Call) for node in nodes)
+    is_constant = isinstance(statement, ast.Assign | ast.AnnAssign) and not has_call
+    return is_constant or any(isinstance(node, DEFINITIONS) for node in nodes)
 
 
 def _described(error: BaseException) -> str:
@@ -152,15 +192,20 @@ def _mistake(report: Report) -> str:
 
 
 def _feedback(report: Report) -> str:
-    """Return the report with any advice on speed. A tested fix passes the exercise, so it would be a solution."""
+    """Return the report without its fixes. A tested fix passes the exercise, so it would be a solution."""
     findings: list[Finding] = [
         finding.with_fix(None) if isinstance(finding, simulator.SourceFinding) else finding
         for finding in report.findings
         if finding.kind != "next"
     ]
-    text, launch = repr(replace(report, findings=tuple(findings))), getattr(report, "launch", None)
-    advice = [] if launch is None else [item for item in launch.advice if item.message not in text]
-    return "\n\n".join([text, *map(str, advice)])
+    return repr(replace(report, findings=tuple(findings)))
+
+
+def _more_advice(report: Any) -> list[str]:
+    """Return the advice on speed, unless the report already has the advice for a budget."""
+    if report.launch is None or report.advice:
+        return []
+    return [str(advice) for advice in report.launch.advice]
 
 
 if __name__ == "__main__":
