@@ -15,7 +15,7 @@ from explainer.files.output import make_folder, refuse_overwriting, signals_as_e
 
 if TYPE_CHECKING:
     from explainer.exercises import Exercise
-    from explainer.grading.assignment import Assignment, Grade
+    from explainer.grading.coursework import Coursework, Grade
 
 TIMEOUT_SECONDS = 60
 # Students' checks use seed 0, so with this one the random cases are new.
@@ -48,7 +48,7 @@ def add_commands(commands: Any) -> None:
 def grade(options: Namespace) -> None:
     """Run students' submissions and mark their exercises. Their code runs with your rights: this is not a sandbox."""
     from explainer.grading import results
-    from explainer.grading.assignment import Assignment
+    from explainer.grading.coursework import Coursework
     from explainer.grading.submissions import find_submissions
 
     if not 0 < options.timeout < inf:
@@ -56,15 +56,15 @@ def grade(options: Namespace) -> None:
     if options.out.suffix.lower() != ".csv" or options.out.is_dir():
         raise InputError(f"--out takes a file whose name ends in .csv, not {options.out}")
     file = options.exercises and options.exercises.resolve()
-    assignment = Assignment(file, options.lesson, whole_number("--seed", options.seed, low=0))
-    exercises, submissions = assignment.load(), find_submissions(options.submissions)
+    coursework = Coursework(file, options.lesson, whole_number("--seed", options.seed, low=0))
+    exercises, submissions = coursework.load(), find_submissions(options.submissions)
     pages = [options.feedback / name for name in results.page_names(submissions)] if options.feedback else []
     for output in (options.out, *pages):
         refuse_overwriting([output], [*submissions, *filter(None, [file])])
     for folder in filter(None, (options.out.parent, options.feedback)):
         make_folder(folder)
 
-    grades = _grade_all(submissions, assignment, exercises, options.timeout)
+    grades = _grade_all(submissions, coursework, exercises, options.timeout)
     results.write_spreadsheet(options.out, grades, exercises)
     for page, student in zip(pages, grades, strict=False):
         results.write_feedback(page, student, exercises)
@@ -73,7 +73,7 @@ def grade(options: Namespace) -> None:
 
 
 def _grade_all(
-    submissions: Sequence[Path], assignment: "Assignment", exercises: Sequence["Exercise"], seconds: float
+    submissions: Sequence[Path], coursework: "Coursework", exercises: Sequence["Exercise"], seconds: float
 ) -> list["Grade"]:
     """Grade several submissions at once, and show each result as it comes."""
     import psutil
@@ -88,7 +88,7 @@ def _grade_all(
     at_once = max(1, min(os.cpu_count() or 1, psutil.virtual_memory().total // 2 // MEMORY_BYTES))
     with signals_as_exit(), ThreadPoolExecutor(at_once) as pool:
         try:
-            futures = [pool.submit(grade_submission, path, assignment, names, limits) for path in submissions]
+            futures = [pool.submit(grade_submission, path, coursework, names, limits) for path in submissions]
             for count, future in enumerate(as_completed(futures), start=1):
                 done = future.result()
                 line = f"[{count}/{len(futures)}] {done.submission}: {results.total(done, exercises)}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from explainer.base.tables import Table, counted, html_text
 from explainer.exercises import Exercise
 from explainer.files.output import whole_file
-from explainer.grading.assignment import Grade, Mark
+from explainer.grading.coursework import ExerciseMark, Grade
 from explainer.pictures.explorers.page import whole_page
 
 OWN_COLUMNS = ("submission", "total", "note")
@@ -18,7 +18,7 @@ OWN_COLUMNS = ("submission", "total", "note")
 STARTS_A_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[=+\-@])")
 MOST_NOTES = 5
 LONGEST_FILE_NAME = 100
-NOT_RUN = Mark(
+NOT_RUN = ExerciseMark(
     False, "did not run", "This exercise could not be checked, because your submission did not run."
 )
 CODE = "white-space: pre-wrap; font-size: 13px; padding: 8px; background: #8881"

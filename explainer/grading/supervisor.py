@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from explainer.base.report import InputError
-from explainer.grading.assignment import Assignment, Grade, Mark
+from explainer.grading.coursework import Coursework, ExerciseMark, Grade
 from explainer.grading.submissions import read_cells
 from explainer.grading.worker import Job
 
@@ -38,11 +38,11 @@ class Limits(NamedTuple):
     cancelled: threading.Event
 
 
-def grade_submission(path: Path, assignment: Assignment, names: Sequence[str], limits: Limits) -> Grade:
+def grade_submission(path: Path, coursework: Coursework, names: Sequence[str], limits: Limits) -> Grade:
     """Return the marks of a submission, which is never changed. An exercise that was not reached has no mark."""
     grade = Grade(path)
     try:
-        _add_marks(grade, assignment, names, limits)
+        _add_marks(grade, coursework, names, limits)
     except InputError as error:
         grade.add_note(str(error))
     except Exception as error:  # A bug of ours, or a full disk, must not lose the rest of the class's marks.
@@ -50,19 +50,21 @@ def grade_submission(path: Path, assignment: Assignment, names: Sequence[str], l
     return grade
 
 
-def _add_marks(grade: Grade, assignment: Assignment, names: Sequence[str], limits: Limits) -> None:
+def _add_marks(grade: Grade, coursework: Coursework, names: Sequence[str], limits: Limits) -> None:
     """Run the submission, and run it again without any statement or exercise that had to be stopped."""
     path, cells, stopped = grade.submission.absolute(), read_cells(grade.submission), list[int]()
     while len(grade.marks) < len(names) and len(stopped) <= MOST_LEFT_OUT and not limits.cancelled.is_set():
         with TemporaryDirectory(prefix="explainer-grade-", ignore_cleanup_errors=True) as folder:
-            job = Job(assignment, cells, path, stopped, list(grade.marks), Path(folder, "events"))
+            job = Job(coursework, cells, path, stopped, list(grade.marks), Path(folder, "events"))
             attempt = WorkerProcess(job, grade, limits)
             problem = attempt.run()
         if not problem:
             return
         if attempt.exercise:
             grade.add_note(f"{attempt.exercise} {problem}")
-            grade.marks.setdefault(attempt.exercise, Mark(False, "stopped", f"Your function {problem}."))
+            grade.marks.setdefault(
+                attempt.exercise, ExerciseMark(False, "stopped", f"Your function {problem}.")
+            )
         elif attempt.statement:
             grade.add_note(f"{attempt.place} {problem}, and was left out")
             stopped.append(attempt.statement)
@@ -91,7 +93,7 @@ class WorkerProcess:
         variables |= {"IPYTHONDIR": str(self._folder), "PYTHONDONTWRITEBYTECODE": "1"}
         with self._job.events.open("rb") as events:
             process = psutil.Popen(
-                [sys.executable, "-P", "-m", "explainer.grading.worker", job_file],
+                [sys.executable, "-P", "-c", "from explainer.grading.worker import main; main()", job_file],
                 cwd=own_folder,
                 env=os.environ | variables,
                 stdin=subprocess.DEVNULL,
@@ -138,7 +140,7 @@ class WorkerProcess:
         if "note" in event:
             self._grade.add_note(event["note"])
         if "mark" in event:
-            self._grade.marks[self.exercise] = Mark(*event["mark"])
+            self._grade.marks[self.exercise] = ExerciseMark(*event["mark"])
 
     def _seconds_used(self, worker: Any) -> float:
         """Return the time since the last call, without any that the worker spent waiting for a busy processor."""

@@ -23,7 +23,7 @@ from traitlets.config import Config
 from explainer import exercises, simulator
 from explainer.base.report import Finding, Report
 from explainer.exercises import Exercise
-from explainer.grading.assignment import Assignment, Mark
+from explainer.grading.coursework import Coursework, ExerciseMark
 from explainer.grading.submissions import Cell
 
 # After this many statements have had to be stopped, only the statements that define something are run.
@@ -38,7 +38,7 @@ CHECKER_MODULES = ("explainer.exercises", "explainer.base.report")
 class Job(NamedTuple):
     """`stopped` has the numbers of the statements that an earlier attempt did not get past."""
 
-    assignment: Assignment
+    coursework: Coursework
     cells: list[Cell]
     submission: Path
     """It may import the modules beside it."""
@@ -58,12 +58,13 @@ class Worker:
     def __init__(self, job: Job) -> None:
         self._job, self._process = job, os.getpid()
         self._events = os.open(job.events, os.O_WRONLY | os.O_APPEND)
-        self._exercises = [exercise for exercise in job.assignment.load() if exercise.name not in job.graded]
+        self._exercises = [exercise for exercise in job.coursework.load() if exercise.name not in job.graded]
         self._shell = QuietShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
         # These come last, so that another student's file cannot take the place of a library.
-        sys.path += [str(job.assignment.file.parent)] if job.assignment.file else []
+        sys.path += [str(job.coursework.file.parent)] if job.coursework.file else []
         sys.path += [str(job.submission.parent), ""]
-        self._shell.user_ns["__file__"] = str(Path.cwd() / job.submission.name)
+        self._copy = Path.cwd() / job.submission.name
+        self._shell.user_ns["__file__"] = str(self._copy)
 
     def run(self) -> None:
         with _checker_restored(), simulator.enabled():
@@ -125,7 +126,11 @@ class Worker:
             code = WRAPPING_MAGIC.sub(r"\1", cell.code)
             blank_lines = code[: len(code) - len(code.lstrip())].count("\n")
             code = "\n" * blank_lines + self._shell.transform_cell(code)
-            file = self._shell.compile.cache(code)
+            if self._copy.suffix == ".py":  # Findings then show the file's name.
+                file = str(self._copy)
+                self._copy.write_text(code, "utf-8")
+            else:
+                file = self._shell.compile.cache(code)
             return [(statement, file) for statement in ast.parse(code, cell.name).body]
         except Exception as error:
             self._send(note=f"{cell.name} did not run, because of {_described(error)}")
@@ -138,19 +143,19 @@ class Worker:
         except BaseException as error:
             self._send(note=f"{place} raised {_described(error)}")
 
-    def _marks(self, exercise: Exercise, function: Any) -> Iterator[Mark]:
+    def _marks(self, exercise: Exercise, function: Any) -> Iterator[ExerciseMark]:
         """Yield the mark, and then the same with advice. Advice reruns the kernel, which must not cost the mark."""
         if not callable(function):
             self._send(note=f"it has no function called {exercise.name}")
-            yield Mark(False, "missing", f"Your submission has no function called {exercise.name}.")
+            yield ExerciseMark(False, "missing", f"Your submission has no function called {exercise.name}.")
             return
         try:
-            report = exercises.check(exercise, function, self._job.assignment.seed)
+            report = exercises.check(exercise, function, self._job.coursework.seed)
         except BaseException as error:
             self._send(note=f"checking {exercise.name} raised {_described(error)}")
-            yield Mark(False, "error", "Checking this exercise raised an error. Ask your instructor.")
+            yield ExerciseMark(False, "error", "Checking this exercise raised an error. Ask your instructor.")
             return
-        mark = Mark(report.ok, _mistake(report), _feedback(report))
+        mark = ExerciseMark(report.ok, _mistake(report), _feedback(report))
         yield mark
         with suppress(Exception):
             yield mark._replace(feedback="\n\n".join([mark.feedback, *_more_advice(report)]))
@@ -208,8 +213,7 @@ def _more_advice(report: Any) -> list[str]:
     return [str(advice) for advice in report.launch.advice]
 
 
-if __name__ == "__main__":
-    from explainer.grading import worker  # The job was pickled with this module's real name.
-
-    worker.Worker(pickle.loads(Path(sys.argv.pop()).read_bytes())).run()
+def main() -> None:
+    """Do the job in the file that the command line names."""
+    Worker(pickle.loads(Path(sys.argv.pop()).read_bytes())).run()
     os._exit(0)  # Do not wait for any threads that the submission left running.

@@ -14,7 +14,7 @@ from explainer import exercises
 from explainer.base.report import InputError
 from explainer.exercises import Exercise
 from explainer.grading import results, supervisor
-from explainer.grading.assignment import Assignment, Grade, Mark
+from explainer.grading.coursework import Coursework, ExerciseMark, Grade
 from explainer.grading.submissions import find_submissions, read_cells
 from explainer.grading.worker import Job
 
@@ -26,7 +26,7 @@ LIMITS = supervisor.Limits(60, 2 << 30, threading.Event())
 @pytest.mark.parametrize("lesson", [1, 2, 3, 4])
 def test_a_lessons_cells_and_solutions_name_each_function_as_its_exercise(lesson):
     code = "\n".join(cell.code for cell in read_cells(NOTEBOOKS[lesson - 1]))
-    for exercise in Assignment(None, lesson, 1).load():
+    for exercise in Coursework(None, lesson, 1).load():
         assert code.count(f"def {exercise.name}(") == 1
         assert f"def {exercise.name}(" in exercises.solution(exercise)
 
@@ -36,20 +36,20 @@ def test_a_lesson_earns_points_only_where_it_is_solved(tmp_path):
     (cell,) = [cell for cell in notebook["cells"] if "def round_up(" in "".join(cell["source"])]
     cell["source"] = exercises.solution("round_up")
     (path := tmp_path / "lesson.ipynb").write_text(json.dumps(notebook))
-    grade = supervisor.grade_submission(path, Assignment(None, 1, 1), exercises.names(1), LIMITS)
+    grade = supervisor.grade_submission(path, Coursework(None, 1, 1), exercises.names(1), LIMITS)
     assert [mark.mistake for mark in grade.marks.values()] == ["", "unfinished", "unfinished"]
     assert grade.marks["round_up"].has_passed and not grade.notes
 
 
 def test_an_error_in_the_supervisor_becomes_a_note_and_keeps_the_marks_so_far(tmp_path, monkeypatch):
     def fail(worker):
-        worker._grade.marks["first"] = Mark(True)
+        worker._grade.marks["first"] = ExerciseMark(True)
         raise OSError("no space left")
 
     monkeypatch.setattr(supervisor.WorkerProcess, "run", fail)
     (path := tmp_path / "work.py").touch()
-    grade = supervisor.grade_submission(path, Assignment(None, 1, 1), ["first", "second"], LIMITS)
-    assert grade.marks == {"first": Mark(True)}
+    grade = supervisor.grade_submission(path, Coursework(None, 1, 1), ["first", "second"], LIMITS)
+    assert grade.marks == {"first": ExerciseMark(True)}
     assert "OSError: no space left" in grade.notes[0]
 
 
@@ -57,7 +57,7 @@ def test_an_error_in_the_supervisor_becomes_a_note_and_keeps_the_marks_so_far(tm
 @pytest.mark.parametrize(("status", "seconds"), [(psutil.STATUS_RUNNING, 3), (psutil.STATUS_SLEEPING, 100)])
 def test_waiting_for_a_busy_processor_is_not_counted_but_sleeping_is(tmp_path, monkeypatch, status, seconds):
     monkeypatch.setattr(supervisor, "time", SimpleNamespace(monotonic=iter([0, 100]).__next__))
-    job = Job(Assignment(None, 1, 1), [], tmp_path, [], [], tmp_path / "events")
+    job = Job(Coursework(None, 1, 1), [], tmp_path, [], [], tmp_path / "events")
     process = SimpleNamespace(cpu_times=lambda: SimpleNamespace(user=2, system=1), status=lambda: status)
     assert supervisor.WorkerProcess(job, Grade(tmp_path), LIMITS)._seconds_used(process) == seconds
 
@@ -75,7 +75,7 @@ def test_waiting_for_a_busy_processor_is_not_counted_but_sleeping_is(tmp_path, m
 def test_a_broken_instructors_module_is_refused(tmp_path, source, cause):
     (file := tmp_path / "instructor.py").write_text(source)
     with pytest.raises(InputError, match=cause):
-        Assignment(file, None, 1).load()
+        Coursework(file, None, 1).load()
 
 
 @pytest.mark.parametrize(
@@ -112,13 +112,15 @@ def test_a_folder_gives_each_file_once_and_no_checkpoints(tmp_path):
     ],
 )
 def test_names_and_notes_stay_text_in_the_spreadsheet(tmp_path, name, cell):
-    results.write_spreadsheet(tmp_path / "out.csv", [Grade(Path(name), {"task": Mark(True)}, [name])], [TASK])
+    results.write_spreadsheet(
+        tmp_path / "out.csv", [Grade(Path(name), {"task": ExerciseMark(True)}, [name])], [TASK]
+    )
     with (tmp_path / "out.csv").open(newline="") as file:
         assert list(csv.reader(file)) == [["submission", "task", "total", "note"], [cell, "0.5", "0.5", cell]]
 
 
 def test_names_and_notes_stay_text_on_a_page(tmp_path):
-    grade = Grade(Path("<img>.py"), {"task": Mark(False, "error", "<img>")}, ["<img>"])
+    grade = Grade(Path("<img>.py"), {"task": ExerciseMark(False, "error", "<img>")}, ["<img>"])
     results.write_feedback(tmp_path / "page.html", grade, [TASK])
     page = (tmp_path / "page.html").read_text()
     assert "<img>" not in page and "&lt;img&gt;" in page

@@ -13,7 +13,7 @@ from explainer.base.tracebacks import users_line
 from explainer.exercises import Exercise
 
 
-class Assignment(NamedTuple):
+class Coursework(NamedTuple):
     """The exercises that an instructor's `file` defines, or else those of a built-in `lesson`."""
 
     file: Path | None
@@ -45,7 +45,7 @@ class Assignment(NamedTuple):
         return list(defined.values())
 
 
-class Mark(NamedTuple):
+class ExerciseMark(NamedTuple):
     """The result of one exercise. `mistake` is a few words, and `feedback` is the text for the student."""
 
     has_passed: bool
@@ -58,7 +58,7 @@ class Grade:
     """The marks of one submission by exercise, and notes on anything that kept its code from running."""
 
     submission: Path
-    marks: dict[str, Mark] = field(default_factory=dict)
+    marks: dict[str, ExerciseMark] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def add_note(self, note: str) -> None:
