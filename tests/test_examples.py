@@ -13,7 +13,7 @@ from numba import cuda, float32, int32
 
 from explainer import exercises
 from explainer.cli import main
-from explainer.grading.assignment import Assignment
+from explainer.grading.coursework import Coursework
 
 FOLDER = ROOT / "examples" / "assignment"
 NAMES = ("transpose", "histogram")
@@ -32,7 +32,7 @@ def graded(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def instructors():
-    return {exercise.name: exercise for exercise in Assignment(FOLDER / "instructor.py", None, 1).load()}
+    return {exercise.name: exercise for exercise in Coursework(FOLDER / "instructor.py", None, 1).load()}
 
 
 def feedback(folder, sample):
