@@ -5,13 +5,14 @@ it was, and can start again without it.
 """
 
 import ast
+import io
 import json
 import os
 import pickle
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import CodeType
@@ -105,7 +106,7 @@ class Worker:
                 if number in stopped:
                     suspects |= used
                     continue
-                is_last_resort = len(stopped) >= MOST_STOPPED_STATEMENTS and number > max(stopped)
+                is_last_resort = sum(earlier < number for earlier in stopped) >= MOST_STOPPED_STATEMENTS
                 if (used & suspects or is_last_resort) and not _defines(statement):
                     continue
                 place = f"line {statement.lineno} of {cell.name}"
@@ -150,7 +151,8 @@ class Worker:
             yield ExerciseMark(False, "missing", f"Your submission has no function called {exercise.name}.")
             return
         try:
-            report = exercises.check(exercise, function, self._job.coursework.seed)
+            with redirect_stdout(io.StringIO()):  # The submission may have closed sys.stdout.
+                report = exercises.check(exercise, function, self._job.coursework.seed)
         except BaseException as error:
             self._send(note=f"checking {exercise.name} raised {_described(error)}")
             yield ExerciseMark(False, "error", "Checking this exercise raised an error. Ask your instructor.")

@@ -118,7 +118,7 @@ SUBMISSIONS = {
     ),
     "hangs.py": "import time\ndef double(n):\n    time.sleep(120)\n" + NEGATE,
     "crashes.py": "import os\ndef double(n):\n    os.kill(os.getpid(), 9)\n" + NEGATE,
-    "exits.py": "import os\nos._exit(0)\n" + RIGHT,
+    "exits.py": "import os, sys\nos._exit(0)\nsys.stdout.close()\n" + RIGHT,
     "empty.py": "",
     "empty.ipynb": "",
     "=cmd.ipynb": "{",
