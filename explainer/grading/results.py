@@ -17,6 +17,7 @@ OWN_COLUMNS = ("submission", "total", "note")
 # A spreadsheet runs a cell that starts like this. Where the usual separator is a semicolon, one starts a cell too.
 STARTS_A_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[=+\-@])")
 MOST_NOTES = 5
+MOST_TIED_MISTAKES = 3
 LONGEST_FILE_NAME = 100
 NOT_RUN = ExerciseMark(
     False, "did not run", "This exercise could not be checked, because your submission did not run."
@@ -96,7 +97,9 @@ def summary(grades: Sequence[Grade], exercises: Sequence[Exercise]) -> Table:
     for exercise in exercises:
         marks = [grade.marks.get(exercise.name, NOT_RUN) for grade in grades]
         mistakes = Counter(mark.mistake for mark in marks if not mark.has_passed)
-        most_common = "".join(f"{printable(mistake)} ({count})" for mistake, count in mistakes.most_common(1))
+        highest = max(mistakes.values(), default=0)
+        tied = [mistake for mistake, count in mistakes.items() if count == highest][:MOST_TIED_MISTAKES]
+        most_common = ", ".join(f"{printable(mistake)} ({highest})" for mistake in tied)
         rows.append((exercise.name, f"{len(grades) - mistakes.total()} of {len(grades)}", most_common))
     return Table(counted(len(grades), "submission"), ("exercise", "passed", "most common mistake"), rows)
 

@@ -144,11 +144,19 @@ class Worker:
         except BaseException as error:
             self._send(note=f"{place} raised {_described(error)}")
 
+    def _is_the_instructors(self, function: Any) -> bool:
+        code = getattr(getattr(function, "py_func", function), "__code__", None)
+        return code is not None and Path(code.co_filename) == self._job.coursework.file
+
     def _marks(self, exercise: Exercise, function: Any) -> Iterator[ExerciseMark]:
         """Yield the mark, and then the same with advice. Advice reruns the kernel, which must not cost the mark."""
         if not callable(function):
             self._send(note=f"it has no function called {exercise.name}")
             yield ExerciseMark(False, "missing", f"Your submission has no function called {exercise.name}.")
+            return
+        if self._is_the_instructors(function):
+            self._send(note=f"its {exercise.name} is imported from the instructor's module")
+            yield ExerciseMark(False, "missing", f"Write {exercise.name} yourself, in your submission.")
             return
         try:
             with redirect_stdout(io.StringIO()):  # The submission may have closed sys.stdout.

@@ -250,3 +250,13 @@ def test_stopping_the_grader_ends_its_submissions_and_keeps_earlier_grades(tmp_p
     assert not processes_that_name(tmp_path)
     assert not list((tmp_path / "temporary").iterdir())
     assert (tmp_path / "grades.csv").read_text() == "earlier"
+
+
+def test_a_function_imported_from_the_instructors_module_earns_nothing(tmp_path):
+    (tmp_path / "answers.py").write_text(
+        f"from explainer import exercises\n{NEGATE}exercises.define('negate', [1, 5], negate)"
+    )
+    (tmp_path / "copied.py").write_text("from answers import negate")
+    options = ["--exercises", str(tmp_path / "answers.py"), "--out", str(tmp_path / "grades.csv")]
+    assert main(["grade", str(tmp_path / "copied.py"), *options]) == 0
+    assert ",0,0,its negate is imported from the instructor's module" in (tmp_path / "grades.csv").read_text()

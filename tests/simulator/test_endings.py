@@ -62,3 +62,9 @@ def test_a_hard_exit_still_gives_the_report_and_its_status(tmp_path, code, statu
 def test_launches_after_the_last_line_of_a_program_are_checked(tmp_path):
     report = run(tmp_path, LATE_LAUNCHES)
     assert (report["status"], report["launches"]) == (1, 5)
+
+
+def test_threads_may_launch_the_first_kernels_of_a_program_at_once(tmp_path):
+    code = "sys.setswitchinterval(1e-5)\nlist(ThreadPoolExecutor(4).map(lambda _: fill[1, 4](np.ones(4)), range(4)))"
+    report = run(tmp_path, code)
+    assert (report["status"], report["launches"]) == (0, 4)

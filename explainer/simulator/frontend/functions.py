@@ -95,6 +95,7 @@ def declared_signatures(value: Any) -> list[Any]:
     return [internals.signature(signature.return_type, *signature.args) for signature in compiled]
 
 
+@internals.compiling()
 @cache
 def plain_context() -> Any:
     """Return a numba typing context that knows only how types convert to each other."""

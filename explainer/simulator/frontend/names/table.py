@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from explainer.simulator.frontend.inference import TypingContext
+from explainer.simulator.frontend.internals import compiling
 from explainer.simulator.frontend.names import (
     arrays,
     intrinsics,
@@ -30,6 +31,7 @@ ALLOCATING = re.compile(
 )
 
 
+@compiling()  # Two threads may launch their first kernels at once.
 @cache
 def context() -> TypingContext:
     """Return the typing context that all kernels share."""
