@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from explainer.simulator import simulate
     from explainer.verify import verify_plan, verify_port
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BackendError",
