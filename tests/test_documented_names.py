@@ -15,6 +15,7 @@ from ast import literal_eval
 from importlib import import_module
 from operator import attrgetter
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -22,10 +23,14 @@ from cases import ROOT
 from numba import cuda
 
 import explainer as ex
+from explainer import pytest_plugin
+from explainer.base.simulator_options import OPTIONS
 from explainer.cli import GROUPS
 from explainer.exercises.checker import ExerciseReport
 
-PAGE = (ROOT / "docs" / "api.md").read_text()
+# test_docs.py runs the page's examples.
+PAGE = re.sub(r"(?s)```python\n.*?```", "", (ROOT / "docs" / "api.md").read_text())
+OPTION = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*")
 CALL = re.compile(r"(?P<name>[\w.]+)(?:\((?P<parameters>.*)\))?")
 MISSING = object()
 
@@ -64,6 +69,7 @@ def examples():
         "simulator.device_array": [ex.simulator.device_array(1, np.int64)],
         "Report": [ex.verify_plan(run, *graph.relations())],
         "Finding": [launch.findings[0]],
+        "finding.fix": [SimpleNamespace(finding=launch.findings[0])],
         "simulator.Fix": [ex.simulate(counting_kernel, 1, 2, np.zeros(1), np.ones(2)).findings[0].fix],
         "check": [ExerciseReport("Exercise")],
         "parse_rust": [source],
@@ -173,9 +179,30 @@ def missing_from_commands(is_row, pieces):
             yield name
             return
         parsers = [commands.choices[name]]
-    for option in re.findall(r"(?<![\w-])--?[A-Za-z][\w-]*", " ".join(pieces)):
+    for option in OPTION.findall(" ".join(pieces)):
         if not any(option in parser._option_string_actions for parser in parsers):
             yield option
+
+
+def missing_from_magics(pieces):
+    """Yield the magics and the options of one entry that the notebook extension does not have."""
+    shell = MagicMock()
+    ex.load_ipython_extension(shell)
+    ex.unload_ipython_extension(shell)
+    magics = [call.kwargs["magic_name"] for call in shell.register_magic_function.call_args_list]
+    text = " ".join(pieces)
+    yield from (
+        name for name in re.findall(r"%(\w+)", text) if name not in (*magics, "load_ext", "unload_ext")
+    )
+    yield from (option for option in OPTION.findall(text) if option.removeprefix("--") not in OPTIONS)
+
+
+def missing_from_pytest(pieces):
+    """Yield the options of one entry that the pytest plugin does not add."""
+    parser = MagicMock()
+    pytest_plugin.pytest_addoption(parser)
+    options = [call.args[0] for call in parser.getgroup().addoption.call_args_list]
+    yield from (option for option in OPTION.findall(" ".join(pieces)) if option not in options)
 
 
 def missing_names(page, examples):
@@ -183,6 +210,10 @@ def missing_names(page, examples):
     for heading, is_row, pieces in entries(page):
         if heading == "Commands":
             missing += missing_from_commands(is_row, pieces)
+        elif heading == "In a notebook":
+            missing += missing_from_magics(pieces)
+        elif heading == "In pytest":
+            missing += missing_from_pytest(pieces)
         else:
             missing += missing_from_module(import_module(heading), is_row, pieces, examples)
     return missing
@@ -210,6 +241,9 @@ def test_everything_in_the_reference_exists(examples):
         ("`explainer.viz`", "A `draw_*` returns a picture.", "draw_*"),
         ("Commands", "| `squares FILE` | |", "squares"),
         ("Commands", "| `triangles FILE [--list OUT] [--count]` | |", "--count"),
+        ("In a notebook", "| `%advice`, `%profile` | |", "profile"),
+        ("In a notebook", "| `%explainer [--seed N] [--diff FILE]` | |", "--diff"),
+        ("In pytest", "| `--simulate-cuda`, `--simulate-torch` | |", "--simulate-torch"),
     ],
 )
 def test_a_documented_name_that_does_not_exist_is_found(heading, entry, missing, examples):
