@@ -96,7 +96,9 @@ def _locate_by(find_row: Callable[[list[int], int], int]) -> Callable[[list[int]
     return lambda prefix, item: (find_row(prefix, item), item - prefix[find_row(prefix, item)])
 
 
-INCLUSIVE = "this is an inclusive scan: an exclusive one starts at 0, and leaves each entry's own value out"
+INCLUSIVE = (
+    "this is an inclusive scan. An exclusive scan starts at 0, and leaves each value out of its own sum"
+)
 EXERCISES = (
     Exercise(
         "lower_bound",
@@ -106,15 +108,18 @@ EXERCISES = (
         task="lower_bound(sorted_values, key): by binary search, return the first index whose value is at least "
         "key, or the length if there is none.",
         hints=[
-            "Keep a range [start, end) that holds the answer, and halve it until it is empty.",
-            "If the middle value is below the key, the answer is after it. If not, the middle may be the answer.",
+            "Keep two indices, start = 0 and end = len(sorted_values). The answer is always from start to end. "
+            "Look at the value in the middle, and move one of the two indices, until they are equal.",
+            "If the middle value is less than the key, the answer is after it, so start becomes middle + 1. "
+            "Otherwise the middle itself may be the answer, so end becomes middle.",
         ],
         mistakes={
-            "this is the wrong bound: the upper one, after the equal values. Test with <, not <=": bisect_right,
-            "a key above every value gives len(sorted_values), so the search must start with that as its end": (
+            "this is the wrong bound: it is the upper bound, which comes after the values that equal the key. "
+            "Compare with <, not <=": bisect_right,
+            "if the key is greater than every value, the answer is len(sorted_values), so end must start there": (
                 lambda values, key: bisect_left(values[:-1], key)
             ),
-            "a key that is missing gives the place where it would go, not -1": (
+            "if the key is missing, return the index where it would be inserted, not -1": (
                 lambda values, key: values.index(key) if key in values else -1
             ),
         },
@@ -128,14 +133,20 @@ EXERCISES = (
         task="row_work(x, y, yz, xz): return the work of row (x, y), given yz and xz as sorted lists of pairs.",
         hints=[
             "Count the pairs of yz that start with y, and those of xz that start with x.",
-            "The join loops over the shorter range.",
+            "The candidates come from the shorter range, so the work is the smaller of the two counts.",
         ],
         mistakes={
-            "this always takes yz, which is sometimes the longer side": _row_work_by(lambda yz, xz: yz),
-            "this always takes xz, which is sometimes the longer side": _row_work_by(lambda yz, xz: xz),
-            "this takes the longer side; taking the shorter makes the join optimal": _row_work_by(max),
+            "this always uses the range in yz, even when the range in xz is shorter": _row_work_by(
+                lambda yz, xz: yz
+            ),
+            "this always uses the range in xz, even when the range in yz is shorter": _row_work_by(
+                lambda yz, xz: xz
+            ),
+            "this uses the longer range; the work is the length of the shorter range": _row_work_by(max),
             "the keys are swapped: look for y in yz, and x in xz": lambda x, y, *rest: row_work(y, x, *rest),
-            "this adds both sides; the join loops over only the shorter": _row_work_by(add),
+            "this adds the lengths of both ranges; the work is the length of the shorter one only": _row_work_by(
+                add
+            ),
             "this counts the hits; the work is the number of candidates, whether they hit or miss": (
                 lambda x, y, yz, xz: sum((x, z) in xz for first, z in yz if first == y)
             ),
@@ -146,7 +157,8 @@ EXERCISES = (
         _work_cases,
         lambda values: [sum(values[:end]) for end in range(len(values) + 1)],
         exclusive_scan,
-        task="exclusive_scan(values): return a list of the sum before each value, followed by the total.",
+        task="exclusive_scan(values): return a list that has, for each value, the sum of the values before it. "
+        "The total of all the values comes last.",
         hints=["The first entry is always 0, and there is one more entry than there are values."],
         mistakes={
             INCLUSIVE: lambda values: list(accumulate(values)),
@@ -160,18 +172,21 @@ EXERCISES = (
         locate,
         task="locate(prefix, item): by binary search, return the item's row and its offset in that row.",
         hints=[
-            "Rows with no work repeat a number in the prefix. Which of the equal entries owns the item?",
-            "Find the first entry above the item, then step back one.",
+            "A row with no work has the same entry in the prefix sum as the next row. Which of them has the item?",
+            "lower_bound(prefix, item + 1) finds the first entry that is greater than the item. "
+            "The row is one before that, and the offset is the item minus the row's entry.",
         ],
         mistakes={
             "this is the wrong bound: find the last entry that is at most the item": _locate_by(bisect_left),
-            "this is the wrong bound: a row's first item goes to the row before": _locate_by(
+            "this is the wrong bound: the first item of a row is given to an earlier row": _locate_by(
                 lambda prefix, item: bisect_left(prefix, item) - 1
             ),
-            "this is the wrong bound: it takes the first of equal entries, which has no work": _locate_by(
+            "this is the wrong bound: it takes the first of equal entries, and that row has no work": _locate_by(
                 lambda prefix, item: prefix.index(prefix[bisect_right(prefix, item) - 1])
             ),
-            "this is one row too far: go back from the first entry above the item": _locate_by(bisect_right),
+            "this is one row too far: find the first entry greater than the item, and go back one": _locate_by(
+                bisect_right
+            ),
         },
         max_reads=_binary_search_reads,
     ),
@@ -182,7 +197,7 @@ BLOCK_OFFSETS = Exercise(
     lambda block_counts: [sum(block_counts[:block]) for block in range(len(block_counts))],
     block_offsets,
     task="block_offsets(block_counts): return where each block starts to write, with one entry per block.",
-    hints=["A block starts where all the blocks before it end."],
+    hints=["Block 0 starts at 0. Each later block starts at the sum of the counts of the blocks before it."],
     mistakes={
         INCLUSIVE: lambda counts: list(accumulate(counts)),
         "with no blocks there are no offsets": lambda counts: [0, *accumulate(counts[:-1])],

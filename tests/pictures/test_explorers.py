@@ -40,10 +40,13 @@ def test_every_item_is_shown_with_its_row_and_candidate(unit, run):
     for block in map(run.block, range(4)):
         for item, row, z, hit in zip(*block, strict=True):
             pictures.add(move(explorer, unit=unit, item=int(item)))
-            assert (
-                f"block {item // unit}. It is offset {PLAN.locate(item)[1]} of row {row}," in explorer.caption
-            )
-            assert explorer.caption.endswith(f"{PLAN.labels[z]} is a {'hit' if hit else 'miss'}.")
+            place = f"block {item // unit}. It is at offset {PLAN.locate(item)[1]} in row {row},"
+            assert place in explorer.caption
+            x, y = list(PLAN.xy)[row]
+            in_yz, in_xz = list(PLAN.yz.col0).count(y), list(PLAN.xz.col0).count(x)
+            source = f"{PLAN.labels[y]} in yz" if in_yz <= in_xz else f"{PLAN.labels[x]} in xz"
+            assert f"Its candidate {PLAN.labels[z]} comes from the range of {source}." in explorer.caption
+            assert explorer.caption.endswith(f"it is a {'hit' if hit else 'miss'}.")
     assert len(pictures) == 25
 
 
@@ -52,11 +55,13 @@ def test_skew_makes_a_new_plan_and_keeps_the_item_in_it():
     for skew in (2, 0):
         plan = ex.build_plan(*datasets.skewed(joins.GENERATED_ROWS, joins.GENERATED_KEYS, skew), 5)
         move(items, skew=skew, unit=5, item=10**6), move(balance, skew=skew, unit=5)
-        assert items.caption.startswith(f"Item {plan.total_work - 1} is in block {plan.block_count - 1}.")
-        assert f"{plan.work.max() / plan.work.mean():.1f} by row" in balance.caption
+        assert items.caption.startswith(
+            f"Selected: Item {plan.total_work - 1} is in block {plan.block_count - 1}."
+        )
+        assert f"{plan.work.max() / plan.work.mean():.1f} times the average row" in balance.caption
     move(balance, block=10**6)
     assert (
-        f"to {plan.total_work - 1}, of row" in balance.caption
+        f"to {plan.total_work - 1}, from row" in balance.caption
         or f"item {plan.total_work - 1}," in balance.caption
     )
 
@@ -158,11 +163,11 @@ def test_on_colab_the_output_names_the_widget_manager_that_can_render_it(monkeyp
 def test_the_prefix_explorer_follows_each_control():
     explorer = viz.explore_prefix_sum([3, 0, 0, 9, 1])
     for name, value, expected in (
-        ("item", 3, "item 3 is offset 0 of it, in block 0"),
-        ("row", 1, "0 3 3 3 12 13:"),
-        ("work", 2, "0 3 5 5 14 15: 15 items in 4 blocks of 4. After 3 rounds"),
-        ("unit", 2, "is row 1's, so item 3 is offset 0 of it, in block 1"),
-        ("round", 1, "up to 2 values"),
+        ("item", 3, "item 3 is at offset 0 in row 3. It is in block 0"),
+        ("row", 1, "0 3 3 3 12 13."),
+        ("work", 2, "0 3 5 5 14 15. That makes 15 items in 4 blocks of 4."),
+        ("unit", 2, "item 3 is at offset 0 in row 1. It is in block 1"),
+        ("round", 1, "round 1 of 3, each thread adds the sum that is 1 place to its left"),
     ):
         before, explorer.controls[name].value = explorer.image.value, value
         assert expected in explorer.caption and explorer.image.value != before

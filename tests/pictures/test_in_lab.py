@@ -96,7 +96,7 @@ def test_rows_slide_past_the_cuts_before_the_mouse_button_is_released(page):
         page.keyboard.press("+")
     expect(caption).to_contain_text("34 items")
     explorer.locator(".widget-slider", has_text="item").locator(".noUi-handle").press("End")
-    expect(caption).to_contain_text("item 33 is offset 0")
+    expect(caption).to_contain_text("item 33 is at offset 0")
 
 
 def test_a_field_is_dragged_and_the_order_buttons_match_the_order(page):

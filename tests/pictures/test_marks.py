@@ -120,3 +120,57 @@ def test_saving_changes_no_control_and_a_failed_save_keeps_the_old_file(tmp_path
     with pytest.raises(ex.InputError, match="is not declared"):
         explorer.save(tmp_path / "page.html")
     assert (tmp_path / "page.html").read_bytes() == before
+
+
+LESSON = ex.build_plan(*datasets.lesson_graph().relations(), 8)
+
+
+def test_a_click_on_any_round_of_the_scan_shows_that_round():
+    explorer = viz.explore_prefix_sum(LESSON)
+    for tag, caption in (
+        ("sum3.7", "In round 3 of 5"),  # A sum.
+        ("round1", "In round 1 of 5"),  # A label.
+        ("round4", "In round 4 of 5"),  # A round that is not shown yet.
+        ("round6", "The prefix sum is 0 2 2 4"),
+    ):
+        _, picture = send_request(explorer)
+        send_request(explorer, sets=json.loads(picture.find(f"*[@data-tags='{tag}']").get("data-sets")))
+        assert explorer.caption.startswith(caption)
+
+
+@pytest.mark.parametrize("unit", [1, 2, 8])
+def test_the_handles_of_the_cuts_cover_no_text(unit):
+    marks = viz.explore_prefix_sum(LESSON)._sheet(960, {"unit": unit}).marks
+    handles = [mark.place for mark in marks if mark.live.tags.startswith("cut")]
+    assert len(handles) == LESSON.total_work // unit
+    for text in (mark for mark in marks if mark.shape == "text"):
+        top, bottom = text.place[1] - text.size / 2, text.place[1] + text.size / 2
+        assert all(bottom < handle.y or top > handle.y + handle.height for handle in handles)
+
+
+def test_the_labels_of_25_long_names_leave_most_of_the_graph_visible():
+    edges = [(f"Person {a}", f"Person {(a + step) % 25}") for a in range(25) for step in (1, 2, 7)]
+    marks = viz.explore_plan(ex.build_plan(*ex.Graph(edges).relations(), 8))._sheet(960, {}).marks
+    nodes = [mark for mark in marks if mark.live.tags.startswith("node")]
+    assert {node.live.tip for node in nodes} == {f"Person {number}" for number in range(25)}
+    assert max(node.place.width for node in nodes) < 25
+
+
+def test_the_note_under_the_graph_describes_what_is_pointed_at():
+    _, picture = send_request(viz.explore_join(ex.run_plan(LESSON, "cpu")))
+
+    def notes_while_pointing_at(tag):
+        marks = (
+            node for node in picture if tag in node.get("data-tags", "").split() and node.get("data-tip")
+        )
+        lit = set(next(marks).get("data-lights").split()) if tag else set()
+        visible = [
+            layer
+            for layer in picture.findall("g")
+            if (layer.get("class") == "shown") == bool(lit & set(layer.get("data-tags", "").split()))
+        ]
+        return [text.text for layer in visible for text in layer.iter("text")]
+
+    assert notes_while_pointing_at(None) == ["block 0: 2 triangles"]
+    assert notes_while_pointing_at("hit13") == ["block 1: triangle (D, E, F)"]
+    assert notes_while_pointing_at("block1") == ["block 1: 5 triangles"]

@@ -63,7 +63,7 @@ def test_an_item_a_row_a_block_and_an_edge_highlight_one_another(saved, page):
     mark(view, "item9").hover()
     assert {"row5", "block1", "node7", "yz3", "xz2"} <= lit(view)
     ranges = view.locator('[data-tags="ranges9"] text').all_text_contents()
-    assert ranges[1:] == ["z in yz", *"EFGH", "walked", "z in xz", *"DEHI", "searched: a hit"]
+    assert ranges[1:] == ["z in yz", *"EFGH", "candidates", "z in xz", *"DEHI", "searched: a hit"]
     expect(view.locator('[data-tags="ranges9"]')).to_be_visible()
     expect(view.locator('[data-tags="other-ranges"]')).to_be_hidden()
     edge = view.locator('g[data-tags~="row5"][data-tip]')

@@ -29,12 +29,12 @@ PLAY_MILLISECONDS = 900
 
 
 def explore_prefix_sum(plan_or_values: WorkPlan | Any) -> Explorer:
-    """Return an explorer of the first 32 rows' work and its scan. Drag a row's work or a cut, or point at a sum.
+    """Return an explorer of the first 32 rows' work and its scan. Drag a row's work or a cut, or click a round.
 
     >>> explorer = explore_prefix_sum([3, 0, 0, 9])
     >>> explorer.controls["row"].value, explorer.controls["work"].value = 1, 2
-    >>> explorer.caption.split(". ")[0]
-    'The prefix sum is 0 3 5 5 14: 14 items in 4 blocks of 4'
+    >>> explorer.caption.split(". ")[:2]
+    ['The prefix sum is 0 3 5 5 14', 'That makes 14 items in 4 blocks of 4']
     """
     plan = plan_or_values if isinstance(plan_or_values, WorkPlan) else None
     given = plan.work if plan else np.asarray(plan_or_values)
@@ -73,8 +73,12 @@ def explore_plan(plan: WorkPlan | None = None) -> Explorer:
     >>> import explainer as ex
     >>> explorer = explore_plan(ex.build_plan(*ex.datasets.lesson_graph().relations(), block_work_unit=8))
     >>> explorer.controls["item"].value = 9
-    >>> explorer.caption
-    'Item 9 is in block 1. It is offset 3 of row 5, which is (C, D). Its candidate H is a hit.'
+    >>> for sentence in explorer.caption.split(". "):
+    ...     print(sentence)
+    Selected: Item 9 is in block 1
+    It is at offset 3 in row 5, which is (C, D)
+    Its candidate H comes from the range of D in yz
+    The range of C in xz has it too, so it is a hit.
     """
     controls = _plan_controls(plan) | {"item": slider("item", 0, 0, 0)}
     names = KeyNames(plan or _generated_plan(1))

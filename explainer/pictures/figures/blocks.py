@@ -27,7 +27,7 @@ def plot_blocks(plan: WorkPlan, ax: Axes | None = None) -> Figure:
 
     >>> import explainer as ex
     >>> plot_blocks(ex.build_plan(*ex.datasets.lesson_graph().relations(), block_work_unit=8))
-    <Figure: 25 items of 20 rows, in 4 blocks of 8>
+    <Figure: 25 items from 20 rows, cut into 4 blocks with a unit of 8>
     """
     expect(plan, WorkPlan, "build_plan")
     sheet = new_sheet(ax, describe_plan(plan))
@@ -46,7 +46,7 @@ def plot_balance(plan: WorkPlan) -> Figure:
 
     >>> import explainer as ex
     >>> plot_balance(ex.build_plan(*ex.datasets.lesson_graph().relations(), block_work_unit=5))
-    <Figure: Maximum work divided by the mean: 3.2 by row, 1.0 by block>
+    <Figure: The largest row is 3.2 times the average row, and the largest block is 1.0 times the average block>
     """
     expect(plan, WorkPlan, "build_plan")
     sheet = Sheet()
@@ -56,8 +56,8 @@ def plot_balance(plan: WorkPlan) -> Figure:
 
 def describe_plan(plan: WorkPlan) -> str:
     """Return a plan's sizes in words."""
-    blocks = f"{counted(plan.block_count, 'block')} of {plan.block_work_unit:,}"
-    return f"{counted(plan.total_work, 'item')} of {counted(plan.row_count, 'row')}, in {blocks}"
+    blocks = f"{counted(plan.block_count, 'block')} with a unit of {plan.block_work_unit:,}"
+    return f"{counted(plan.total_work, 'item')} from {counted(plan.row_count, 'row')}, cut into {blocks}"
 
 
 class BlockDiagram:
@@ -87,7 +87,7 @@ class BlockDiagram:
 
     def _block_live(self, block: int) -> Live:
         items, rows = block_contents(self.plan, block)
-        tip = f"Block {block:,} has {named('item', items)}, of {named('row', rows)}."
+        tip = f"Block {block:,} has {named('item', items)}, from {named('row', rows)}."
         return Live(f"block{block}", tip, f"block{block} of-block{block}", self.select(items[0]))
 
     def draw_balance(self, block: int) -> None:
@@ -103,7 +103,7 @@ class BlockDiagram:
             first_cells = self.draw_blocks(area, block)
             sheet.outline(first_cells[block].column(0, largest_block(plan)))
             sheet.height = area.y + area.height + 2
-            sheet.caption += f" {self._block_live(block).tip}"
+            sheet.caption += f" Selected: {self._block_live(block).tip}"
 
     def draw_blocks(self, area: Box, chosen: int) -> dict[int, Box]:
         """Draw as many blocks around the chosen one as fit. Return the cell of each one's first item."""
@@ -118,7 +118,7 @@ class BlockDiagram:
         columns = min(max_columns, ceil(count / lines))
         shown = page_of(chosen, lines * columns, count)
         if needs_overview:
-            heading = f"Rows in all {count:,} blocks"
+            heading = f"The number of rows in each of the {count:,} blocks"
             draw_overview(self.sheet, overview, heading, "block", count, shown, self._overview_bar)
         # In a single column, there is room for the word "block" before each number.
         word, label_width, gap = ("", number_width, 6) if columns > 1 else ("block ", number_width + 34, 0)
@@ -136,7 +136,7 @@ class BlockDiagram:
 
     def _overview_bar(self, blocks: range) -> tuple[float, Live]:
         items, rows = block_contents(self.plan, blocks[0], len(blocks))
-        tip = f"{named('Block', blocks)}: {named('item', items)}, of {named('row', rows)}."
+        tip = f"{named('Block', blocks)}: {named('item', items)}, from {named('row', rows)}."
         return len(rows) / len(blocks), Live(f"run{blocks[0]}", tip, sets=self.select(items[0]))
 
     def _draw_rows_of(self, block: int, cell: Box) -> None:
@@ -177,7 +177,10 @@ class BlockDiagram:
         """Draw a bar chart of the work of each row, beside one of the work of each block."""
         sheet, plan = self.sheet, self.plan
         by_row, by_block = imbalance(plan)
-        sheet.summary = f"Maximum work divided by the mean: {by_row:,.1f} by row, {by_block:,.1f} by block"
+        sheet.summary = (
+            f"The largest row is {by_row:,.1f} times the average row, "
+            f"and the largest block is {by_block:,.1f} times the average block"
+        )
         if not plan.total_work:
             sheet.nothing(NO_WORK)
             return
@@ -208,24 +211,24 @@ class BlockDiagram:
             items = items_of(plan, rows[0], len(rows))
             tags, tip, lights, *_ = self.row_live(rows[0], items.start)
             if len(rows) > 1:
-                tip = f"{named('Row', rows)}: the busiest has {counted(work, 'item')}."
-            tip += f"\nIts warp runs for {counted(wait, 'iteration')}."
+                tip = f"{named('Row', rows)}: the largest has {counted(work, 'item')}."
+            tip += f"\nAll threads in this warp wait for the slowest one, which has {counted(wait, 'item')}."
             tags += f" {self.block_tags('of-block', items)}"
             lives.append(Live(tags, tip, lights, self.select(items[0]) if items else None))
         longest = max(waits)
         draw_bars(sheet, area, [wait / longest for wait in waits], [FAINT] * len(bins))
         draw_bars(sheet, area, [work / longest for work in works], [BLUE] * len(bins), lives)
         idle = f"{1 - plan.total_work / times.sum():.0%}"
-        reason = ", waiting for its warp," if area.width > 280 else ""
-        sheet.note((area.x, area.y - 10), f"grey: idle{reason} {idle}", "start")
+        key = f"grey: threads are idle, {idle} of the time" if area.width > 300 else f"grey: idle, {idle}"
+        sheet.note((area.x, area.y - 10), key, "start")
         sheet.caption = f"With one thread per row, threads are idle {idle} of the time. "
 
     def _draw_axes(self, area: Box, title: str, noun: str, count: int, most: int) -> None:
         sheet = self.sheet
         ratio = most * count / self.plan.total_work
-        sheet.title(f"{title}: max is {ratio:,.1f} × mean", area.x - 44, room=area.width + 56)
+        sheet.title(f"{title} (tallest bar: {ratio:,.1f} × average)", area.x - 44, room=area.width + 56)
         sheet.line([area.at(0, 1 - 1 / ratio), area.at(1, 1 - 1 / ratio)], INK, 0.8)
-        sheet.note((area.x + area.width, area.y - 10), "line: mean", "end")
+        sheet.note((area.x + area.width, area.y - 10), "line: average", "end")
         for down, text in ((0, f"{most:,}" if most < 10**5 else f"{most:.0e}"), (0.5, "items"), (1, "0")):
             sheet.note((area.x - 5, area.y + down * area.height), text, "end")
         for across, text, style in ((0, "0", "start"), (0.5, noun, ""), (1, f"{count - 1:,}", "end")):

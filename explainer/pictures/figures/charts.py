@@ -32,12 +32,12 @@ def plot_growth(plans: Sequence[WorkPlan], ax: Axes | None = None) -> Figure:
     sizes = np.array([max(len(plan.xy), len(plan.yz), len(plan.xz)) for plan in plans])
     joined = [int((plan.xy_yz_end - plan.xy_yz_start).sum()) for plan in plans]
     work = [plan.total_work for plan in plans]
-    title = f"At N = {sizes[-1]:,}, two joins make {joined[-1]:,} rows"
-    title += f" and the shorter side tries {work[-1]:,}"
-    ax = _styled_axes(ax, 316, title, "N, the rows in each relation", "rows made or tried")
-    ax.loglog(sizes, joined, "o-", color=ALERT, label="xy joined to yz first")
+    title = f"With {sizes[-1]:,} rows, two joins build {joined[-1]:,} paths."
+    title += f" The shorter ranges have {work[-1]:,} candidates."
+    ax = _styled_axes(ax, 316, title, "N, the number of rows in each relation", "paths or candidates")
+    ax.loglog(sizes, joined, "o-", color=ALERT, label="paths that two joins build")
     ax.loglog(sizes, sizes**1.5, "--", color=INK, linewidth=1, label="N to the power 1.5")
-    ax.loglog(sizes, work, "o-", color=BLUE, label="the shorter side of each row")
+    ax.loglog(sizes, work, "o-", color=BLUE, label="candidates in the shorter ranges")
     ax.minorticks_off()
     return _with_title_and_legend(ax, title)
 
@@ -48,7 +48,7 @@ def plot_prefix_curve(plan: WorkPlan, summary: str, ax: Axes | None) -> Figure:
     rows, total = plan.row_count, plan.total_work
     at = np.unique(np.linspace(0, rows, 1500).astype(np.int64))
     ax.fill_between(at, plan.xy_work_prefix[at], color=(BLUE, 0.15), linewidth=0)
-    ax.plot(at, plan.xy_work_prefix[at], color=BLUE, label="xy_work_prefix: steep where rows are heavy")
+    ax.plot(at, plan.xy_work_prefix[at], color=BLUE, label="xy_work_prefix: steep where rows have much work")
     ax.plot([0, rows], [0, total], "--", color=MUTED, linewidth=1, label="if all rows had the same work")
     ax.set(xlim=(0, rows), ylim=(0, 1.2 * max(total, 4)))
     return _with_title_and_legend(ax, summary)

@@ -81,16 +81,16 @@ class _ItemDiagram(BlockDiagram):
         _draw_arrow(sheet, first_cells[chosen // unit].column(chosen % unit), INK)
         self._draw_graph(Box(sheet.width - graph_width, TITLE_HEIGHT - 4, graph_width, BLOCKS_HEIGHT))
         self._draw_strip()
-        for item, (row, z, _) in self.probes.items():
+        for item, (row, _, _) in self.probes.items():
             layer = sheet.layer(f"ranges{item}")
-            self._draw_ranges(layer, row, z)
+            self._draw_ranges(layer, row, item)
             if item // unit in first_cells:
                 _draw_arrow(layer, first_cells[item // unit].column(item % unit), ALERT)
         for row in self.rows_with_layers:
             self._draw_ranges(sheet.layer(f"row-ranges{row}"), row, None)
-        self._draw_ranges(sheet.layer("other-ranges", "hidden"), *self.probes[chosen][:2])
+        self._draw_ranges(sheet.layer("other-ranges", "hidden"), self.probes[chosen][0], chosen)
         sheet.height = self.cell.y + 114
-        sheet.caption = self._describe(chosen)
+        sheet.caption = f"Selected: {self._describe(chosen)}"
 
     def _draw_strip(self) -> None:
         """Draw the items in view, each with its row above it and its number below."""
@@ -123,11 +123,20 @@ class _ItemDiagram(BlockDiagram):
     def _describe(self, item: int) -> str:
         row, z, is_hit = self.probes[item]
         offset = item - self.plan.xy_work_prefix[row]
+        x, y = pair_of(self.plan, row)
+        ranges = {"yz": f"range of {self.names.full(y)} in yz", "xz": f"range of {self.names.full(x)} in xz"}
+        shorter, longer = self._shorter_first(row)
+        result = "has it too, so it is a hit" if is_hit else "does not have it, so it is a miss"
         return (
             f"Item {item:,} is in block {item // self.unit:,}. "
-            f"It is offset {offset:,} of row {row:,}, which is {self.names.listed(*pair_of(self.plan, row))}. "
-            f"Its candidate {self.names.full(z)} is a {'hit' if is_hit else 'miss'}."
+            f"It is at offset {offset:,} in row {row:,}, which is {self.names.listed(x, y)}. "
+            f"Its candidate {self.names.full(z)} comes from the {ranges[shorter]}. The {ranges[longer]} {result}."
         )
+
+    def _shorter_first(self, row: int) -> list[str]:
+        """Return "yz" and "xz", starting with the relation that the row's candidates come from."""
+        ranges = ranges_of(self.plan, row)
+        return sorted(ranges, key=lambda relation: len(ranges[relation]))
 
     def _edge_live(self, edge: tuple[int, int]) -> Live:
         """An edge responds as a row does, if xy has it in either direction."""
@@ -154,7 +163,7 @@ class _ItemDiagram(BlockDiagram):
                 for relation, keys in self._keys_in_ranges(row).items():
                     if z in keys:
                         pairs[relation].add((y if relation == "yz" else x, z))
-            sheet.note((area.x + area.width - 2, 11), f"the graph at {named('item', self.shown)}", "end")
+            sheet.note((area.x + area.width - 2, 11), f"the edges of {named('item', self.shown)}", "end")
             network = Network(area, set.union(*pairs.values()), is_whole=False)
         lives = {edge: self._edge_live(edge) for edge in network.edges}
         network.draw_edges(sheet, lives)
@@ -172,13 +181,19 @@ class _ItemDiagram(BlockDiagram):
             sheet.layer(live.tags).line(network.points(*edge), BLUE, 3.6)
         network.draw_nodes(sheet, self.names)
 
-    def _draw_ranges(self, sheet: Sheet, row: int, z: int | None) -> None:
-        """Draw the part of each of a row's ranges that is around the candidate z, or else its start."""
+    def _draw_ranges(self, sheet: Sheet, row: int, item: int | None) -> None:
+        """Draw the part of each of a row's ranges that is around the item's candidate, or else its start."""
         ranges = self._keys_in_ranges(row)
-        shorter = min(ranges, key=lambda relation: len(ranges[relation]))
+        shorter, _ = self._shorter_first(row)
         line = Box(GUTTER, self.cell.y + 64, max(self.names.cell_width, 44), 23)
         cells = min(9, int((sheet.width - 250) // line.width))
-        title = f"Row {row:,} walks its shorter range, and searches the other for each candidate"
+        if item is None:
+            z, title = None, f"The two ranges of row {row:,}"
+        else:
+            z, title = (
+                self.probes[item][1],
+                f"The two ranges of row {row:,}, with the candidate of item {item:,}",
+            )
         sheet.title(title, y=line.y - 24)
         for relation, keys in ranges.items():
             first = max(0, min(bisect_left(keys, z or 0) - cells // 2, len(keys) - cells))
@@ -187,7 +202,7 @@ class _ItemDiagram(BlockDiagram):
             for index, key in enumerate(shown):
                 text, live = self.names.fitted(sheet, key, line.width), Live(tip=self.names.full(key))
                 sheet.cell(line.column(index), RELATIONS[relation], 1 if key == z else 0.25, text, live)
-            role = "walked" if relation == shorter else "searched"
+            role = "candidates" if relation == shorter else "searched"
             if not shown:
                 role = "empty"
             elif relation != shorter and z is not None:

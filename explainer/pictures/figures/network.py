@@ -18,6 +18,8 @@ Edge = tuple[int, int]
 
 MAX_NODES, MAX_EDGES = 120, 600
 MAX_NAMED_NODES, MAX_UNTANGLED_NODES = 40, 14
+# Labels hide the edges behind them. If the names would cover more of the area than this, abbreviations are used.
+MAX_NAME_COVER = 0.16
 NODE_SPACING = 46  # The pixels that each node needs, if a single edge is to be pointed at.
 
 
@@ -61,13 +63,15 @@ class Network:
         labels = []
         if len(boxes) <= MAX_NAMED_NODES:
             labels = [(key, names.abbreviation(key, sheet.is_still)) for key in boxes]
-            labels += [(key, names.full(key)) for key in boxes]
+            covered = sum(_label_width(names.full(key), size, height) for key in boxes) * height
+            if len(boxes) <= MAX_UNTANGLED_NODES or covered <= MAX_NAME_COVER * area.width * area.height:
+                labels += [(key, names.full(key)) for key in boxes]
         texts: dict[int, str] = {}
         for key, text in labels:
             if text == texts.get(key) or (sheet.is_still and not lettering.can_draw(text)):
                 continue
             x, y = self._points[key]
-            width = max(height, lettering.width(text, size) + (8 if len(text) > 2 else 2))
+            width = _label_width(text, size, height)
             left = min(max(x - width / 2, area.x), area.x + area.width - width - 1)
             box = Box(left, y - height / 2, width, height)
             is_clear = not any(_overlap(box, boxes[other]) for other in boxes if other != key)
@@ -82,6 +86,11 @@ class Network:
                 if texts[key] != name:
                     sheet.legend[texts[key]] = name
             sheet.shape("pill", box, INK, 0, Live(f"node{key}", name or " ", f"node{key} key{key}"))
+
+
+def _label_width(text: str, size: float, height: float) -> float:
+    """Return the width of a node that holds this text. A short text gets a circle."""
+    return max(height, lettering.width(text, size) + (8 if len(text) > 2 else 2))
 
 
 def _overlap(a: Box, b: Box) -> bool:

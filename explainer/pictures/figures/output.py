@@ -1,5 +1,6 @@
 """Pictures of a run: the hits that each block found, and how they reached the output."""
 
+from collections import Counter
 from itertools import combinations
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from explainer.backends.run import PlanRun
 from explainer.base.report import one_of
 from explainer.base.tables import counted
+from explainer.pictures.drawing import lettering
 from explainer.pictures.drawing.marks import TITLE_HEIGHT, Box, Live, Sheet, page_of
 from explainer.pictures.drawing.palette import ALERT, FAINT, INK, block_colour
 from explainer.pictures.drawing.still import expect, new_sheet, to_figure
@@ -122,20 +124,24 @@ class _OutputDiagram:
         if rows := range(first_row, first_row + len(self.drawn_hits)):
             sheet.note((GUTTER, top + BOTTOM - 9), f"{named('row', rows)} of the output", "start")
         graph_height = min(BOTTOM - 28, 1.25 * graph_width)
-        self._draw_graph(Box(sheet.width - graph_width, top + 6, graph_width, graph_height))
+        graph = Box(sheet.width - graph_width, top + 6, graph_width, graph_height)
+        self._draw_graph(graph)
+        self._draw_graph_notes(graph, blocks)
         sheet.height = top + BOTTOM
-        sheet.caption = self._caption()
+        sheet.caption = f"Selected: {self._caption()}"
 
     def _caption(self) -> str:
         block, items = self.chosen, counted(len(self.chosen_block.items), "item")
         offset, count = int(self.run.block_offsets[block]), int(self.run.block_counts[block])
-        first = f" It starts with {self.names.listed(*self.run.triangles[offset])}." if count else ""
+        first = f" The first is {self.names.listed(*self.run.triangles[offset])}." if count else ""
         return {
-            "probe": f"Block {block:,} probes {items} and has {counted(count, 'hit')}.",
-            "count": f"It packs its hits into scratch from slot {block * self.block_size:,}: "
-            f"block_counts[{block}] = {count:,}.",
-            "scan": f"The blocks before it have {counted(offset, 'hit')}: block_offsets[{block}] = {offset:,}.",
-            "write": f"Block {block:,} copies {counted(count, 'triangle')} to the output, from row {offset:,}.{first}",
+            "probe": f"Block {block:,} checks {items} and finds {counted(count, 'hit')}.",
+            "count": f"Block {block:,} stores its hits side by side in the scratch buffers, starting at slot "
+            f"{block * self.block_size:,}. It has {counted(count, 'hit')}, so block_counts[{block}] = {count:,}.",
+            "scan": f"Block {block:,} must leave room in the output for the blocks before it. "
+            f"They have {counted(offset, 'hit')}, so block_offsets[{block}] = {offset:,}.",
+            "write": f"Block {block:,} copies {counted(count, 'triangle')} to the output, "
+            f"starting at row {offset:,}.{first}",
         }[self.phase]
 
     def _draw_overviews(self, width: float, stretch: int) -> tuple[range, range, float]:
@@ -149,7 +155,7 @@ class _OutputDiagram:
         blocks = page_of(self.chosen, per_page, count)
         area = Box(2, TITLE_HEIGHT, sheet.width - 4, 0)
         if len(blocks) < count:
-            heading = f"Hits in all {count:,} blocks"
+            heading = f"The number of hits in each of the {count:,} blocks"
             draw_overview(sheet, area, heading, "block", count, blocks, self._blocks_bar)
             area = area.lowered(OVERVIEW_HEIGHT)
         if size <= MAX_WHOLE_BLOCK:
@@ -246,7 +252,18 @@ class _OutputDiagram:
                 layer.shape("polygon", network.points(*triangle), colour, 0.2 if drawn < 12 else 0.1)
                 layer.outline(network.points(*triangle), colour, 1.6, "polygon")
         network.draw_nodes(sheet, self.names)
-        count = int(self.run.block_counts[self.chosen])
-        part = "" if drawn == count else f"{drawn} of "
-        note = f"block {self.chosen:,}: {part}{counted(count, 'triangle')}"
-        sheet.note((area.x + area.width / 2, area.y + BOTTOM - 15), note)
+
+    def _draw_graph_notes(self, area: Box, blocks: range) -> None:
+        """Say which triangles the graph shows: those under the pointer, or else the chosen block's."""
+        sheet, at = self.sheet, (area.x + area.width / 2, area.y + BOTTOM - 15)
+        drawn = Counter(block for block, _, _ in self.drawn_hits)
+        for block in blocks:
+            count = int(self.run.block_counts[block])
+            part = "" if drawn[block] == count else f"{drawn[block]} of "
+            note = f"block {block:,}: {part}{counted(count, 'triangle')}"
+            sheet.layer(f"hits-of{block}").note(at, note)
+            if block == self.chosen:
+                sheet.layer("other-hit", "hidden").note(at, note)
+        for block, item, triangle in self.drawn_hits:
+            note = f"block {block:,}: triangle {self.names.listed(*triangle)}"
+            sheet.layer(f"hit{item}").note(at, lettering.shortened(note, area.width, lettering.SMALL_FONT))

@@ -30,11 +30,11 @@ def plot_prefix_sum(plan: WorkPlan, ax: Axes | None = None) -> Figure:
 
     >>> import explainer as ex
     >>> plot_prefix_sum(ex.build_plan(*ex.datasets.lesson_graph().relations()))
-    <Figure: The work of 20 rows, end to end, is 25 items>
+    <Figure: The work of 20 rows adds up to 25 items>
     """
     expect(plan, WorkPlan, "build_plan")
     rows, total = plan.row_count, plan.total_work
-    summary = f"The work of {counted(rows, 'row')}, end to end, is {counted(total, 'item')}"
+    summary = f"The work of {counted(rows, 'row')} adds up to {counted(total, 'item')}"
     if rows > MAX_DRAWN_ROWS:
         return plot_prefix_curve(plan, summary, ax)
     sheet = new_sheet(ax, summary)
@@ -109,23 +109,36 @@ def _draw_scan(sheet: Sheet, first: Box, pitch: float, values: list[int], step: 
         is_result = level == len(coverage)
         is_clear = stride <= MAX_CLEAR_STRIDE or (count - stride <= MAX_LONG_LINES and stride <= 4)
         sheet.label(line, "prefix" if is_result else f"round {level}")
-        operation = "minus own value" if is_result else f"add from {stride} back"
+        operation = "subtract own value" if is_result else f"distance {stride}"
         sheet.note((line.x - 7, line.y - 3), operation, "end")
+        sets = {"round": level}
+        invitation = (
+            "Click to see the whole scan." if is_result else f"Click to see the scan after round {level}."
+        )
+        sheet.shape(
+            "box",
+            Box(0, line.y, line.x - 2, line.height),
+            INK,
+            0,
+            Live(f"round{level}", invitation, sets=sets),
+        )
+        if level > step:
+            sheet.cell(line.column(0, count), FAINT, 0.6, live=Live(f"round{level}", invitation, sets=sets))
+            continue
         for thread, own in enumerate(sums[level - 1]):
             cell, tag, back = line.column(thread), f"sum{level}.{thread}", thread - stride
-            if level > step:
-                sheet.cell(cell, FAINT, 0.4)
-                continue
             arrow, lights = Live(f"to-{tag}"), f"to-{tag} sum{level - 1}.{thread}"
             sheet.line([above.column(thread).at(0.5, 1), cell.at(0.5, 0)], LINE, 1.2, arrow)
             rows = range(thread) if is_result else coverage[level][thread]
             value = own - values[thread] if is_result else sums[level][thread]
             if is_result:
                 tag, fill = f"prefix{thread}", (BLUE, 1.0)
-                tip = f"{own:,} − {values[thread]:,} = {value:,}: the cell above, minus its own value"
+                tip = (
+                    f"{own:,} − {values[thread]:,} = {value:,}: the sum above, minus this thread's own value"
+                )
             elif back >= 0:
                 fill = BLUE, 0.28
-                tip = f"{sums[level - 1][back]:,} + {own:,} = {value:,}: the cell {stride} back, plus its own"
+                tip = f"{sums[level - 1][back]:,} + {own:,} = {value:,}: thread {back}'s sum, plus this thread's"
                 lights += f" sum{level - 1}.{back}"
                 diagonal = [above.column(back).at(0.5, 1), cell.at(0.5, 0)]
                 if is_clear or thread == max(chosen, stride):
@@ -134,9 +147,9 @@ def _draw_scan(sheet: Sheet, first: Box, pitch: float, values: list[int], step: 
                     sheet.layer(arrow.tags).line(diagonal, ALERT, 3)
             else:
                 fill = FAINT, 1
-                tip = f"{own:,} is unchanged: there is no cell {stride} back"
-            tip += f".\nIt is the work of {named('row', rows) if rows else 'no rows'}."
-            sheet.cell(cell, *fill, value, Live(tag, tip, f"{lights} {tagged('row', rows)}"))
+                tip = f"{own:,} is unchanged: there is no thread {counted(stride, 'place')} to the left"
+            tip += f".\nIt is the total work of {named('row', rows) if rows else 'no rows'}."
+            sheet.cell(cell, *fill, value, Live(tag, tip, f"{lights} {tagged('row', rows)}", sets))
     return first.lowered(len(coverage) * pitch)
 
 
@@ -150,54 +163,63 @@ def draw_sums(sheet: Sheet, work: list[int], row: int, unit: int, step: int, ite
     area = Box(GUTTER + 6, 2, sheet.width - GUTTER - 8, 22)
     item_cell = area.split(max(room, total))
     row_cell = area.split(max(rows + 1, 10)).lowered(100, 21)
-    _draw_blocks(sheet, item_cell, prefix, unit, item)
     _draw_rows(sheet, item_cell.lowered(24), row_cell, prefix, room)
+    _draw_blocks(sheet, item_cell, prefix, unit, item)
     sheet.outline(row_cell.column(row), INK, 1.5)
     result = _draw_scan(sheet, row_cell, min(44, 204 / (rounds + 1)), work, step, row)
     sheet.height = result.y + 28 + 14 * (rows + 1).bit_length()
-    done = min(step, rounds)
-    sheet.caption = (
-        f"{counted(total, 'item')} in {counted(len(range(0, total, unit)), 'block')} of {unit:,}. "
-        f"After {counted(done, 'round')}, each thread has the sum of up to {counted(2**done, 'value')}."
-    )
     if step <= rounds:
+        sheet.caption = _describe_round(step, rounds)
         return
-    sheet.caption = f"The prefix sum is {preview(prefix)}: {sheet.caption}"
-    tip = f"{total:,} is the total, which the last thread had."
+    blocks = counted(len(range(0, total, unit)), "block")
+    sheet.caption = (
+        f"The prefix sum is {preview(prefix)}. That makes {counted(total, 'item')} in {blocks} of {unit:,}."
+    )
+    tip = f"{total:,} is the total work. It is the last thread's sum after the last round."
     lights = f"sum{rounds}.{rows - 1} {tagged('row', range(rows))}"
     sheet.cell(result.column(rows), BLUE, 1, total, Live(f"prefix{rows}", tip, lights))
     if total:
         found = _draw_search(sheet, result, prefix, item)
         sheet.outline(item_cell.column(item).lowered(23, 24), ORANGE, 2.5)
-        sheet.caption += f" The last entry ≤ {item:,} is row {found}'s, so item {item:,} is offset"
-        sheet.caption += f" {item - prefix[found]:,} of it, in block {item // unit:,}."
+        sheet.caption += (
+            f" The search finds that item {item:,} is at offset {item - prefix[found]:,} in row {found}."
+        )
+        sheet.caption += f" It is in block {item // unit:,}."
+
+
+def _describe_round(step: int, rounds: int) -> str:
+    if step == 0:
+        return "Before the first round, each thread has only its own value."
+    return (
+        f"In round {step} of {rounds}, each thread adds the sum that is {counted(2 ** (step - 1), 'place')} to its "
+        f"left. It now has the sum of up to {2**step} values. Click the line “prefix” to see the whole scan."
+    )
 
 
 def _draw_blocks(sheet: Sheet, item_cell: Box, prefix: list[int], unit: int, item: int) -> None:
     total = prefix[-1]
     sheet.label(item_cell, "block")
     sheet.cell(item_cell.column(0, total), FAINT)
-    handles = []
     for block in page_of(item // unit, MAX_DRAWN_BLOCKS, len(range(0, total, unit))):
         items = range(block * unit, min((block + 1) * unit, total))
         rows = range(bisect_right(prefix, items[0]) - 1, bisect_right(prefix, items[-1]))
         box = item_cell.column(items[0], len(items))
-        tip = f"Block {block:,} has {named('item', items)}, of {named('row', rows)}."
-        drag = Drag("change the block size", "unit", unit, (1 / item_cell.width / (block + 1), 0))
+        tip = f"Block {block:,} has {named('item', items)}, from {named('row', rows)}."
+        drag = Drag("change the unit", "unit", unit, (1 / item_cell.width / (block + 1), 0))
         live = Live(f"block{block}", tip, tagged("row", rows), {"item": items[0]}, drag)
         sheet.cell(box, palette.block_colour(block), 1, (f"block {block}", block), live)
         if len(items) == unit and box.width > 14:
             tip = f"This cut is at item {block + 1:,} × {unit:,} = {items.stop:,}, wherever the rows end."
-            handles.append((box.at(1, 0), Live(f"cut{block}", tip, drag=drag)))
-    for (x, y), live in handles:  # These come last, so that the next block does not cover them.
-        sheet.shape("pill", Box(x - 4, y + 2, 8, 18), PAPER, 1, live)
-        sheet.outline(Box(x - 4, y + 2, 8, 18), INK, 1, "pill")
-        sheet.line([(x, y + 20), (x, y + 52)], INK, 1.2)
+            x, y = box.at(1, 0)
+            handle = Box(x - 5, y + 50, 10, 18)  # It hangs below the items, where it covers no number.
+            sheet.line([(x, y), (x, handle.y)], INK, 1.2)
+            sheet.shape("pill", handle, PAPER, 1, Live(f"cut{block}", tip, drag=drag))
+            sheet.outline(handle, INK, 1, "pill")
 
 
 def _draw_rows(sheet: Sheet, item_cell: Box, row_cell: Box, prefix: list[int], room: int) -> None:
     """Draw each row twice, on the line of items and as a cell of the table, with a band that joins the two."""
-    sheet.label(item_cell, "items, by row")
+    sheet.label(item_cell, "items of each row")
     sheet.label(row_cell.lowered(-17), "row")
     sheet.label(row_cell, "work")
     shade = 0.42
@@ -225,7 +247,7 @@ def _draw_rows(sheet: Sheet, item_cell: Box, row_cell: Box, prefix: list[int], r
 def _draw_search(sheet: Sheet, result: Box, prefix: list[int], item: int) -> int:
     """Draw a line for each step of the binary search, and return the row that it finds."""
     line = result.lowered(27, 14)
-    sheet.label(line, f"search for {item:,}" if item < 10**4 else "search")
+    sheet.label(line, f"find item {item:,}" if item < 10**4 else "find the item")
     start, end = 0, len(prefix)
     while start < end:
         middle = (start + end) // 2

@@ -26,7 +26,7 @@ def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
 
     >>> import explainer as ex
     >>> plot_relations(ex.datasets.lesson_graph(), row=2)
-    <Figure: Row 2 has ranges of 2 in yz and 3 in xz, so its work is 2>
+    <Figure: Row 2 of xy has a range of 2 rows in yz and 3 rows in xz, so its work is 2>
     """
     if isinstance(plan, Graph):
         plan = build_plan(*plan.relations())
@@ -39,8 +39,8 @@ def plot_relations(plan: WorkPlan | Graph, row: int | None = None) -> Figure:
     if row is not None:
         row = whole_number("row", row, low=0, high=plan.row_count - 1)
         ranges = {"xy": range(row, row + 1)} | ranges_of(plan, row)
-        lengths = f"ranges of {len(ranges['yz']):,} in yz and {len(ranges['xz']):,} in xz"
-        sheet.summary = f"Row {row:,} has {lengths}, so its work is {plan.work[row]:,}"
+        lengths = f"{counted(len(ranges['yz']), 'row')} in yz and {counted(len(ranges['xz']), 'row')} in xz"
+        sheet.summary = f"Row {row:,} of xy has a range of {lengths}, so its work is {plan.work[row]:,}"
     if edges := whole_graph(plan):
         network = Network(Box(2, TITLE_HEIGHT, GRAPH_SIZE - 10, GRAPH_SIZE), edges)
         sheet.title("The graph")
@@ -65,7 +65,7 @@ def _draw_range_lengths(sheet: Sheet, area: Box, plan: WorkPlan, name: str) -> N
     bars = peaks(lengths, bins_of(len(lengths), area.width / 3))
     draw_bars(sheet, area, [length / bars[0] for length in bars], [RELATIONS[name]] * len(bars))
     sheet.label(area, name)
-    note = f"The ranges of {counted(len(lengths), 'first key')}, from {counted(bars[0], 'row')} down to"
+    note = f"The range lengths of {counted(len(lengths), 'key')}, from {counted(bars[0], 'row')} down to"
     sheet.note((area.x, area.y + 66), f"{note} {lengths[-1]:,}", "start")
 
 
@@ -80,7 +80,7 @@ def _draw_columns(
     cell = Box(area.x, area.y, min(area.width / cells, max(names.cell_width + 8, 52)), 26)
     first = max(0, min(highlighted.start - 2, len(relation) - cells))
     shown = range(first, min(first + cells, len(relation)))
-    is_walked = bool(ranges) and name == min(("yz", "xz"), key=lambda side: len(ranges[side]))
+    has_candidates = bool(ranges) and name == min(("yz", "xz"), key=lambda side: len(ranges[side]))
     for level in (0, 1):
         sheet.label(cell.lowered(26 * level), f"{name}.{name[level]}")
     if longest > cells and shown:
@@ -92,7 +92,7 @@ def _draw_columns(
     shade = 0.38
     for row in shown:
         if ranges:
-            strength = 1 if is_walked or name == "xy" else 0.4
+            strength = 1 if has_candidates or name == "xy" else 0.4
             fill = (RELATIONS[name], strength) if row in highlighted else (FAINT, 1)
         elif row == first or relation.col0[row] != relation.col0[row - 1]:
             shade = 0.56 - shade  # Two shades alternate from one range to the next.
@@ -101,7 +101,8 @@ def _draw_columns(
             text = names.fitted(sheet, int(column[row]), cell.width)
             sheet.cell(cell.column(row - first).lowered(26 * level), *fill, text)
     if ranges and name != "xy":
-        note = f"[{highlighted.start:,}, {highlighted.stop:,}): {'walk' if is_walked else 'search'} this one"
+        role = "the candidates" if has_candidates else "search here"
+        note = f"{named('row', highlighted)}: {role}" if highlighted else "the range is empty"
         is_left = (highlighted.start - first) * cell.width < area.width / 2
         anchor, style = (highlighted.start, "start") if is_left else (highlighted.stop, "end")
         sheet.text((cell.column(min(cells, anchor - first)).x, area.y + 63), note, INK, style)
