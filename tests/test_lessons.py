@@ -81,12 +81,57 @@ def test_2_later_entries_move_and_the_cuts_stay():
     assert "is 0 2 7 9 10" in explorer.caption and "blocks of 8" in explorer.caption
 
 
-def test_2_rows_5_and_10_are_cut_and_item_9_is_cdh():
-    assert says(2, "Rows 5 and 10 are cut") and says(2, "That is CDH")
+def test_2_two_rows_are_shared_between_blocks_and_item_9_is_cdh():
+    assert says(2, "the two rows that are shared between blocks")
     assert [PLAN.locate(cut)[0] for cut in (8, 16, 24) if PLAN.locate(cut)[1]] == [5, 10]
     explorer = viz.explore_plan(PLAN)
     explorer.controls["item"].value = 9
-    assert "(C, D). Its candidate H is a hit" in explorer.caption
+    assert "(C, D). Its candidate H comes" in explorer.caption and "is a hit" in explorer.caption
+
+
+def test_2_the_lessons_own_code_agrees_with_the_library():
+    names = {}
+    for words in (
+        "import bisect_left",
+        "graph = ",
+        "def letters",
+        "def key_range",
+        "accumulate(work)",
+        "def scan",
+    ):
+        names = run(2, words, **names)
+    names = run(2, "def probe", **names)
+    assert names["work"] == PLAN.work.tolist() and names["prefix"] == PLAN.xy_work_prefix.tolist()
+    assert names["scan"](names["work"]) == (names["prefix"][:-1], 5) and says(
+        2, "the five rounds of the scan"
+    )
+    assert (
+        names["hits"]
+        == names["triangles"]
+        == list(map(tuple, ex.triangle_join(PLAN.xy, PLAN.yz, PLAN.xz).tolist()))
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "printed", "answer"),
+    [
+        ("def letters", "Number of triangles: 11", "There are 11."),
+        ("def star", "step 1: 1,001,000\nPaths kept in step 2: 0", "Another 1,000 paths"),
+        ("xy[3]", "Work of row 3: 1", "Its work is 1."),
+        ("warp_work", "idle: 96%", "96%."),
+        ("[5, 0, 3, 1]", "[0, 5, 5, 8, 9]", "They are 0, 5, 5, 8 and 9."),
+        ("def scan", "1,024 values: 10", "Only 10."),
+        ("range(20, 120)", "Number of blocks: 13", "13 blocks"),
+        ("row_of_item", "row: 3\nThe lower bound of 3 is: 1", "belongs to row 3."),
+        ("every_pair", "Items: 4,913,000,000", "4.9 billion items"),
+    ],
+)
+def test_2_each_answer_says_what_its_cell_prints(code, printed, answer):
+    cell, words = next(
+        pair for pair in pairwise(LESSONS[1]) if pair[0].cell_type == "code" and code in pair[0].source
+    )
+    assert cell.metadata.tags == words.metadata.tags == ["answer"]
+    assert printed in cell.outputs[0].text and answer in words.source
 
 
 def test_3_the_threads_diverge_in_the_search_and_meet_at_the_barrier():
