@@ -109,7 +109,7 @@ def _draw_scan(sheet: Sheet, first: Box, pitch: float, values: list[int], step: 
         is_result = level == len(coverage)
         is_clear = stride <= MAX_CLEAR_STRIDE or (count - stride <= MAX_LONG_LINES and stride <= 4)
         sheet.label(line, "prefix" if is_result else f"round {level}")
-        operation = "subtract own value" if is_result else f"distance {stride}"
+        operation = "minus own value" if is_result else f"distance {stride}"
         sheet.note((line.x - 7, line.y - 3), operation, "end")
         sets = {"round": level}
         invitation = (
@@ -219,7 +219,7 @@ def _draw_blocks(sheet: Sheet, item_cell: Box, prefix: list[int], unit: int, ite
 
 def _draw_rows(sheet: Sheet, item_cell: Box, row_cell: Box, prefix: list[int], room: int) -> None:
     """Draw each row twice, on the line of items and as a cell of the table, with a band that joins the two."""
-    sheet.label(item_cell, "items of each row")
+    sheet.label(item_cell, "items, by row")
     sheet.label(row_cell.lowered(-17), "row")
     sheet.label(row_cell, "work")
     shade = 0.42
