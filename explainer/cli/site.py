@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -12,18 +11,16 @@ from uuid import uuid4
 
 from nbconvert import HTMLExporter
 from nbconvert.filters.markdown_mistune import InvalidNotebook
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_raw_cell
+from nbformat.v4 import new_raw_cell
 from pygments.formatters import HtmlFormatter
 
 from explainer.base.report import InputError
 from explainer.base.tables import html_text
 from explainer.cli.blank_copy import has_tag
+from explainer.cli.folding import ANSWER_TAG, fold_answers
 
 HIDDEN_TAGS = ("notebook-only", "remove-cell")
 PLACEHOLDER = uuid4().hex
-ASSERT_LINE = re.compile(r"^assert .*[^(\\\n]\n", re.MULTILINE)
-# Where the text after a Predict stops being its answer.
-NEW_TOPIC = re.compile(r"^(?=#+ |\*\*Predict)", re.MULTILINE)
 NO_NETWORK = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline' 'unsafe-eval'"
 )
@@ -45,7 +42,7 @@ class PageTitle(NamedTuple):
 
 def title_of(notebook: Any, path: Path) -> PageTitle:
     """Return a notebook's title, which is its file's name if it has no heading."""
-    shown = [cell for cell in notebook.cells if not has_tag(cell, *HIDDEN_TAGS, "remove-input")]
+    shown = [cell for cell in notebook.cells if not has_tag(cell, *HIDDEN_TAGS, "remove-input", ANSWER_TAG)]
     text = "\n\n".join(cell.source for cell in shown if cell.cell_type == "markdown")
     found = re.search(r"^# (.+)(?:\n\n([^#\n].*))?", text, re.MULTILINE)
     return PageTitle(found[1], re.sub("[*`]", "", found[2] or "")) if found else PageTitle(path.stem, "")
@@ -71,7 +68,12 @@ def lesson_page(
         links = {names[position - 1]: f"← {titles[names[position - 1]].heading}"} | links
     if position + 1 < len(names):
         links[names[position + 1]] = f"{titles[names[position + 1]].heading} →"
-    parts = list(_fold_answers(_shown_cells(notebook), instructions))
+    uses_tags = any(has_tag(cell, ANSWER_TAG) for cell in notebook.cells)
+    parts = []
+    for part in fold_answers(list(_shown_cells(notebook)), uses_tags):
+        parts.append(part)
+        if not isinstance(part, str) and (tasks := part.metadata.get("tasks")):
+            parts.append(f"<aside><b>Exercise.</b> {html_text(' '.join(tasks))} {instructions}</aside>")
     return _page(titles[path.stem].heading, _to_html(notebook, parts, path, names), links)
 
 
@@ -112,38 +114,6 @@ def _shown_cells(notebook: Any) -> Iterator[Any]:
                 output.traceback = [f"{output.ename}: {output.evalue}"]
         if not has_tag(cell, *HIDDEN_TAGS) and (cell.source.strip() or cell.get("outputs")):
             yield cell
-
-
-def _fold_answers(cells: Iterator[Any], instructions: str) -> Iterator[Any]:
-    """Yield the cells, and HTML that adds each exercise's task and hides the output and text after each Predict."""
-    state = "open"
-    for cell in chain.from_iterable(map(_split_by_topic, cells)):
-        is_code, is_text = cell.cell_type == "code", cell.cell_type == "markdown"
-        tasks = cell.metadata.get("tasks")
-        if tasks or (is_text and NEW_TOPIC.match(cell.source)):
-            if state == "folded":
-                yield "</details>"
-            state = "asked" if cell.source.startswith("**Predict") else "open"
-        elif state == "asked":
-            if is_code:  # The question is about the code, so only its asserts and its output are hidden.
-                yield new_code_cell(ASSERT_LINE.sub("", cell.source))
-                cell.metadata["transient"] = {"remove_source": True}
-            yield '<details class="answer"><summary>Show the answer</summary>'
-            state = "folded"
-        yield cell
-        if tasks:
-            yield f"<aside><b>Exercise.</b> {html_text(' '.join(tasks))} {instructions}</aside>"
-        elif state == "folded" and is_text:
-            yield "</details>"
-            state = "open"
-    if state == "folded":
-        yield "</details>"
-
-
-def _split_by_topic(cell: Any) -> list[Any]:
-    if cell.cell_type != "markdown" or "```" in cell.source or cell.get("attachments"):
-        return [cell]
-    return [new_markdown_cell(part) for part in NEW_TOPIC.split(cell.source) if part.strip()]
 
 
 def _page(title: str, body: str, links: dict[str, str]) -> str:

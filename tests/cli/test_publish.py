@@ -37,12 +37,13 @@ def test_a_notebook_becomes_a_page_with_a_hidden_answer_and_a_working_drag(tmp_p
         assert not any(words in text for words in ("twelve", "== 12", "left out", "not done yet"))
         assert page.get_by_role("link", name="this", exact=True).get_attribute("href") == "mine.html"
         assert (tmp_path / "site" / page.locator("aside a").get_attribute("href")).exists()
-        page.get_by_text("Show the answer").click()
         x, y = middle(mark(page, "sum0.1"))
         page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x, y - 16, steps=4), page.mouse.up()
         expect(page.locator(".caption")).to_contain_text("The prefix sum is 0 3 5 14")
         page.keyboard.press("+")
         expect(page.locator(".caption")).to_contain_text("The prefix sum is 0 3 6 15")
+        page.get_by_text("Show the answer").click()
+        expect(page.get_by_text("It is twelve.")).to_be_visible()
         assert set(failures) <= {"csp"}
 
 
