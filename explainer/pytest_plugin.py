@@ -8,9 +8,13 @@ from explainer.base.simulator_options import OPTIONS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("explainer")
+    group = parser.getgroup("explainer", "checking numba.cuda kernels without a GPU (explainer)")
     group.addoption(
-        "--simulate-cuda", action="store_true", help="run numba.cuda on the simulator, with its checks"
+        "--simulate-cuda",
+        action="store_true",
+        help="run the tests' numba.cuda kernels on a simulator, and fail each test in which it finds a bug, "
+        "such as a race or an out-of-bounds access. The other --simulate options need this one. "
+        "Example: pytest --simulate-cuda --simulate-seed 1",
     )
     for name, details in OPTIONS.items():
         group.addoption(f"--simulate-{name}", **details)

@@ -15,8 +15,8 @@ KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kerne
 
 
 @contextmanager
-def serving_lab(home):
-    """Run `explainer lab` on `home / "lessons"`, and yield its address with its token."""
+def serving_lab(home, notebook=None):
+    """Run `explainer lab` on a notebook or else on `home / "lessons"`, and yield its address with its token."""
     (home / "jupyter_lab_config.py").write_text(
         "c.LabApp.expose_app_in_browser = True\n"
         "c.LabApp.news_url = None\n"
@@ -24,11 +24,11 @@ def serving_lab(home):
         "c.LabApp.check_for_updates_class = 'jupyterlab.NeverCheckForUpdate'\n"
     )
     folders = {f"JUPYTER_{name}_DIR": str(home) for name in ("CONFIG", "DATA", "RUNTIME")}
-    command = [sys.executable, "-m", "explainer", "lab", str(home / "lessons"), "--no-browser"]
+    command = [sys.executable, "-m", "explainer", "lab", str(notebook or home / "lessons"), "--no-browser"]
     log, deadline = home / "log", time.monotonic() + 120
     with log.open("w") as file, subprocess.Popen(command, env=os.environ | folders, stderr=file) as server:
         try:
-            while not (found := re.search(r"http://127\.0\.0\.1:\d+/lab\?token=\w+", log.read_text())):
+            while not (found := re.search(r"http://127\.0\.0\.1:\d+/lab\S*\?token=\w+", log.read_text())):
                 assert server.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.3)
             yield found[0]

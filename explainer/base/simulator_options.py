@@ -8,14 +8,21 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "ignore": {
         "metavar": "KINDS",
         "default": "",
-        "help": "kinds of finding to suppress, separated by commas, or all",
+        "help": "do not report these kinds of finding (bug). Separate them with commas, as in "
+        "race,uninitialized-read, or write all",
     },
-    "seed": {"metavar": "N", "type": int, "help": "shuffle the order of blocks and threads"},
+    "seed": {
+        "metavar": "N",
+        "type": int,
+        "help": "run blocks and threads in a random order, to see whether the results depend on it. "
+        "The same N gives the same order",
+    },
     "step-limit": {
         "metavar": "N",
         "type": int,
         "default": STEP_LIMIT,
-        "help": "stop a loop that shows no sign of ending after this many iterations",
+        "help": "stop a kernel's loop if it shows no sign of ending after N iterations "
+        f"(default: {STEP_LIMIT})",
     },
 }
 

@@ -26,6 +26,22 @@ GROUPS = {
     "grading": ("grade",),
     "structs": ("layout", "compare"),
 }
+DESCRIPTION = """\
+Learn how programs run on a GPU, and check your own, without needing a GPU.
+
+explainer has four lessons, which show how a GPU finds the triangles in a
+graph. It also finds bugs in numba.cuda programs, counts triangles in your own
+data, and checks that Rust or Python structs match their C header.
+
+examples:
+  explainer lab                  open the lessons in JupyterLab
+  explainer run program.py       find bugs in a numba.cuda program
+  explainer triangles edges.csv  count the triangles in a graph"""
+EPILOG = """\
+Run `explainer COMMAND --help` for a command's options and examples.
+
+The exit status is 0 for success, 1 if a check found a problem, and 2 for bad
+input, a missing tool or any other error."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,7 +52,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments[:1] != ["run"]:  # A user's program gets the garbage collector that Python would give it.
             _collect_garbage_less_often()
     parser = argparse.ArgumentParser(
-        prog="explainer", description="See and verify how a GPU runs a worst-case-optimal triangle join."
+        prog="explainer",
+        description=DESCRIPTION,
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"explainer {__version__}")
     parser.set_defaults(is_whole_process=is_whole_process)

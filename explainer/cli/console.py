@@ -1,9 +1,10 @@
 """What every command uses to declare itself, and to print its result and its notes."""
 
+import inspect
 import json
 import logging
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,10 +14,18 @@ from explainer.base.report import Report
 
 
 def command(commands: Any, run: Callable[[Namespace], int | None], with_json: bool = True) -> ArgumentParser:
-    """Add a command named and described by its function."""
-    parser: ArgumentParser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    """Add a command named after its function, whose docstring is its --help, line for line."""
+    description = inspect.getdoc(run) or ""
+    parser: ArgumentParser = commands.add_parser(
+        run.__name__,
+        help=description.partition("\n")[0],
+        description=description,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
     if with_json:
-        parser.add_argument("--json", action="store_true", help="print the result as JSON")
+        parser.add_argument(
+            "--json", action="store_true", help="print the result as JSON, for another program to read"
+        )
     parser.set_defaults(run=run)
     return parser
 

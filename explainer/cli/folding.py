@@ -60,7 +60,7 @@ def _parts_by_position(cells: list[Any]) -> Iterator[PagePart]:
     state = "open"
     for cell in chain.from_iterable(map(_split_by_topic, cells)):
         is_text = cell.cell_type == "markdown"
-        if cell.metadata.get("tasks") or (is_text and NEW_TOPIC.match(cell.source)):
+        if "exercises" in cell.metadata or (is_text and NEW_TOPIC.match(cell.source)):
             state = "asked" if cell.source.startswith("**Predict") else "open"
             yield PagePart(cell, is_answer=False)
         elif state == "open":

@@ -33,20 +33,32 @@ def add_commands(commands: Any) -> None:
         metavar="SUBMISSION",
         nargs="+",
         type=Path,
-        help="a notebook, a .py file, or a folder of them",
+        help="a student's notebook or .py file, or a folder of them",
     )
     source = parser.add_mutually_exclusive_group(required=True).add_argument
-    source("--exercises", metavar="FILE.py", type=Path, help="your module that calls exercises.define")
+    source("--exercises", metavar="FILE.py", type=Path, help="grade the exercises that this file defines")
     source("--lesson", metavar="N", type=int, help="grade the exercises of a built-in lesson, from 1 to 4")
-    add("--out", metavar="FILE.csv", type=Path, required=True, help="the spreadsheet of marks")
-    add("--feedback", metavar="DIR", type=Path, help="also write a page for each student in this folder")
-    timeout = f"the time for running a submission, and again for each exercise (default: {TIMEOUT_SECONDS})"
+    add("--out", metavar="FILE.csv", type=Path, required=True, help="write the marks to this CSV file")
+    add("--feedback", metavar="DIR", type=Path, help="also write a web page for each student in this folder")
+    timeout = f"the time limit for running a submission, and for each exercise (default: {TIMEOUT_SECONDS})"
     add("--timeout", metavar="SECONDS", type=float, default=TIMEOUT_SECONDS, help=timeout)
-    add("--seed", metavar="N", type=int, default=SEED, help=f"chooses the random cases (default: {SEED})")
+    seed = f"the seed for the random test cases. Students' own checks use 0 (default: {SEED})"
+    add("--seed", metavar="N", type=int, default=SEED, help=seed)
 
 
 def grade(options: Namespace) -> None:
-    """Run students' submissions and mark their exercises. Their code runs with your rights: this is not a sandbox."""
+    """Mark the exercises in students' notebooks or Python files.
+
+    Runs each submission, checks its answer to each exercise, and writes a
+    spreadsheet with one row for each submission.
+
+    This is not a sandbox. Students' code runs with your rights, so it can read
+    or change your files. If you do not trust it, grade in a container.
+
+    examples:
+      explainer grade submissions --lesson 2 --out grades.csv
+      explainer grade submissions --exercises instructor.py --out grades.csv
+    """
     from explainer.grading import results
     from explainer.grading.coursework import Coursework
     from explainer.grading.submissions import find_submissions

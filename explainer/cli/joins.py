@@ -27,32 +27,52 @@ BATCH_ROWS = 1 << 18
 
 def add_commands(commands: Any) -> None:
     """Declare this file's commands."""
-    parser = _file_command(commands, triangles)
-    parser.add_argument("file", metavar="FILE", help="a graph file")
-    add_output = partial(parser.add_argument, metavar="OUT", type=Path)
-    add_output("--list", help="also write the triangles to a .csv, .parquet or .npy")
-    add_output("--per-node", help="write each node's degree, triangles and clustering to a .csv or .parquet")
+    add = _file_command(commands, triangles).add_argument
+    add("file", metavar="FILE", help="the graph, such as a CSV file with one edge on each line")
+    add("--list", metavar="OUT", type=Path, help="also write the triangles to a .csv, .parquet or .npy file")
+    per_node = (
+        "also write each node's degree, triangles and clustering coefficient to a .csv or .parquet file"
+    )
+    add("--per-node", metavar="OUT", type=Path, help=per_node)
 
     parser = _file_command(commands, join)
     for name in ("xy", "yz", "xz"):
-        parser.add_argument(name, metavar=name.upper(), help=f"a table of ({name[0]}, {name[1]}) pairs")
+        parser.add_argument(name, metavar=name.upper(), help=f"a file of ({name[0]}, {name[1]}) pairs")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--out", type=Path, help="write the rows to a .csv, .parquet or .npy, and print their number")
+    add(
+        "--out",
+        type=Path,
+        help="write the rows to a .csv, .parquet or .npy file, and print only their number",
+    )
     add("--count", action="store_true", help="print only the number of rows")
 
     add = _file_command(commands, plan).add_argument
-    add("files", metavar="FILE", nargs="+", help="a graph, or the three tables XY YZ XZ")
-    add("--unit", type=int, default=1024, help="block_work_unit (default: 1024)")
-    add("--out", type=Path, help="run it, and save the 13 fields and triangles as .npz or .json")
+    inputs = "one graph file, or three files of pairs in the order XY YZ XZ, as for `explainer join`"
+    add("files", metavar="FILE", nargs="+", help=inputs)
+    unit = "the number of work items for each block, which the plan calls block_work_unit (default: 1024)"
+    add("--unit", metavar="N", type=int, default=1024, help=unit)
+    add("--out", type=Path, help="also run the plan, and save it with its triangles in a .npz or .json file")
 
     add = _file_command(commands, verify, with_backend=False).add_argument
-    add("fields", metavar="FIELDS", type=Path, help="a .npz or .json of the fields to check")
-    add("files", metavar="FILE", nargs="*", help="a graph, or XY YZ XZ (default: those in FIELDS)")
+    add("fields", metavar="FIELDS", type=Path, help="a .npz or .json file with the plan's arrays, by name")
+    add(
+        "files", metavar="FILE", nargs="*", help=f"the plan's input: {inputs} (default: the tables in FIELDS)"
+    )
 
 
 @announcing_compilation()
 def triangles(options: Namespace) -> None:
-    """Count a graph's triangles, and if asked list them, or count them for each node."""
+    """Count the triangles in a graph.
+
+    A triangle is three nodes that are all connected to each other. The direction
+    of an edge is ignored, and so are repeated edges and edges from a node to
+    itself. Prints the number of triangles.
+
+    examples:
+      explainer triangles edges.csv
+      explainer triangles edges.csv --list triangles.csv
+      explainer triangles flights.csv --source origin --target destination
+    """
     _check_row_files([options.list, options.per_node], [options.file])
     if options.per_node and plain_suffix(options.per_node) == ".npy":
         raise ex.InputError("--per-node needs a .csv, .tsv or .parquet file")
@@ -73,7 +93,15 @@ def triangles(options: Namespace) -> None:
 
 @announcing_compilation()
 def join(options: Namespace) -> None:
-    """Join three tables: every (x, y, z) with (x, y) in XY, (y, z) in YZ and (x, z) in XZ."""
+    """Join three tables of pairs into rows of (x, y, z).
+
+    Finds every (x, y, z) for which (x, y) is a row of XY, (y, z) is a row of YZ,
+    and (x, z) is a row of XZ. Prints those rows as CSV.
+
+    examples:
+      explainer join xy.csv yz.csv xz.csv
+      explainer join xy.csv yz.csv xz.csv --out rows.parquet
+    """
     paths = [options.xy, options.yz, options.xz]
     _check_row_files([options.out], paths)
     relations, labels = number_relations(*_read_tables(paths, options))
@@ -98,7 +126,16 @@ def join(options: Namespace) -> None:
 
 @announcing_compilation()
 def plan(options: Namespace) -> None:
-    """Show the work plan of a graph or of three tables."""
+    """Show how a GPU would divide the work of finding triangles.
+
+    Each possible triangle that has to be tested is one work item. The work plan
+    is a set of arrays that gives each block of GPU threads the same number of
+    items. Prints the size of the plan and of its arrays.
+
+    examples:
+      explainer plan edges.csv
+      explainer plan xy.csv yz.csv xz.csv --unit 256 --out plan.npz
+    """
     refuse_overwriting([options.out], options.files)
     if options.out:
         is_json(options.out)  # It refuses any other format, before the work is done.
@@ -115,7 +152,17 @@ def plan(options: Namespace) -> None:
 
 @announcing_compilation()
 def verify(options: Namespace) -> int:
-    """Check another program's plan and output against an independent oracle."""
+    """Check a saved work plan, such as one from your own GPU program.
+
+    Computes the plan's arrays and the triangles again by a different method, and
+    reports where the saved ones differ. The file may hold only some of them.
+    `explainer plan --out` writes a file of the right form. The exit status is 1
+    if anything is wrong.
+
+    examples:
+      explainer verify plan.npz
+      explainer verify my_plan.json xy.csv yz.csv xz.csv
+    """
     given = read_fields(options.fields)
     stored = [given.pop(name) for name in ("xy", "yz", "xz") if name in given]
     if not options.files and len(stored) < 3:
@@ -128,16 +175,26 @@ def _file_command(commands: Any, run: Callable[..., Any], with_backend: bool = T
     """Add a command that takes the options for reading files."""
     parser = command(commands, run)
     if with_backend:
-        parser.add_argument("--backend", choices=BACKENDS, default="auto")
-    add = parser.add_argument_group("reading a file, where it leaves these open").add_argument
-    add("--source", metavar="COLUMN", help="the first column: its name, or its position from 0")
-    add("--target", metavar="COLUMN", help="the second column")
-    add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
-    add("--delimiter", metavar="CHARACTER")
-    add("--comment", metavar="SIGNS", help="the signs that start a comment line; '' for none")
-    add("--text-ids", action="store_true", help="take every id as a name, as it is written")
-    add("--format", help="edges, mtx, gml, graphml, metis, dimacs, pajek, parquet or npy")
-    add("--encoding", default="utf-8", help="default: utf-8")
+        backend = (
+            "where to run: on a GPU (cuda), on a simulated GPU, or on the CPU. The default, auto, chooses"
+        )
+        parser.add_argument("--backend", choices=BACKENDS, default="auto", help=backend)
+    add = parser.add_argument_group(
+        "options for reading the input", "These are usually detected. If one is needed, an error names it."
+    ).add_argument
+    add(
+        "--source",
+        metavar="COLUMN",
+        help="the column with each pair's first id, by name or by position from 0",
+    )
+    add("--target", metavar="COLUMN", help="the column with each pair's second id")
+    add("--header", action=BooleanOptionalAction, help="whether the first row holds the names of the columns")
+    add("--delimiter", metavar="CHARACTER", help="the character between columns, such as ';'")
+    add("--comment", metavar="SIGNS", help="the signs that start a comment line, such as '#', or '' for none")
+    add("--text-ids", action="store_true", help="read ids as text, so that 01 and 1 are different ids")
+    formats = "edges (CSV or similar), mtx, gml, graphml, metis, dimacs, pajek, parquet or npy"
+    add("--format", help=f"the file's format: {formats}")
+    add("--encoding", default="utf-8", help="the file's text encoding, such as latin-1 (default: utf-8)")
     return parser
 
 

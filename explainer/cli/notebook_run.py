@@ -1,4 +1,4 @@
-"""Run a notebook for `publish`, and ask its Python process for the exercises' tasks and the modules it loaded."""
+"""Run a notebook for `publish`, and ask its Python process for its exercises and the modules it loaded."""
 
 import json
 import os
@@ -13,21 +13,23 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from explainer.base.report import InputError
-from explainer.cli.blank_copy import describe_cell
+from explainer.cli.blank_copy import describe_cell, has_tag
 from explainer.pictures.explorers.page import PUBLISHING
 
 EXERCISE = re.compile(r"""(?m)^(?:\w+ = |print\()?exercises\.check\(\s*(?:name=)?("[^"]*"|'[^']*'|[\w.]+)""")
 IMPORT = re.compile(r"^\s*(?:import (.+)|from (\w+))", re.MULTILINE)
 SCRIPT = re.compile(r"^\s*%run .*?([\w.-]+\.(?:py|ipynb))", re.MULTILINE)
+DESCRIBE = "__import__('importlib').import_module('explainer.cli.exercise_box').describe"
 MODULE_FILES = (
     "{name: vars(module).get('__file__') for name, module in __import__('sys').modules.items() if module}"
 )
 
 
-def run(blank: Any, path: Path, allow_errors: bool = False) -> tuple[Any, list[str]]:
+def run(blank: Any, path: Path, lacks_solutions: bool = False) -> tuple[Any, list[str]]:
     """Return a copy with its outputs, and the names of the local modules that it needs.
 
-    A cell that checks exercises gets their tasks in its metadata. With `allow_errors`, a cell that fails has no output.
+    A cell that checks exercises gets their public parts in its metadata. `lacks_solutions` says that nbgrader's
+    regions were removed. A cell may then fail, and has no output if it does.
     """
     notebook = deepcopy(blank)
     client = NotebookClient(notebook, store_widget_state=False, coalesce_streams=True, record_timing=False)
@@ -38,18 +40,24 @@ def run(blank: Any, path: Path, allow_errors: bool = False) -> tuple[Any, list[s
             try:
                 client.execute_cell(cell, index)
             except CellExecutionError as error:
-                if not allow_errors:
+                if not lacks_solutions:
                     culprit = describe_cell(cell, index, path)
                     raise InputError(f"{culprit}, raised {error.ename}: {error.evalue}") from None
                 cell.outputs = []
             except DeadKernelError:
                 raise InputError(f"{path}: Python died while it ran") from None
             if cell.cell_type == "code" and (names := EXERCISE.findall(cell.source)):
-                tasks = [_evaluate(client, f"exercises.get({name}).task") for name in names]
-                cell.metadata["tasks"] = list(dict.fromkeys(task or "" for task in tasks))
+                # Where the author's solutions are secret, a built-in solution would give them away.
+                shown = f"{not lacks_solutions}, {has_tag(cell, 'show-solution')}"
+                found = [_evaluate(client, f"{DESCRIBE}(exercises.get({name}), {shown})") for name in names]
+                cell.metadata["exercises"] = [
+                    *{public["name"]: public for public in found if public}.values()
+                ]
                 # The page shows the task in place of a report that the exercise has not been tried.
                 if _evaluate(client, f"Out[{cell.execution_count}].findings[0].kind") == "unfinished":
-                    cell.outputs = [shown for shown in cell.outputs if shown.output_type != "execute_result"]
+                    cell.outputs = [
+                        output for output in cell.outputs if output.output_type != "execute_result"
+                    ]
         return notebook, _local_modules(notebook, _evaluate(client, MODULE_FILES) or {})
 
 

@@ -19,17 +19,36 @@ def add_commands(commands: Any) -> None:
     parser = command(commands, run, with_json=False)
     parser.usage = "explainer run [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]"
     add_options(parser)
-    parser.add_argument(
-        "--profile", action="store_true", help="print the cost of each line, and advice on speed"
+    add = parser.add_argument
+    profile = "also print what each line of a kernel costs, and advice on making it faster"
+    add("--profile", action="store_true", help=profile)
+    add("--report", metavar="FILE", help="also write the findings and the costs to a .json or .html file")
+    add("--diff", metavar="FILE", help="write the suggested fixes to this file, as a patch for `git apply`")
+    add("-m", dest="module", nargs=REMAINDER, help="run a module in place of a script, as `python -m` does")
+    add(
+        "script",
+        metavar="SCRIPT",
+        nargs=REMAINDER,
+        help="the Python file to run, followed by its own arguments",
     )
-    parser.add_argument("--report", metavar="FILE", help="write the findings and the lines as .json or .html")
-    parser.add_argument("--diff", metavar="FILE", help="write the suggested fixes as a patch for `git apply`")
-    parser.add_argument("-m", dest="module", nargs=REMAINDER, help="a module to run, and its arguments")
-    parser.add_argument("script", nargs=REMAINDER, help="a Python file to run, and its arguments")
 
 
 def run(options: Namespace) -> int:
-    """Run a numba.cuda program on the simulator, and exit 1 if it has findings, or 2 if part cannot be simulated."""
+    """Find bugs in a numba.cuda program, without a GPU.
+
+    Runs the program as Python would, but its kernels run on a simulator that
+    checks every memory access. Each bug that it finds, such as a race or an
+    out-of-bounds access, is called a finding and is shown with its source line.
+    Put explainer's options before the script, and the script's own after it.
+
+    The exit status is 2 if part of the program could not be simulated. Otherwise
+    it is the program's own if that failed, 1 if there is a finding, and else 0.
+
+    examples:
+      explainer run program.py
+      explainer run --profile program.py --size 256
+      explainer run --diff fixes.diff program.py
+    """
     require_cuda_target()
     from explainer.cli.reports import patch_path, report_path, write_patch, write_report
     from explainer.simulator import Launch, Lines, Settings, Summary

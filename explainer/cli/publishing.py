@@ -38,16 +38,18 @@ def publish_site(paths: list[Path], folder: Path) -> None:
     for path, blank in blanks.items():
         note(f"running {path.name}")
         # The page comes from a run without the solutions, so no output can quote one or give its answer.
-        notebook, modules = notebook_run.run(blank, path, allow_errors=path in with_solutions)
+        notebook, modules = notebook_run.run(blank, path, lacks_solutions=path in with_solutions)
         if path in with_solutions:
             # This run finds real errors. It comes last, so that any files that the cells write are complete.
             note(f"running {path.name} with its solutions, which are not published")
             notebook_run.run(originals[path], path)
         if modules:
             note(f"{path.name} needs local modules that are not published: {', '.join(modules)}")
-        files[f"{path.stem}.html"] = site.lesson_page(notebook, path, titles, downloads[path], modules)
-        files[downloads[path]] = blank_copy.download_text(blank)
-    files["index.html"] = site.index_page(titles)  # Last, so that it never lists a page that is missing.
+        download = site.Download(downloads[path], blank_copy.download_text(blank), modules)
+        files[f"{path.stem}.html"] = site.lesson_page(notebook, path, titles, download)
+        files[download.address] = download.text
+    # The index comes last, so that it never lists a page that is missing.
+    files["index.html"] = site.index_page(titles, paths[0])
     _write_files(folder, {name: text.encode() for name, text in files.items()})
 
 

@@ -22,25 +22,48 @@ C_SUFFIXES = {".h": "c", ".c": "c", ".hpp": "c++", ".hh": "c++", ".cpp": "c++", 
 def add_commands(commands: Any) -> None:
     """Declare this file's commands."""
     parser = command(commands, layout)
-    parser.add_argument("what", metavar="NAME|FILE", help="a catalog struct, or a Rust file or C header")
-    parser.add_argument("structs", metavar="STRUCT", nargs="*", help="the structs to show (default: all)")
+    what = "a Rust file, a C header, or the name of a built-in example struct, such as cudaTextureDesc"
+    parser.add_argument("what", metavar="NAME|FILE", help=what)
+    parser.add_argument(
+        "structs", metavar="STRUCT", nargs="*", help="the file's structs to show (default: all)"
+    )
     _add_shared_options(parser)
 
     parser = command(commands, compare)
-    parser.add_argument("header", metavar="HEADER", type=Path)
-    parser.add_argument("binding", metavar="BINDING", type=Path, help="a Rust file, or a Python file to run")
-    parser.add_argument("--strict", action="store_true", help="also fail on what cannot be read or checked")
+    parser.add_argument("header", metavar="HEADER", type=Path, help="the library's C or C++ header")
+    binding = "a Rust file, or a Python file. A Python file is run, so use only one that you trust"
+    parser.add_argument("binding", metavar="BINDING", type=Path, help=binding)
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail if anything cannot be read or checked"
+    )
     for option, metavar, description in (
-        ("--only", "NAME", "compare only these; * matches anything"),
-        ("--ignore", "NAME", "skip these structs, functions or values, or what needs these macros or types"),
-        ("--pair", "C_NAME=RUST_NAME", "names that differ; * stands for the shared part"),
+        ("--only", "NAME", "compare only the items with these names. A * matches any text, as in 'cuda*'"),
+        (
+            "--ignore",
+            "NAME",
+            "skip these structs, functions or constants, and whatever needs these macros or types",
+        ),
+        (
+            "--pair",
+            "C_NAME=RUST_NAME",
+            "match items whose names differ, as in 'CUuuid_st=Uuid' or 'Old*=New*'",
+        ),
     ):
         parser.add_argument(option, metavar=metavar, action="extend", nargs="+", default=[], help=description)
     _add_shared_options(parser)
 
 
 def layout(options: Namespace) -> None:
-    """Show where a struct's fields and holes are."""
+    """Show where each field of a struct is stored in memory.
+
+    Prints each field's size and its offset, which is its distance in bytes from
+    the start of the struct. It also shows the holes: unused bytes that the
+    compiler leaves between fields. Reading C needs clang; see `explainer doctor`.
+
+    examples:
+      explainer layout cudaTextureDesc
+      explainer layout api.h Vertex --target all
+    """
     path, targets = Path(options.what), _targets(options)
     if options.what in catalog.names():
         return _show_catalog_entry(options, targets)
@@ -76,9 +99,18 @@ def _show_catalog_entry(options: Namespace, targets: list[str]) -> None:
 
 
 def compare(options: Namespace) -> int:
-    """Check a Rust or Python binding's structs, functions and values against its C header.
+    """Check that a Rust or Python binding matches its C header.
 
-    Exits 1 on a mismatch, and 2 if a struct that both declare could not be laid out.
+    A binding declares a C library's structs, functions and constants again in
+    another language. If the two disagree, the program reads the wrong bytes.
+    This command reports each difference. It needs clang; see `explainer doctor`.
+
+    The exit status is 1 if there is a difference, and 2 if a struct that both
+    files declare could not be checked.
+
+    examples:
+      explainer compare api.h src/lib.rs
+      explainer compare api.h binding.py --strict
     """
     header, path = _read_c(options.header, options), options.binding
     binding = _import(path) if path.suffix.lower() == ".py" else _read_rust(path, options)
@@ -90,19 +122,31 @@ def compare(options: Namespace) -> int:
 
 
 def _add_shared_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target", metavar="T", action="extend", nargs="+", help="Rust triples, or all (default: the host)"
+    add = parser.add_argument
+    target = (
+        "the platforms to lay structs out for, as Rust names them, such as x86_64-pc-windows-msvc, "
+        "or all for the common ones (default: this computer)"
     )
+    add("--target", metavar="TARGET", action="extend", nargs="+", help=target)
+    add("--encoding", default="utf-8", help="the text encoding of the source files (default: utf-8)")
+
+    add = parser.add_argument_group("options for reading C").add_argument
     for option, dest, metavar, description in (
-        ("-I", "include_dirs", "DIR", "search for headers"),
-        ("-D", "defines", "NAME[=VALUE]", "define a macro"),
-        ("--clang-arg", "clang_args", "ARG", "as in --clang-arg=-fshort-enums"),
-        ("--cfg", "cfg", "[!]FLAG", "a cfg that holds, or with ! does not"),
+        ("-I", "include_dirs", "DIR", "also look for included headers in this folder"),
+        ("-D", "defines", "NAME[=VALUE]", "define a macro, as a C compiler's -D does"),
+        ("--clang-arg", "clang_args", "ARG", "pass an argument to clang, as in --clang-arg=-fshort-enums"),
     ):
-        parser.add_argument(option, dest=dest, metavar=metavar, action="append", default=[], help=description)
-    parser.add_argument("--language", choices=("c", "c++"), help="default: by the header's suffix")
-    parser.add_argument("--features", metavar="A,B", help="the Cargo features that are on; '' for none")
-    parser.add_argument("--encoding", default="utf-8", help="default: utf-8")
+        add(option, dest=dest, metavar=metavar, action="append", default=[], help=description)
+    add(
+        "--language",
+        choices=("c", "c++"),
+        help="the header's language (default: chosen by its file extension)",
+    )
+
+    add = parser.add_argument_group("options for reading Rust").add_argument
+    cfg = "treat #[cfg(FLAG)] as true, or as false if a ! comes first"
+    add("--cfg", metavar="[!]FLAG", action="append", default=[], help=cfg)
+    add("--features", metavar="A,B", help="the Cargo features that are enabled, or '' for none")
 
 
 def _targets(options: Namespace) -> list[str]:

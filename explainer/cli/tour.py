@@ -26,13 +26,24 @@ class BackendStatus(NamedTuple):
 def add_commands(commands: Any) -> None:
     """Declare this file's commands."""
     parser = command(commands, demo)
-    parser.add_argument("--figures", metavar="DIR", type=Path, help="also save the main pictures there")
+    parser.add_argument(
+        "--figures", metavar="DIR", type=Path, help="also save pictures as PNG files in this folder"
+    )
     command(commands, doctor)
 
 
 @announcing_compilation()
 def demo(options: Namespace) -> int:
-    """Walk a small graph through its plan, its blocks and the join."""
+    """Show, step by step, how a GPU finds the triangles in a small graph.
+
+    Prints three tables: how much work each edge needs, how that work is shared
+    between blocks of GPU threads, and where each block writes its triangles.
+    With no GPU, it runs on the simulator.
+
+    examples:
+      explainer demo
+      explainer demo --figures pictures
+    """
     graph = datasets.lesson_graph()
     plan = ex.build_plan(*graph.relations(), block_work_unit=DEMO_UNIT)
     run = ex.run_plan(plan, threads_per_block=DEMO_UNIT)
@@ -54,7 +65,15 @@ def demo(options: Namespace) -> int:
 
 
 def doctor(options: Namespace) -> None:
-    """Show versions and backends, and how to get a missing one."""
+    """Show what is installed, and whether a GPU can be used.
+
+    Lists the versions of the packages, and says which backends work here. A
+    backend is a place where work can run: the CPU, the simulator or a GPU. If
+    a backend or the C compiler is missing, it says how to get it.
+
+    example:
+      explainer doctor
+    """
     versions = {"explainer": ex.__version__, "python": platform.python_version()}
     versions |= {name: _version(name) for name in PACKAGES}
     backends = _backends()

@@ -1,5 +1,6 @@
 """`%load_ext explainer`: simulate numba.cuda for the rest of a notebook, and show a report under each cell."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -62,9 +63,17 @@ class Extension:
         shell.register_magic_function(self.advice, magic_name="advice")
 
     def configure(self, line: str) -> None:
-        """%explainer [--ignore KINDS] [--seed N] [--step-limit N] sets the options of later launches."""
-        parser = MagicArgumentParser("%explainer")
+        """Set how the simulator checks the kernels that you launch from now on.
+
+        An option that you leave out goes back to its default. `%explainer --help` lists the options.
+
+        Example: %explainer --ignore uninitialized-read --seed 1
+        """
+        parser = MagicArgumentParser("%explainer", description=inspect.getdoc(self.configure))
         add_options(parser)
+        if {"-h", "--help"} & set(line.split()):
+            print(parser.format_help())
+            return
         try:
             self._runtime.settings = Settings.from_options(parser.parse_argstring(line), command="%explainer")
         except InputError as error:

@@ -25,7 +25,9 @@ def explorer():
 def page_of(*cells):
     cells = [new_markdown_cell(cell) if isinstance(cell, str) else cell for cell in cells]
     titles = {"week": site.PageTitle("Week", "")}
-    html = site.lesson_page(new_notebook(cells=cells), Path("week.ipynb"), titles, "week.ipynb", [])
+    html = site.lesson_page(
+        new_notebook(cells=cells), Path("week.ipynb"), titles, site.Download("week.ipynb", "{}", [])
+    )
     return BeautifulSoup(html, "html.parser").main
 
 
@@ -68,6 +70,11 @@ def test_only_tagged_cells_are_folded_and_an_output_shares_a_fold_with_its_words
 def test_all_of_a_tagged_markdown_cell_is_folded(source, outermost):
     page = page_of(new_markdown_cell(source, metadata=ANSWER))
     assert folds(page)[0] == words(page) == outermost
+
+
+def test_html_in_an_untagged_markdown_cell_keeps_its_structure():
+    page = page_of("N<sup>1.5</sup>\n\n<details><summary>Hint</summary>\n\nAdd.\n\n</details>")
+    assert page.sup.text == "1.5" and folds(page) == ["Hint Add."]
 
 
 def test_a_tagged_cell_with_no_output_has_no_empty_fold():

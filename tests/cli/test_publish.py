@@ -1,5 +1,6 @@
 """Publishing an instructor's own notebook. `make test-site` publishes the four lessons."""
 
+from base64 import b64encode
 from pathlib import Path
 
 import nbformat
@@ -36,7 +37,7 @@ def test_a_notebook_becomes_a_page_with_a_hidden_answer_and_a_working_drag(tmp_p
         assert all(words in text for words in ("Your turn", "explore_prefix_sum", "round_up(offset, align):"))
         assert not any(words in text for words in ("twelve", "== 12", "left out", "not done yet"))
         assert page.get_by_role("link", name="this", exact=True).get_attribute("href") == "mine.html"
-        assert (tmp_path / "site" / page.locator("aside a").get_attribute("href")).exists()
+        assert (tmp_path / "site" / page.locator("aside a[download]").get_attribute("href")).exists()
         x, y = middle(mark(page, "sum0.1"))
         page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x, y - 16, steps=4), page.mouse.up()
         expect(page.locator(".caption")).to_contain_text("The prefix sum is 0 3 5 14")
@@ -197,6 +198,7 @@ def test_nothing_that_is_hidden_from_students_is_in_any_file_of_the_site(tmp_pat
     assert publish(tmp_path, *cells, widgets={"state": "SECRET"}, authors=[{"name": "SECRET"}]) == 0
     site = contents(tmp_path / "site")
     assert [name for name, text in site.items() if "SECRET" in text] == []
+    assert b64encode(site["week.ipynb"].encode()).decode() in site["week.html"]
     assert "Week 1" in site["index.html"] and "Only in the download" in site["week.ipynb"]
     for words in ("open test", "kept output", "ZeroDivisionError", "YOUR ANSWER HERE", "PUBLIC00"):
         assert words in site["week.html"]
@@ -238,3 +240,40 @@ def test_an_instructors_exercise_shows_its_task_and_names_its_module_without_cop
     for words in ("Add one if x &lt; 9.", "Double it.", "does not include: <code>course</code>."):
         assert words in site["week.html"]
     assert "are not published: course\n" in capsys.readouterr().err and "SECRET" not in str(site)
+
+
+OWN_EXERCISES = """
+from explainer import exercises
+
+def private(x):
+    return x + 1  # SECRET
+
+def shared(x):
+    return x + 1  # SHARED
+
+exercises.define("private", [1], private, solution=private, hints=["Use `+` if <b>x</b> is a number."])
+exercises.define("shared", [1], shared, solution=shared)
+namesake = exercises.Exercise("round_up", [1], private, solution=private)
+"""
+
+
+def test_an_instructors_solution_is_published_only_where_a_tag_asks_for_it(tmp_path):
+    (tmp_path / "course.py").write_text(OWN_EXERCISES)
+    cells = [
+        "import course\nfrom explainer import exercises",
+        "exercises.check('private', lambda x: ...)",
+        "exercises.check(course.namesake, lambda x: ...)",
+        tagged("show-solution", "exercises.check('shared', lambda x: ...)"),
+    ]
+    assert publish(tmp_path, *cells) == 0
+    site = contents(tmp_path / "site")
+    assert "SECRET" not in str(site) and "SHARED" in site["week.html"]
+    assert site["week.html"].count("Show the solution") == 1
+    assert "Use <code>+</code> if &lt;b&gt;x&lt;/b&gt; is a number." in site["week.html"]
+
+
+def test_a_built_in_solution_stays_private_in_a_notebook_that_has_nbgrader_solutions(tmp_path):
+    exercise = "from explainer import exercises\nexercises.check('round_up', lambda offset, align: ...)"
+    assert publish(tmp_path, SOLUTION, exercise) == 0
+    page = contents(tmp_path / "site")["week.html"]
+    assert "Show hint 1" in page and "Show the solution" not in page
