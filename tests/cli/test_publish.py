@@ -33,6 +33,7 @@ def test_a_notebook_becomes_a_page_with_a_hidden_answer_and_a_working_drag(tmp_p
         page.on("requestfailed", lambda request: failures.append(request.failure))
         page.goto((tmp_path / "site" / "index.html").as_uri())
         page.get_by_role("link", name="Sums <b>& more").click()
+        page.wait_for_url("**/mine.html")
         text = page.inner_text("main")
         assert all(words in text for words in ("Your turn", "explore_prefix_sum", "round_up(offset, align):"))
         assert not any(words in text for words in ("twelve", "== 12", "left out", "not done yet"))

@@ -42,6 +42,7 @@ def phone(site):
 def page(phone, site):
     phone.goto((site / "index.html").as_uri())
     phone.get_by_role("link", name="Sums").click()
+    phone.wait_for_url("**/week*.html")
     return phone
 
 
@@ -51,6 +52,7 @@ def right_edge(locator):
 
 def test_an_exercise_leads_to_the_instructions_for_installing_and_starting(page):
     page.get_by_role("link", name="how to install explainer").click()
+    page.wait_for_url("**/index.html#install")
     expect(page.get_by_role("heading", name="Install explainer and start")).to_be_in_viewport()
     assert "pip install" in page.inner_text("main") and f"explainer lab '{NAME}'" in page.inner_text("main")
 
