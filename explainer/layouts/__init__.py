@@ -8,6 +8,7 @@ from explainer.layouts.c.clang import HOW_TO_GET_CLANG as HOW_TO_GET_CLANG
 from explainer.layouts.c.clang import find_clang as find_clang
 from explainer.layouts.c.source import CSource, parse_c
 from explainer.layouts.comparison import compare
+from explainer.layouts.languages import parse_c_or_rust
 from explainer.layouts.layout import Hole, Layout
 from explainer.layouts.parts import Field
 from explainer.layouts.rust.source import RustSource, parse_rust
@@ -26,5 +27,6 @@ __all__ = [
     "compare",
     "host_target",
     "parse_c",
+    "parse_c_or_rust",
     "parse_rust",
 ]

@@ -182,7 +182,9 @@ class StructComparer:
         bit_fields = [member for member in pairing.unpaired[0] if member.bits]
         bit_fields += [one for one, _ in pairing.pairs if one.bits]
         is_near_bit_fields = any(member.end > min(first.offset, second.offset) - 8 for member in bit_fields)
-        if earlier:
+        if earlier and earlier[0].path == first.name and first.align != second.align:
+            cause = f"Its type is aligned to {self._both(first.align, second.align)}"
+        elif earlier and earlier[0].path != first.name:
             cause = f"That follows from {earlier[0].path}"
         elif first.align != second.align and not is_near_bit_fields:
             alignments = self._both(first.align, second.align)

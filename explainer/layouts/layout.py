@@ -59,6 +59,11 @@ class Layout(ShownAsTable, Struct):
         return sum(hole.size for hole in self.holes)
 
     @property
+    def has_bit_fields(self) -> bool:
+        """Whether any field is a bit-field. Only a compiler can place those, so the fields cannot be reordered."""
+        return any(member.bits for member in self.fields)
+
+    @property
     def smallest_order(self) -> tuple[str, ...]:
         """The field names in an order that gives the smallest size."""
         order = rules.smallest_order([rules.Extent(member.size, member.align) for member in self.fields])
@@ -70,7 +75,7 @@ class Layout(ShownAsTable, Struct):
         declared = [member.name for member in self.fields]
         if sorted(names) != sorted(declared):
             raise InputError(f"an order must name each field once: {', '.join(declared)}")
-        if any(member.bits for member in self.fields):
+        if self.has_bit_fields:
             raise InputError(f"{self.name} has bit-fields, which only a compiler can place")
         ordered = [self[name] for name in names]
         return replace(lay_out(self.name, self.target, ordered, self.align, self.is_union), notes=self.notes)
@@ -96,7 +101,7 @@ class Layout(ShownAsTable, Struct):
         rows += [(hole.offset, hole.size, "(hole)", hole.reason) for hole in self.holes]
         rows.sort(key=lambda row: row[0])
         notes = list(self.notes)
-        if self.holes and not any(member.bits for member in self.fields):
+        if self.holes and not self.has_bit_fields:
             smallest = self.reordered().size
             if smallest < self.size:
                 notes.append(f"In the order {', '.join(self.smallest_order)} it takes {smallest} bytes.")

@@ -90,8 +90,8 @@ def layout(name: str, target: str | None = None) -> Layout:
     return replace(source().layout(name, target), notes=())
 
 
-def entry(name: str) -> CatalogEntry:
-    """Return a struct's description, fields and traits.
+def entry(name: str, with_traits: bool = True) -> CatalogEntry:
+    """Return a struct's description, fields and traits. The traits can be left out.
 
     >>> entry("cudaTextureDesc").traits["Hash"].holds
     False
@@ -103,6 +103,8 @@ def entry(name: str) -> CatalogEntry:
         FieldDescription(name_of(node), text_of(part(node, "type")), _doc_comment(node))
         for node, _ in with_attributes(part(item.node, "body"))
     )
+    if not with_traits:
+        return CatalogEntry(name, _doc_comment(item.node), fields, {})
     derives = re.findall(r"derive\((.*?)\)", " ".join(map(text_of, item.attributes)))
     derived = re.findall(r"\w+", " ".join(derives))
     implemented = re.findall(rf"impl (!?\w+) for {name}\b", text_of(item.node.parent))

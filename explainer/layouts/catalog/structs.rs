@@ -1,17 +1,17 @@
 // The catalog. A doc comment is an entry's description, and the derives and impls are the traits that its
 // crate documents.
 
-/// DirectML (windows-sys): says which descriptors a compiled operator will find its inputs and outputs in.
+/// DirectML (windows-sys): tells a machine-learning operation where its list of inputs and outputs is.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DML_BINDING_TABLE_DESC {
-    /// The operator or initializer that the table is for.
+    /// A pointer to the operation.
     pub Dispatchable: IDMLDispatchable,
-    /// Where the range of descriptors starts, as the CPU addresses it.
+    /// Where the list starts, for the CPU. Its type holds one number as wide as a pointer.
     pub CPUDescriptorHandle: D3D12_CPU_DESCRIPTOR_HANDLE,
-    /// The same place as the GPU addresses it, in 64 bits on every target.
+    /// Where the list starts, for the GPU. Its type holds one u64.
     pub GPUDescriptorHandle: D3D12_GPU_DESCRIPTOR_HANDLE,
-    /// How many descriptors the table may write.
+    /// How many entries (descriptors) the list has room for.
     pub SizeInDescriptors: u32,
 }
 impl !Send for DML_BINDING_TABLE_DESC {}
@@ -20,7 +20,7 @@ impl Unpin for DML_BINDING_TABLE_DESC {}
 impl UnwindSafe for DML_BINDING_TABLE_DESC {}
 impl RefUnwindSafe for DML_BINDING_TABLE_DESC {}
 
-/// HIP (hip-sys): says which part of an array a texture sees, and in what format.
+/// HIP (hip-sys): says which part of an image the GPU will read, and in what format.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub struct hipResourceViewDesc {
@@ -44,7 +44,7 @@ pub struct hipResourceViewDesc {
 impl StructuralEq for hipResourceViewDesc {}
 impl StructuralPartialEq for hipResourceViewDesc {}
 
-/// CUDA (rcudnn): says how a texture is sampled.
+/// CUDA (rcudnn): says how the GPU reads values from a texture, which is an image in its memory.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct cudaTextureDesc {
@@ -98,7 +98,7 @@ pub struct CooperativeMatrixPropertiesKHR<'a> {
     pub c_type: ComponentTypeKHR,
     /// The element type of the result.
     pub result_type: ComponentTypeKHR,
-    /// Whether a sum stops at its limit and does not wrap: a bool in four bytes.
+    /// True if a sum stops at its largest value and does not overflow. It takes four bytes.
     pub saturating_accumulation: Bool32,
     /// Which threads hold one matrix between them.
     pub scope: ScopeKHR,
@@ -110,8 +110,8 @@ unsafe impl TaggedStructure for CooperativeMatrixPropertiesKHR<'_> {}
 unsafe impl Send for CooperativeMatrixPropertiesKHR<'_> {}
 unsafe impl Sync for CooperativeMatrixPropertiesKHR<'_> {}
 
-/// xlog (xlog-cuda): the work plan of a triangle join. It stays on the host, and kernels get its buffers as
-/// plain pointers, so it needs no repr(C).
+/// xlog (xlog-cuda): the work plan of a triangle join. It stays on the CPU, and the GPU gets a pointer to
+/// each of its buffers, so it needs no repr(C).
 pub struct WcojTriangleHgWorkPlanU32 {
     /// The work of all the rows before each row, and then the total.
     pub xy_work_prefix: TrackedCudaSlice<u32>,

@@ -129,9 +129,11 @@ class TypeResolver:
         nearest = builtins.suggestion(name, (known[-1] for known in index.types)) if len(path) == 1 else None
         message = f"the type {written} is not declared, and its size is never guessed"
         message += f"; did you mean {nearest}?" if nearest else "."
-        message += f" Add its declaration to the text, as in `{example.removeprefix('pub ')}`"
+        if not (nearest and builtins.is_known(nearest)):  # Nobody should declare a misspelt `u64`.
+            message += f" Add its declaration to the text, as in `{example.removeprefix('pub ')}`"
         for item in index.with_syntax_errors[:1]:
-            message += f". There is {syntax.syntax_error(item.node, item.origin)}"
+            message += " " if message.endswith("?") else ". "
+            message += f"There is {syntax.syntax_error(item.node, item.origin)}"
         return Unresolved(message, (written, *path[:-1]))
 
     @contextmanager

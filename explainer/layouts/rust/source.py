@@ -56,7 +56,8 @@ def parse_rust(
     source = RustSource(index, features, dict(cfg or {}))
     declared = {item.node.type for item in (*index.all_types(), *index.all_values())}
     if not index.functions and declared.isdisjoint((*TYPES, "const_item")):
-        unread = "".join(f"; it has {gap.subject}" for gap in source.unread()[:3])
+        shown = 1 if index.with_syntax_errors else 3  # Later syntax errors often follow from the first.
+        unread = "".join(f"; it has {gap.subject}" for gap in source.unread()[:shown])
         raise InputError(f"the text declares no Rust type, constant or extern function{unread}")
     return source
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -22,6 +23,8 @@ COMMENTS = ("line_comment", "block_comment")
 PATHS = ("identifier", "type_identifier", "primitive_type", "scoped_identifier", "scoped_type_identifier")
 # To explain a syntax error, each of these is inserted after each token near it, until the item parses.
 MISSING_CHARACTERS = ",;:)]>}={"
+# Before that, each word near it is replaced by the one of these that it resembles.
+KEYWORDS = ("struct", "union", "enum", "type", "const", "pub")
 MAX_TOKENS_TRIED, MAX_BYTES_REPARSED = 24, 20_000
 STD_PREFIX = re.compile(r"(::)?\b(std|core)(::(os::raw|ffi|option|marker|mem))::")
 # Valid Rust that the grammar lacks: words that mean nothing to a layout, and a space after a macro's `$`.
@@ -68,6 +71,15 @@ def syntax_error(item: Node, origin: Origin) -> str:
             key=lambda token: max(error.start_byte - token.end_byte, token.end_byte - error.end_byte, 0)
         )
         nearest = sorted(tokens[:MAX_TOKENS_TRIED], key=lambda token: -token.end_byte)
+        for token in nearest:
+            word = text_of(token)
+            before, after = (
+                text[: token.start_byte - start.start_byte],
+                text[token.end_byte - start.start_byte :],
+            )
+            for keyword in get_close_matches(word.lower(), KEYWORDS, n=1):
+                if not parse(f"{before.decode()}{keyword}{after.decode()}").has_error:
+                    return f"a syntax error on {origin.line_of(token)}: expected `{keyword}` in place of `{word}`"
         for missing, token in product(MISSING_CHARACTERS, nearest):
             cut = token.end_byte - start.start_byte
             if not parse(f"{text[:cut].decode()}{missing} {text[cut:].decode()}").has_error:

@@ -210,7 +210,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
 
 def _error_sheet(error: Exception) -> Sheet:
-    return Sheet(caption=f"{type(error).__name__}: {error}", is_error=True)
+    # Our own messages are written for the reader. Any other error is a bug, and its class helps to find it.
+    caption = str(error) if isinstance(error, ExplainerError) else f"{type(error).__name__}: {error}"
+    return Sheet(caption=caption, is_error=True)
 
 
 def _unobserved(widget: Any) -> AbstractContextManager[Any]:

@@ -64,10 +64,12 @@ def draw_layouts(sheet: Sheet, layouts: list[Layout], titles: Sequence[str] = ()
     room = sheet.width / len(layouts)
     width = room if sheet.is_still else sheet.width / 2
     gutter = 30 if as_map else min(width / 4, 150)
+    can_drag = not layouts[0].has_bit_fields
     if len(layouts) > 1:
         sheet.summary += f"; {counted(len(marked[0] | marked[1]), 'field')} marked"
     elif not sheet.is_still:
-        sheet.text((1.5 * width, TOP + 18), "Drag a field, or point at a hole.", MUTED)
+        prompt = "Drag a field, or point at a hole." if can_drag else "Point at a field or a hole."
+        sheet.text((1.5 * width, TOP + 18), prompt, MUTED)
     for side, layout in enumerate(layouts):
         name = f"{lettering.shortened(layout.name, room / 2)} on {layout.target}"
         subtitle = f"{counted(layout.size, 'byte')}, aligned to {layout.align}"
@@ -79,7 +81,7 @@ def draw_layouts(sheet: Sheet, layouts: list[Layout], titles: Sequence[str] = ()
         if layout.size:
             panel = _Panel(sheet, line, layout, as_map)
             panel.draw_axes_and_holes(with_labels=as_map and not data)
-            panel.draw_fields(marked[side], can_drag=side == 0, data=data if as_map else b"")
+            panel.draw_fields(marked[side], can_drag and side == 0, data=data if as_map else b"")
         else:
             sheet.text(line.at(0.5, 0.5), "It takes no bytes.", MUTED)
 
