@@ -54,17 +54,47 @@ def test_each_predict_comes_directly_before_the_code_that_answers_it():
                 )
 
 
-def test_1_the_best_order_is_16_bytes():
+def stored_output(lesson, words):
+    """Return the stored text output of the cell that contains `words`."""
+    (cell,) = (cell for cell in LESSONS[lesson - 1] if cell.cell_type == "code" and words in cell.source)
+    return "".join(output.get("text") or output.data["text/plain"] for output in cell.outputs)
+
+
+@pytest.mark.parametrize(
+    ("code", "output", "prose"),
+    [
+        ("struct Pair", "Pair is 8 bytes, 3 of padding", "It takes 8 bytes"),
+        ("def size_of", "our function: 24 bytes", "from 20 to 24"),
+        ("sample.reordered()", "address, count, flag\nSize in that order: 16", "The smallest size is 16"),
+        ("on_windows =", "24 bytes, 4 of padding and 20 bytes", "24 bytes on 32-bit Windows, and 20"),
+        ('layout("CooperativeMatrixPropertiesKHR"', "56 bytes, 8 of padding", "It takes 56 bytes"),
+        ("seen =", "sees:  0\nHeight that the reader sees: 640", "a width of 0 and a height of 640"),
+        ("def read_column_a", "16 of structs, 4 of columns, 4 of out", "16 sectors from the structs, and 4"),
+    ],
+)
+def test_1_the_prose_has_the_numbers_that_the_code_gives(code, output, prose):
+    assert output in stored_output(1, code) and says(1, prose)
+
+
+def test_1_dragging_flag_onto_count_gives_the_best_order():
     explorer = viz.explore_layout()
     explorer.controls["field"].value, explorer.controls["position"].value = "flag", 2
-    assert says(1, "The best is 16 bytes") and "and 16 in the order" in explorer.caption
+    assert says(1, "Drag `flag` onto `count`") and "and 16 in the order" in explorer.caption
 
 
-@pytest.mark.parametrize(("type_", "is_right"), [("i64", False), ("c_long", True)])
-def test_1_c_long_fixes_the_binding(type_, is_right):
-    shown, targets = [], {"LINUX": "x86_64-unknown-linux-gnu", "WINDOWS": "x86_64-pc-windows-msvc"}
-    run(1, "Long2 { long", "i64", type_, display=shown.append, **targets)
-    assert says(1, "change both `i64` to `c_long`") and shown[0].ok == is_right
+def test_1_the_exercises_solution_matches_the_c_header_on_every_target():
+    header = layouts.parse_c("struct Long2 { long x; long y; };")
+    binding = layouts.parse_rust(exercises.get("long2_binding").solution())
+    layouts.compare(header, binding, targets=layouts.TARGETS).raise_if_failed()
+
+
+def test_1_the_own_data_cell_takes_c_as_text_or_as_a_file(tmp_path):
+    vertex, shown = "struct Vertex { char kind; double x; int id; };", []
+    (path := tmp_path / "vertex.h").write_text(vertex)
+    names = {"display": shown.append, "Path": type(path), "WINDOWS": "x86_64-pc-windows-msvc"}
+    for mine in (vertex, str(path)):
+        run(1, "is_file_name =", "is_file_name =", f"mine = {mine!r}\nis_file_name =", **names)
+    assert says(1, vertex) and [(layout.name, layout.size) for layout in shown] == [("Vertex", 24)] * 2
 
 
 def test_2_more_skew_leaves_more_threads_idle():

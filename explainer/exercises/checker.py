@@ -202,8 +202,10 @@ def _run_cases(
 def _check_answer(
     exercise: Exercise, case: Case, expected: Any, result: CaseResult, needs_integers: bool
 ) -> list[Finding]:
-    """Return one finding if the answer is wrong, and none if it is right."""
+    """Return what is wrong with the answer, or no findings if it is right."""
     found = result.answer
+    if exercise.review:
+        return list(exercise.review(found, *case))
     difference = None if exercise.accept else first_difference(expected, found, {})
     if difference and has_a_float(expected):  # Tolerances take several calls of the oracle to work out.
         allowed = tolerances(exercise, exercise.oracle, case, result.bits)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from explainer.base.report import InputError, whole_number
+from explainer.base.report import Finding, InputError, whole_number
 
 Case: TypeAlias = tuple[Any, ...]
 Cases: TypeAlias = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
@@ -71,6 +71,8 @@ class Exercise:
     """Whether a tested fix is kept out of the report and given as the last hint, because finding it is the task."""
     points: float = 1
     """What `explainer grade` gives for passing."""
+    review: Callable[..., Iterable[Finding]] | None = None
+    """In place of comparing with the oracle's answer, `review(answer, *case)` gives the findings, if there are any."""
 
     def __post_init__(self) -> None:
         for name in BUDGETS:
@@ -90,8 +92,9 @@ class Exercise:
         for name, value in (("rtol", self.rtol), ("atol", self.atol)):
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) < inf):
                 raise InputError(f"{name} must be a finite number from 0 up, not {value!r}")
-            if value is not None and self.accept:
-                raise InputError(f"{name} would have no effect, because accept= judges the answer")
+            if value is not None and (self.accept or self.review):
+                judge = "review" if self.review else "accept"
+                raise InputError(f"{name} would have no effect, because {judge}= judges the answer")
 
     def budget(self, option: str, *arguments: Any) -> int | None:
         """Return a budget such as "max_loads", or None if there is none. If it is a function, it gets `arguments`."""

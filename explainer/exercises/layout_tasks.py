@@ -7,10 +7,14 @@ from typing import Any
 
 from numpy.random import Generator
 
+from explainer.base.report import Finding, InputError
+from explainer.base.tables import counted
 from explainer.exercises.exercise import Case, Exercise
-from explainer.layouts import rules
+from explainer.layouts import TARGETS, Field, Layout, parse_rust, rules
+from explainer.layouts.parts import Scalar
 
 Fields = list[tuple[int, int]]
+BROKEN_BINDING = "#[repr(C)] pub struct Long2 { pub x: i64, pub y: i64 }"
 
 
 def round_up(offset: int, align: int) -> int:
@@ -27,6 +31,10 @@ def field_offsets(fields: Fields) -> list[int]:
 
 def smallest_order(fields: Fields) -> Fields:
     return sorted(fields, key=lambda field: field[1], reverse=True)
+
+
+def long2_binding() -> str:
+    return "#[repr(C)] pub struct Long2 { pub x: c_long, pub y: c_long }"
 
 
 def _offset_cases(random: Generator) -> Iterator[Case]:
@@ -56,6 +64,55 @@ def _is_smallest(answer: Any, fields: Fields) -> bool:
     # The best order has no holes. Only the tail padding is left, and no order avoids that.
     smallest = rules.round_up(sum(size for size, _ in fields), max(align for _, align in fields))
     return _lay_out(answer)[1].size == smallest
+
+
+def _review_binding(answer: Any) -> list[Finding]:
+    """Return the first thing that is wrong with a binding of Long2.
+
+    It is compared with the solution, which has the header's layout on every target. So clang is not needed.
+    """
+    if not isinstance(answer, str):
+        return [Finding("wrong-type", f"return the Rust source as a string, not {type(answer).__name__}")]
+    if answer.split() == BROKEN_BINDING.split():
+        return [
+            Finding("unfinished", "this is still the original binding; change it and run this cell again")
+        ]
+    try:
+        binding, solution = parse_rust(answer), parse_rust(long2_binding())
+        pairs = [(binding.layout("Long2", target), solution.layout("Long2", target)) for target in TARGETS]
+    except InputError as error:
+        return [Finding("invalid-rust", str(error))]
+    problem = _binding_problem(pairs)
+    return [Finding("wrong-layout", problem)] if problem else []
+
+
+def _binding_problem(pairs: list[tuple[Layout, Layout]]) -> str:
+    """Return how the student's layouts differ from the header's, or an empty string. Each target has a pair."""
+    if any([field.name for field in yours.fields] != ["x", "y"] for yours, _ in pairs):
+        return "the header has two fields, x and then y, so the binding must have the same two in that order"
+    problems: dict[str, str] = {}
+    for name, (yours, header) in product("xy", pairs):
+        if problem := _field_problem(yours[name], header[name], header.target):
+            problems.setdefault(name, problem)
+    if len(problems) == 1:
+        ((wrong, problem),) = problems.items()
+        return f"{'y' if wrong == 'x' else 'x'} is now right on every target, but {wrong} is not. {problem}"
+    if problems:
+        return f"neither field is right on every target. {problems['x']}"
+    for yours, header in pairs:
+        if (yours.size, yours.align, yours["y"].offset) != (header.size, header.align, header["y"].offset):
+            shapes = [f"{layout.size} bytes aligned to {layout.align}" for layout in (yours, header)]
+            return f"on {header.target}, your struct is {shapes[0]}, but C's is {shapes[1]}. Use plain #[repr(C)]"
+    return ""
+
+
+def _field_problem(yours: Field, header: Field, target: str) -> str:
+    field = f"{yours.name}: {yours.type_name}"
+    if yours.size != header.size:
+        return f"On {target}, `{field}` takes {counted(yours.size, 'byte')}, but C's long takes {header.size}"
+    if not isinstance(yours.type, Scalar) or yours.type.kind != "signed":
+        return f"C's long is a whole number that can be negative, and `{field}` is not"
+    return ""
 
 
 EXERCISES = (
@@ -109,5 +166,18 @@ EXERCISES = (
             "this sorts by size first; holes come from alignment": partial(sorted, reverse=True),
         },
         accept=_is_smallest,
+    ),
+    Exercise(
+        "long2_binding",
+        [()],
+        long2_binding,
+        long2_binding,
+        task="long2_binding(): return Rust source that matches `struct Long2 { long x; long y; };` on every target.",
+        hints=[
+            "The size of C's `long` depends on the target, so no type with a fixed size can always match it.",
+            "Rust has a type for each of C's number types. For example, `c_int` always matches C's `int`.",
+            "Both fields need the type that matches `long`. Its name is made in the same way as `c_int`.",
+        ],
+        review=_review_binding,
     ),
 )

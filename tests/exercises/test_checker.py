@@ -31,6 +31,10 @@ def aligned_to_size(fields):
     return exercises.get("field_offsets").solution([(size, size) for size, _ in fields])
 
 
+def long2(fields, attribute="#[repr(C)]"):
+    return lambda: f"{attribute} pub struct Long2 {{ {fields} }}"
+
+
 def one_item_a_thread(hits, unit, counts):
     item = cuda.blockIdx.x * unit + cuda.threadIdx.x
     if cuda.threadIdx.x < unit and item < len(hits):
@@ -94,6 +98,22 @@ WRONG = [
     ("smallest_order", lambda fields: fields, "declared order"),
     ("smallest_order", lambda fields: sorted(fields, reverse=True), "sorts by size"),
     ("smallest_order", lambda fields: [], "wrong-answer"),
+    (
+        "long2_binding",
+        long2("x: i64, y: i64"),
+        "neither field.*windows-msvc, `x: i64` takes 8 bytes, but C's long takes 4",
+    ),
+    ("long2_binding", long2("x: i32, y: i32"), "linux-gnu, `x: i32` takes 4 bytes, but C's long takes 8"),
+    ("long2_binding", long2("x: isize, y: isize"), "x86_64-pc-windows-msvc, `x: isize` takes 8"),
+    ("long2_binding", long2("x: c_long, y: i64"), "x is now right on every target, but y is not"),
+    ("long2_binding", long2("x: i64, y: c_long"), "y is now right on every target, but x is not"),
+    ("long2_binding", long2("x: c_ulong, y: c_ulong"), "can be negative"),
+    ("long2_binding", long2("y: c_long, x: c_long"), "x and then y"),
+    ("long2_binding", long2("x: long, y: long"), "did you mean c_long"),
+    ("long2_binding", long2("x: c_long, y: c_long", "#[repr(C, packed)]"), "aligned to 1, but C's"),
+    ("long2_binding", long2("x: c_long, y: c_long", ""), "has no repr"),
+    ("long2_binding", long2("pub x: i64, pub y: i64"), "still the original"),
+    ("long2_binding", lambda: 8, "as a string, not int"),
     ("lower_bound", bisect_right, "wrong bound"),
     ("lower_bound", lambda values, key: sum(value < key for value in values), "too-many-reads"),
     ("lower_bound", lambda values, key: (np.asarray(values) < key).sum(), "too-many-reads"),

@@ -247,7 +247,7 @@ def test_progress_follows_the_latest_check(monkeypatch):
     assert [finding.kind for finding in exercises.progress().findings] == ["failing", "not-tried"]
     for name in ("round_up", "locate"):
         exercises.check(name, pasted(name))
-    assert exercises.progress().ok and "1 of 3 done" in repr(exercises.progress(exercises.names(1)))
+    assert exercises.progress().ok and "1 of 4 done" in repr(exercises.progress(exercises.names(1)))
 
 
 def test_progress_lists_the_rest_of_a_started_lesson(monkeypatch):

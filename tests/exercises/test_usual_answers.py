@@ -42,6 +42,12 @@ RIGHT = {
         lambda fields: (end + -end % align for end, (_, align) in zip(ends(fields), fields, strict=False)),
         lambda fields: np.array([*ends(fields)][1:]) - [size for size, _ in fields],
     ],
+    "long2_binding": [
+        lambda: "#[repr(C)] struct Long2 { x: std::ffi::c_long, y: libc::c_long }",
+        lambda: (
+            "use std::os::raw::c_long;\ntype Long = c_long;\n#[repr(C)] struct Long2 { x: Long, y: Long }"
+        ),
+    ],
     "smallest_order": [
         lambda fields: sorted(fields, key=itemgetter(1)),
         lambda fields: reversed(sorted(fields, key=itemgetter(1))),  # noqa: C413

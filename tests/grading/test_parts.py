@@ -35,10 +35,12 @@ def test_a_lesson_earns_points_only_where_it_is_solved(tmp_path):
     notebook = json.loads(NOTEBOOKS[0].read_text())
     (cell,) = [cell for cell in notebook["cells"] if "def round_up(" in "".join(cell["source"])]
     cell["source"] = exercises.solution("round_up")
+    (cell,) = [cell for cell in notebook["cells"] if "def long2_binding(" in "".join(cell["source"])]
+    cell["source"] = "".join(cell["source"]).replace("i64", "c_long")
     (path := tmp_path / "lesson.ipynb").write_text(json.dumps(notebook))
     grade = supervisor.grade_submission(path, Coursework(None, 1, 1), exercises.names(1), LIMITS)
-    assert [mark.mistake for mark in grade.marks.values()] == ["", "unfinished", "unfinished"]
-    assert grade.marks["round_up"].has_passed and not grade.notes
+    assert [mark.mistake for mark in grade.marks.values()] == ["", "unfinished", "unfinished", ""]
+    assert grade.marks["round_up"].has_passed and grade.marks["long2_binding"].has_passed and not grade.notes
 
 
 def test_an_error_in_the_supervisor_becomes_a_note_and_keeps_the_marks_so_far(tmp_path, monkeypatch):
