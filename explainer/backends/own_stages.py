@@ -29,7 +29,9 @@ def run_checked(
     except GpuOutOfMemory:
         raise
     except InputError as error:
-        findings = (Finding("kernel-error", f"{error}. The stage takes ({', '.join(parameters)})"),)
+        findings = (
+            Finding("kernel-error", f"{error}. A kernel for this stage takes ({', '.join(parameters)})"),
+        )
     except Exception as error:  # On a GPU, the compiler and the driver each have their own exceptions.
         findings = (Finding("kernel-error", f"{type(error).__name__}: {error}"),)
     else:
@@ -72,7 +74,9 @@ def _compare(outputs: Outputs, before: Outputs, after: Outputs) -> Iterator[Find
         element, found = f"{name}{wrong[0].tolist()}", after[name][index]
         more = f" (the first of {len(wrong):,} wrong entries)" if len(wrong) > 1 else ""
         if name not in outputs:
-            yield Finding("changed-input", f"{element} is an input, which this stage must not change{more}")
+            yield Finding(
+                "changed-input", f"your kernel changed {element}, but this stage may only read it{more}"
+            )
         elif found == device_array(1, found.dtype).values[0]:  # It still holds the poison value.
             yield Finding(
                 "wrong-value", f"{element} was never written, and should be {expected[index]}{more}"

@@ -85,25 +85,29 @@ class Stage(NamedTuple):
 STAGES = {
     "plan_rows": Stage(
         _plan_rows,
-        "plan_rows(plan, work): each thread fills in its row of plan.yz_start, yz_end, xz_start, xz_end and work.",
+        "plan_rows(plan, work): each thread handles one row. It stores the row's two ranges in plan.yz_start, "
+        "plan.yz_end, plan.xz_start and plan.xz_end, and the length of the shorter range in work.",
     ),
     "scan_tiles": Stage(
         _scan_tiles,
-        "scan_tiles(values, prefix, tile_totals): each block scans its own tile in shared memory, with one value "
-        "per thread. prefix is one longer than values, and a value past the end counts as 0.",
+        "scan_tiles(values, prefix, tile_totals): each block scans one tile in shared memory, with one value for "
+        "each thread. It stores the tile's exclusive prefix sum in prefix, and its total in tile_totals. prefix has "
+        "one more entry than values, and a thread that is past the end of values uses 0.",
     ),
     "add_tile_offsets": Stage(
         _add_tile_offsets,
-        "add_tile_offsets(prefix, tile_offsets): each thread adds its block's offset to one entry of prefix.",
+        "add_tile_offsets(prefix, tile_offsets): each thread of block b adds tile_offsets[b] to one entry of prefix.",
     ),
     "count_hits": Stage(
         _count_hits,
-        "count_hits(plan, items, scratch, block_counts): each block probes its items.unit items, packs the hits "
-        "into scratch in item order from slot blockIdx.x * items.unit, and writes their number.",
+        "count_hits(plan, items, scratch, block_counts): block b probes items.unit items, starting at "
+        "items.first + b * items.unit and stopping early at items.end. It packs its hits into scratch in item order, "
+        "starting at slot b * items.unit, and sets block_counts[b] to the number of hits.",
     ),
     "write_triangles": Stage(
         _write_triangles,
-        "write_triangles(scratch, unit, block_offsets, triangles): block b copies its hits from slot b * unit of "
-        "scratch to the rows from block_offsets[b] up to block_offsets[b + 1].",
+        "write_triangles(scratch, unit, block_offsets, triangles): block b copies its hits, which start at slot "
+        "b * unit of scratch, to triangles. They go to the rows from block_offsets[b] up to, but not including, "
+        "block_offsets[b + 1].",
     ),
 }

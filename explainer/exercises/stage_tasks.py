@@ -218,7 +218,7 @@ def _count_hits(
 
 
 def _count_hits_budget(for_probe: Callable[..., int]) -> Callable[..., int]:
-    """Return a budget that allows each round one scan of the block, and this much more."""
+    """Return a budget that allows one scan of the block in each round, and `for_probe` more for the probe."""
     return lambda xy, yz, xz, unit, threads, first: (
         ceil(unit / threads) * (4 * _search_steps(threads) + for_probe(xy, yz, xz))
     )
@@ -257,21 +257,22 @@ def _exercise(
     return Exercise(name, cases, oracle, hints=hints, mistakes=wrong_oracles, **options)
 
 
-TIE = "on a tie the candidates come from yz: compare the lengths with <="
+TIE = "on a tie, when both ranges have the same length, take the candidate from yz: compare them with <="
 EXERCISES = (
     Exercise(
         "shorter_length",
         _value_cases,
         lambda values, threads: list(map(min, values, [*values[1:], 5])),
         shorter_length,
-        "shorter_length(yz_lengths, xz_lengths, work): each thread sets one row's work to the smaller length.",
+        "shorter_length(yz_lengths, xz_lengths, work): each thread handles one row. It sets work[row] to the "
+        "smaller of yz_lengths[row] and xz_lengths[row].",
         [
-            "cuda.grid(1) is the thread's row.",
-            "There may be more threads than rows, so test row < len(work).",
+            "You need no loop, because each thread handles one row. Start with row = cuda.grid(1).",
+            "There may be more threads than rows. Use the arrays only if row < len(work).",
         ],
         {
-            "this takes the longer side": lambda values, threads: list(map(max, values, [*values[1:], 5])),
-            "this always takes yz, which is sometimes the longer side": lambda values, threads: values,
+            "your kernel takes the larger length": lambda values, _: list(map(max, values, [*values[1:], 5])),
+            "your kernel always takes yz_lengths[row], which can be the larger": lambda values, _: values,
         },
         launch=_launch_shorter_length,
         max_loads=4,
@@ -282,14 +283,16 @@ EXERCISES = (
         _join_cases,
         _plan_rows,
         [
-            "Search for the row's y in plan.yz_y, and for its x in plan.xz_x, to find where its ranges start.",
-            "A range ends where key + 1 would start. lower_bound finds both ends.",
+            "Read the row's x and y. Its range in yz starts at lower_bound(plan.yz_y, 0, len(plan.yz_y), y). "
+            "For its range in xz, search for x in plan.xz_x.",
+            "The range of y ends at the first key that is larger than y, so search for y + 1 to find the end. "
+            "A range's length is its end minus its start.",
         ],
         {
-            "longer side": "the work is the shorter length, not the longer",
-            "always yz": "the work is the shorter length, which is not always yz's",
-            "inclusive end": "a range's end is one past its last pair",
-            "swapped keys": "the keys are swapped: search for y in yz, and for x in xz",
+            "longer side": "your kernel takes the length of the longer range, but the work is that of the shorter",
+            "always yz": "your kernel always takes the length of the range in yz, but the range in xz can be shorter",
+            "inclusive end": "your ends are 1 too small: a range's end is the position after its last pair",
+            "swapped keys": "x and y are swapped: search for y in plan.yz_y, and for x in plan.xz_x",
         },
         launch=_launch_plan_rows,
         answer=(0, 1),
@@ -301,13 +304,16 @@ EXERCISES = (
         _value_cases,
         _scan_tiles,
         [
-            "Put each value in shared memory. Then add the entry 1 back, then 2 back, then 4, as in lesson 2.",
-            "In each round: read, barrier, write, barrier. A thread that returned early would miss the barriers.",
-            "The rounds give an inclusive sum. Subtract the thread's own value; the last entry is the total.",
+            "Each thread stores its value in sums[cuda.threadIdx.x], in shared memory. Then, in a loop, it adds the "
+            "entry 1 place to its left, then 2 places, then 4, and so on, if there is such an entry.",
+            "Each round has four steps: read, barrier, write, barrier. Every thread must reach every barrier, so a "
+            "thread with no value must not return early. Let it use the value 0.",
+            "After the last round, a thread's sum includes its own value. Subtract that value to get its entry of "
+            "prefix. The sum of the block's last thread is the tile's total.",
         ],
         {
-            "inclusive": "this is an inclusive scan: subtract each thread's own value",
-            "short total": "a tile's total includes its last value",
+            "inclusive": "your sums are inclusive: each one includes the thread's own value, so subtract that value",
+            "short total": "your total leaves out the tile's last value, but it must include every value",
         },
         launch=_launch_scan_tiles,
         answer=(1, 2),
@@ -321,10 +327,13 @@ EXERCISES = (
         "add_tile_offsets",
         _value_cases,
         _add_tile_offsets,
-        ["Block b is tile b, so its offset is tile_offsets[cuda.blockIdx.x].", "The last tile may be short."],
+        [
+            "The thread's entry is prefix[cuda.grid(1)], and its tile's offset is tile_offsets[cuda.blockIdx.x].",
+            "The last block may have more threads than entries. Check that the index is less than len(prefix).",
+        ],
         {
-            "replaces": "this replaces the entry; add to it",
-            "previous offset": "the offsets are exclusive sums already, so block b adds entry b",
+            "replaces": "your kernel replaces the entry of prefix, but it must add to it: use +=",
+            "previous offset": "block b adds tile_offsets[b - 1], but it must add tile_offsets[b]",
         },
         launch=_launch_add_tile_offsets,
         answer=0,
@@ -336,17 +345,22 @@ EXERCISES = (
         _join_cases,
         _probe_items,
         [
-            "The row is lower_bound(plan.prefix, 0, len(plan.prefix), item + 1) - 1, as in lesson 2's locate.",
-            "The candidate is at the item's offset in the shorter range, of plan.yz_z or plan.xz_z.",
-            "Search only the row's other range, and test found < end before you read what was found.",
+            "Find the first entry of plan.prefix that is larger than the item, and go back by one: "
+            "row = lower_bound(plan.prefix, 0, len(plan.prefix), item + 1) - 1.",
+            "Let offset = item - plan.prefix[row]. If the range in yz is shorter or has the same length, the "
+            "candidate is plan.yz_z[plan.yz_start[row] + offset]. Otherwise, take it from plan.xz_z in the same way.",
+            "Use lower_bound to search for the candidate between the start and the end of the other range. It is a "
+            "hit if the position that you get is less than that end, and the z there equals the candidate.",
         ],
         {
             "tie": TIE,
-            "past the end": "lower_bound may return the range's end, which is another row's pair: test found < end",
-            "no search": "every candidate is called a hit: search for it in the other range",
+            "past the end": "lower_bound can return the range's end, and the pair there is outside the range: "
+            "check that the position is less than the end",
+            "no search": "your kernel calls every candidate a hit, but it is a hit only if the other range has it too",
         },
         solution=probe_items,
-        task="probe_items(plan, candidates, hits): each thread writes one item's candidate z, and 1 or 0 for a hit.",
+        task="probe_items(plan, candidates, hits): each thread probes one item. It sets candidates[item] to the "
+        "item's candidate z, and hits[item] to 1 for a hit or 0 for a miss.",
         launch=_launch_probe_items,
         answer=(1, 2),
         max_loads=_probe_loads,
@@ -357,15 +371,18 @@ EXERCISES = (
         _wave_cases,
         _count_hits,
         [
-            "Go through the block's items in rounds of blockDim.x. A thread with no item still runs every round.",
-            "In each round, block_scan of the hits gives each hit its position in the round, and the round's total.",
-            "A hit's slot is the block's first, plus the hits of earlier rounds, plus those before it in this one.",
+            "Work out where the block's items start and end. Then loop over range(start, end, cuda.blockDim.x). In "
+            "each round, a thread's item is the loop's number plus cuda.threadIdx.x.",
+            "In each round, every thread calls block_scan, with 1 for a hit, and 0 for a miss or if it has no item. "
+            "It returns the number of hits before this thread, and the number of hits in the round.",
+            "A hit's slot is the sum of three numbers: cuda.blockIdx.x * items.unit, the number of hits in earlier "
+            "rounds, and the number of hits before it in this round.",
         ],
         {
             "tie": TIE,
-            "starts at 0": "the launch's items start at items.first, which is not always 0",
-            "one round": "the unit is not the thread count: a block may need several rounds",
-            "not packed": "each hit is in its item's slot, which leaves gaps: scan the hits",
+            "starts at 0": "your kernel starts at item 0, but it must start at items.first, which is not always 0",
+            "one round": "your kernel does one round, but a block with more items than threads needs several rounds",
+            "not packed": "each hit is stored at its item's position, which leaves gaps: get its slot from block_scan",
         },
         launch=_launch_count_hits,
         answer=(2, 3),
@@ -378,12 +395,13 @@ EXERCISES = (
         _count_cases,
         _write_triangles,
         [
-            "The block's number of hits is the difference of two offsets.",
-            "Let thread t copy hits t, t + blockDim.x, and so on.",
+            "Block b has block_offsets[b + 1] - block_offsets[b] hits to copy.",
+            "Share the hits with `for hit in range(cuda.threadIdx.x, count, cuda.blockDim.x)`. Each one goes from "
+            "slot b * unit + hit to row block_offsets[b] + hit.",
         ],
         {
-            "one round": "a block may have more hits than threads, so loop",
-            "reads at offset": "a block's hits start at slot b * unit of scratch, not at its offset",
+            "one round": "each thread copies only one hit, but a block can have more hits than threads: use a loop",
+            "reads at offset": "in scratch, block b's hits start at slot b * unit, and not at its offset in the output",
         },
         launch=_launch_write_triangles,
         max_loads=lambda counts, unit, threads: 8 * ceil(unit / threads) + 6,

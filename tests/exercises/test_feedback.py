@@ -81,7 +81,7 @@ EDITS = [
         "= 9\n",
         r"block_counts\[0\] should be 1, but is 9\s+in .*xy=\[\(0, 1\)\], yz=",
     ),
-    ("shorter_length", "min(", "max(", "the longer side"),
+    ("shorter_length", "min(", "max(", "takes the larger length"),
     ("shorter_length", "if row < len(work):", "for row in range(len(work) * (row == 0)):", "over-budget"),
     ("plan_rows", "x, y = int64", "y, x = int64", "swapped"),
     ("plan_rows", "middle = (start + end) // 2", "middle = start", "over-budget"),
