@@ -1,9 +1,11 @@
 """A user's kernels run in place of the plain ones, and a wrong one is reported before the next stage runs."""
 
 import inspect
+import re
 
 import numpy as np
 import pytest
+from cases import ROOT
 
 import explainer as ex
 from explainer import datasets, viz
@@ -66,3 +68,14 @@ def test_a_users_kernels_never_run_on_the_cpu():
     ):
         with pytest.raises(ex.InputError):
             ex.run_plan(PLAN, backend, kernels)
+
+
+def test_the_manuals_examples_print_what_it_shows_and_its_fixes_work(capsys):
+    page = (ROOT / "docs" / "porting.md").read_text("utf-8")
+    examples = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", page, re.DOTALL)
+    fixes = [("2 * ", ""), ("xy.col1 + 1", 'xy.col1, side="right"')]
+    for (code, shown), fix in zip(examples, fixes, strict=True):
+        exec(code, {})
+        assert capsys.readouterr().out == shown
+        exec(code.replace(*fix), {})
+        assert "FAILED" not in capsys.readouterr().out
