@@ -229,14 +229,18 @@ IN_A_LINE = """for number in range(cuda.threadIdx.x, 3 * (end - start), cuda.blo
         triangles[start + number // 3, axis] = value
     for hit in range(0):"""
 TRICKS = {
-    "Search in step": ("plan_rows", (", yz_start, len", ", 0, len"), (", xz_start, len", ", 0, len")),
+    "Search the whole column": (
+        "plan_rows",
+        (", yz_start, len", ", 0, len"),
+        (", xz_start, len", ", 0, len"),
+    ),
     "Find the block's rows once": (
         "count_hits",
         ROWS_ONCE,
         (SEARCH, "row = lower_bound(plan.prefix, rows[0], rows[1], item + 1) - 1"),
     ),
-    "Share the rows": ("count_hits", ROWS_ONCE, SHARED_ROWS, IN_SHARED, ("FITS", "span <= 256")),
-    "Write in a line": (
+    "Search in shared memory": ("count_hits", ROWS_ONCE, SHARED_ROWS, IN_SHARED, ("FITS", "span <= 256")),
+    "Write neighbouring elements": (
         "write_triangles",
         ("for hit in range(cuda.threadIdx.x, end - start, cuda.blockDim.x):", IN_A_LINE),
     ),
@@ -309,11 +313,45 @@ def test_4_the_cost_table_shows_what_the_ideas_say_that_it_does(threads):
     assert max(launches, key=lambda stage: launches[stage].cost.sectors) == "count_hits"
 
 
-@pytest.mark.parametrize(("columns", "conflicts"), [(5, 0), (6, 1), (7, 0), (8, 7)])
-def test_4_only_an_odd_width_has_no_bank_conflicts(columns, conflicts):
-    kernel = run(4, "def first_column", "(32, 5)", f"(32, {columns})")["first_column"]
-    cost = ex.simulate(kernel, 1, 32).cost
-    assert (cost["narrow"].bank_conflicts, cost["padded"].bank_conflicts) == (3, conflicts)
+def test_4_only_an_odd_width_has_no_bank_conflicts():
+    conflicts = run(4, "def bank_conflicts")["bank_conflicts"]
+    assert [conflicts(columns) for columns in range(4, 10)] == [3, 0, 1, 0, 7, 0]
+
+
+def test_4_a_stages_total_counts_its_device_functions_once():
+    names = run(4, "def launches_of", **tuning({}, 64)[0])
+    for stage in STAGES:
+        table = sum(launch.lines for launch in names["launches_of"](names["your_run"], stage))
+        own_lines = sum(row.sectors for row in table if row.function == stage)
+        assert names["sectors"](names["your_run"], stage) == own_lines > 0
+
+
+def test_4_a_round_of_the_scan_needs_a_barrier_between_its_read_and_its_write():
+    write, kinds = "    sums[thread] += left", []
+    for barrier in ("", "    cuda.syncthreads()\n"):
+        kernel = run(4, "def one_round", write, barrier + write)["one_round"]
+        kinds.append([finding.kind for finding in ex.simulate(kernel, 1, 8, np.arange(8)).findings])
+    assert kinds == [["race"], []]
+
+
+def test_4_the_example_of_tiles_is_what_the_kernels_compute():
+    prefix, totals = np.zeros(9, np.int64), np.zeros(3, np.int64)
+    ex.simulate(
+        exercises.get("scan_tiles").solution, 3, 3, np.array([3, 0, 0, 9, 1, 0, 2, 1]), prefix, totals
+    )
+    rows = {"`prefix`, after step 1": prefix.copy(), "`tile_totals`, after step 1": totals}
+    rows["`tile_offsets`, after step 2"] = offsets = totals.cumsum() - totals
+    ex.simulate(exercises.get("add_tile_offsets").solution, 3, 3, prefix, offsets)
+    rows["`prefix`, after step 3"] = prefix
+    for label, numbers in rows.items():
+        tiles = " | ".join(", ".join(map(str, tile)) for tile in numbers.reshape(3, -1))
+        assert says(4, f"| {label} | {tiles} |")
+
+
+def test_4_the_karate_clubs_counts_do_not_depend_on_the_threads():
+    karate = ex.build_plan(*ex.datasets.karate_club().relations(), 16)
+    few, many = (ex.run_plan(karate, "simulator", threads_per_block=n).block_counts for n in (8, 32))
+    assert few.tolist() == many.tolist() and says(4, f"known to have {few.sum()} triangles")
 
 
 @pytest.mark.parametrize(
