@@ -1,7 +1,10 @@
 """`explainer run`: run a numba.cuda program on the simulator, and show what was found."""
 
+import gc
 import os
 from argparse import REMAINDER, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +52,11 @@ def run(options: Namespace) -> int:
       explainer run --profile program.py --size 256
       explainer run --diff fixes.diff program.py
     """
-    require_cuda_target()
-    from explainer.cli.reports import patch_path, report_path, write_patch, write_report
-    from explainer.simulator import Launch, Lines, Settings, Summary
-    from explainer.simulator.scripts import run_script
+    with _starting_quickly() if options.is_whole_process else nullcontext():
+        require_cuda_target()
+        from explainer.cli.reports import patch_path, report_path, write_patch, write_report
+        from explainer.simulator import Launch, Lines, Settings, Summary
+        from explainer.simulator.scripts import run_script
 
     settings = Settings.from_options(options)
     words = [*(options.module or ()), *options.script]
@@ -96,4 +100,18 @@ def run(options: Namespace) -> int:
             write_patch(patch_file, summary, folder)
         return status
 
-    return run_script(words, bool(options.module), settings, handle, conclude, options.is_whole_process)
+    status = run_script(words, bool(options.module), settings, handle, conclude, options.is_whole_process)
+    if options.is_whole_process:
+        gc.freeze()  # The program's garbage has been collected, so Python need not look for more as it exits.
+    return status
+
+
+@contextmanager
+def _starting_quickly() -> Iterator[None]:
+    """Keep the garbage collector away from what this block imports, which is many objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
