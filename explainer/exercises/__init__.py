@@ -32,6 +32,8 @@ _LESSONS = (
 _BUILT_IN = {exercise.name: exercise for lesson in _LESSONS for exercise in lesson}
 _DEFINED: dict[str, Exercise] = {}
 _LATEST: dict[str, ExerciseReport] = {}
+_NOT_CHECKED = ("not checked", "run its cell")
+_AFTER_A_RESTART = "A restart forgets every result. Run the cells of the exercises that you have done again."
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,11 +41,13 @@ class Progress(Report):
     """A report with a finding for each exercise that is `failing` or `not-tried`. `checked` names those done."""
 
     rows: tuple[tuple[str, str, str], ...] = ()
+    notes: tuple[str, ...] = ()
 
     def _table(self) -> Table:
         if not self.rows:
             return super()._table()
-        return Table(f"{self.title}: {len(self.checked)} of {len(self.rows)} done", rows=self.rows)
+        title = f"{self.title}: {len(self.checked)} of {len(self.rows)} done"
+        return Table(title, rows=self.rows, notes=self.notes)
 
 
 class _Text(str):
@@ -76,7 +80,7 @@ def progress(required: Iterable[str] | None = None) -> Report:
         required = list(_LATEST)
         for lesson in _LESSONS:
             if any(exercise.name in _LATEST for exercise in lesson):
-                rows |= {exercise.name: ("not checked", "run its cell") for exercise in lesson}
+                rows |= {exercise.name: _NOT_CHECKED for exercise in lesson}
     judged = dict.fromkeys([required] if isinstance(required, str) else required)
     findings, done = [], []
     for name in judged:
@@ -85,7 +89,7 @@ def progress(required: Iterable[str] | None = None) -> Report:
             rows[name] = "done", ""
             done.append(name)
         elif report is None or report.findings[0].kind == "unfinished":
-            rows[name] = "not tried", ""
+            rows[name] = _NOT_CHECKED if report is None else ("not tried", "")
             findings.append(Finding("not-tried", name))
         else:
             rows[name] = "failing", report.findings[0].kind
@@ -94,7 +98,8 @@ def progress(required: Iterable[str] | None = None) -> Report:
         findings.append(Finding("not-tried", "no exercise has been checked; run the cells above first"))
     not_checked = tuple(name for name in rows if name not in judged)
     table = tuple((name, *row) for name, row in rows.items())
-    return Progress("Exercises", tuple(findings), tuple(done), not_checked, table)
+    notes = (_AFTER_A_RESTART,) if rows.keys() - _LATEST.keys() else ()
+    return Progress("Exercises", tuple(findings), tuple(done), not_checked, table, notes)
 
 
 def define(name: str, cases: Cases, oracle: Callable[..., Any], **options: Any) -> Exercise:

@@ -89,8 +89,10 @@ EXERCISES = (
         task="count_kernel(hits, unit, block_counts): hits holds a 0 or 1 for each item, and block_counts starts "
         "at zero. Each block adds up its `unit` items, whatever its number of threads.",
         hints=[
-            "Block b owns the items from b * unit up to (b + 1) * unit, or up to len(hits) if that is less.",
-            "Let thread t take items t, t + blockDim.x, ... of its block, and add with cuda.atomic.add.",
+            "The items of block b start at b * unit. They end before (b + 1) * unit, or before len(hits) if that "
+            "is less. Here b is cuda.blockIdx.x.",
+            "Let the threads take turns: with 3 threads, thread 1 takes items 1, 4, 7, ... of its block. That is a "
+            "range whose step is cuda.blockDim.x. Add each item with cuda.atomic.add.",
         ],
         mistakes={
             "the unit is not the thread count: a thread may have several items, or none": (
@@ -111,7 +113,7 @@ EXERCISES = (
         task="missing_guard(prefix, work): one thread per row sets work[row] to prefix[row + 1] - prefix[row].",
         hints=[
             "Threads are launched in whole blocks, so there are often more threads than rows.",
-            "prefix has one more element than work.",
+            "A thread that has no row should do nothing. There are len(work) rows; prefix has one more element.",
         ],
         launch=lambda work, threads: _thread_per_row(
             work, threads, [0, *accumulate(work)], device_array(len(work), np.int64)
@@ -128,7 +130,7 @@ EXERCISES = (
         "memory, and a block's first thread takes 0. A block has up to 64 threads.",
         hints=[
             "One thread reads what another wrote. What makes sure that the write happens first?",
-            "Add a barrier where every thread of the block reaches it.",
+            "Add a barrier, cuda.syncthreads(), in a place that every thread of the block reaches.",
         ],
         launch=lambda values, threads: _thread_per_row(
             values, threads, values, device_array(len(values), np.int64)
@@ -146,7 +148,7 @@ EXERCISES = (
         task="lost_update(keys, degrees): one thread per row adds 1 to degrees[keys[row]].",
         hints=[
             "`+=` is a read and then a write, and another thread can write between the two.",
-            "Use cuda.atomic.add.",
+            "cuda.atomic.add(array, index, amount) reads, adds and writes as one step.",
         ],
         launch=lambda keys, threads: _thread_per_row(keys, threads, keys, np.zeros(KEYS, np.int64)),
         max_loads=4 * KEYS,

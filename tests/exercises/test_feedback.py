@@ -256,6 +256,16 @@ def test_progress_lists_the_rest_of_a_started_lesson(monkeypatch):
     assert "1 of 7 done" in repr(exercises.progress()) and len(exercises.progress().not_checked) == 6
 
 
+def test_after_a_restart_progress_says_to_run_the_cells_again(monkeypatch):
+    monkeypatch.setattr(exercises, "_LATEST", {})
+    report = exercises.progress(["locate"])
+    assert not report.ok and report.rows == (("locate", "not checked", "run its cell"),)
+    assert "A restart forgets" in repr(report)
+    exercises.check("locate", unwritten)
+    report = exercises.progress(["locate"])
+    assert report.rows == (("locate", "not tried", ""),) and "restart" not in repr(report)
+
+
 def test_an_object_that_equals_everything_is_no_answer():
     assert not exercises.check("round_up", lambda offset, align: ANY).ok
 

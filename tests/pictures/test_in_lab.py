@@ -1,10 +1,12 @@
 """The explorers in JupyterLab, on a small laptop's screen, with a real mouse and keys."""
 
+import io
 import os
 
 import pytest
 from browser import CHROMIUM, KERNEL, mark, middle, new_page, run_all, serving_lab, write_notebook
 from cases import need
+from matplotlib.image import imread
 
 expect = pytest.importorskip("playwright.sync_api").expect
 SET_UP = """import explainer as ex
@@ -30,6 +32,7 @@ CELLS = {
     "race": "viz.explore_kernel(ex.simulate(transpose, 1, (32, 32), *np.ones((2, 32, 32))))",
     "trace": "viz.explore_trace(next(launch for launch in run.launches if launch.kernel == 'count_hits'), 1, 1)",
 }
+STILL = "viz.plot_hits(run)"
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,7 @@ def home(tmp_path_factory):
 def page(home):
     need(CHROMIUM, "chromium on PATH")
     with serving_lab(home) as lab, new_page(1024, 660) as page:
-        write_notebook(home / "lessons" / "all.ipynb", SET_UP, *CELLS.values())
+        write_notebook(home / "lessons" / "all.ipynb", SET_UP, *CELLS.values(), STILL)
         run_all(page, lab, "all.ipynb")
         expect.set_options(timeout=30_000)
         yield page
@@ -160,6 +163,19 @@ def test_an_overview_is_clicked_in_the_dark_theme(page):
     expect(explorer.locator(".caption")).to_contain_text("Item 20,480 is in block 20.")
     if folder := os.environ.get("EXPLAINER_SCREENSHOTS"):
         page.screenshot(path=f"{folder}/dark.png")
+
+
+def test_a_still_picture_has_the_background_of_either_theme(page):
+    page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({len(CELLS) + 1})")
+    picture = page.locator(".jp-Cell", has_text=STILL).locator("img")
+    for theme, background in (("Light", 255), ("Dark", 17)):
+        page.evaluate(
+            f"jupyterapp.commands.execute('apputils:change-theme', {{theme: 'JupyterLab {theme}'}})"
+        )
+        expect(page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {theme}")
+        page.wait_for_selector("#jupyterlab-splash", state="detached")
+        pixels = imread(io.BytesIO(picture.screenshot()))
+        assert 255 * pixels[5, -5, :3] == pytest.approx(background, abs=1.5)
 
 
 def test_with_no_kernel_it_says_to_run_the_cell_again(page):

@@ -15,7 +15,7 @@ from matplotlib.path import Path
 
 from explainer.base.report import InputError
 from explainer.base.tables import html_text
-from explainer.pictures.drawing import lettering
+from explainer.pictures.drawing import dark_theme, lettering
 from explainer.pictures.drawing.marks import WIDEST, Mark, Sheet
 from explainer.pictures.drawing.palette import PAPER
 
@@ -40,10 +40,12 @@ class Picture(Figure):
     def png(self) -> bytes:
         """Return the picture as the bytes of a PNG file."""
         png = io.BytesIO()
-        self.savefig(png, format="png", dpi=self.dpi, metadata={"Software": None})
+        self.savefig(png, format="png", dpi=self.dpi, metadata=dark_theme.METADATA)
         return png.getvalue()
 
-    _repr_png_ = png
+    def _repr_png_(self) -> bytes:
+        dark_theme.send_style()
+        return self.png()
 
     def with_footnote(self, png: bytes) -> str:
         """Return HTML that shows the picture above its footnote."""

@@ -22,7 +22,10 @@ RECENT_STEPS = 200
 # How close an element is to the chosen thread, by who accesses it in this step, and the strength of its colour.
 NOBODY, BLOCK, WARP, THREAD = range(4)
 STRENGTHS = {BLOCK: 0.22, WARP: 0.65, THREAD: 0.65}
+# An unwritten element is paler than the others, so that its hatching shows through in a still picture.
+UNWRITTEN_STRENGTH = 0.3
 OVERVIEW_PARTS = 128
+KEY_SPACING = 40  # A swatch, and a gap that is still clear if the font is wider than measured.
 POISON_TEXT = ("uninitialised", "uninit.")
 Uses = dict[int, dict[str, list[int]]]
 """For each address and kind of access, the threads that make it."""
@@ -93,7 +96,7 @@ class Elements:
         entries = [
             ("box", BLUE, STRENGTHS[BLOCK], "read now"),
             ("box", ORANGE, STRENGTHS[BLOCK], "written now"),
-            ("box", MUTED, STRENGTHS[WARP], f"darker: by warp {self._thread // WARP_SIZE}"),
+            ("box", MUTED, STRENGTHS[WARP], f"stronger: by warp {self._thread // WARP_SIZE}"),
             ("outline", INK, 1, f"by thread {who}"),
             ("hatch", LINE, 1, "uninitialised"),
         ]
@@ -104,7 +107,7 @@ class Elements:
             else:
                 sheet.shape(shape, swatch, colour, strength)
             sheet.note((x + 15, y + 7.5), text, "start")
-            x += lettering.width(text, lettering.SMALL_FONT) + 26
+            x += lettering.width(text, lettering.SMALL_FONT) + KEY_SPACING
 
     def uses(self, name: str) -> Uses:
         """Return this step's accesses of an array."""
@@ -146,7 +149,7 @@ class Elements:
         elif write:
             tip += ", as it was before the launch."
         if address not in uses:
-            return Look(FAINT, 1, text, tip, "", sets, not write, False)
+            return Look(FAINT, 1 if write else UNWRITTEN_STRENGTH, text, tip, "", sets, not write, False)
         for kind, slots in uses[address].items():
             who = preview([record.thread_indices[slot] for slot in dict.fromkeys(slots)], 6)
             tip += f"\nNow {'read' if kind == 'read' else 'written'} by thread {who}."
