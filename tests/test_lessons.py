@@ -178,14 +178,53 @@ def test_3_the_threads_diverge_in_the_search_and_meet_at_the_barrier():
     )
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "is_right", "is_ok"),
-    [("", "", True, False), (", seed=1", "", False, False), ("# cuda.sync", "cuda.sync", True, True)],
-)
-def test_3_the_racy_kernel_is_right_only_with_the_seed(old, new, is_right, is_ok):
-    names = run(3, "def add_left", old, new)
-    assert says(3, "Take out `seed=1`")
-    assert (names["out"].tolist() == [1, 3, 5, 7], names["report"].ok) == (is_right, is_ok)
+def test_3_the_first_launch_writes_what_the_answer_says():
+    out = run(3, "who_am_i[2, 3]", simulator=simulator, **run(3, "def who_am_i"))["out"]
+    assert says(3, "0, 1, 2, 10, 11 and 12") and out.tolist() == [0, 1, 2, 10, 11, 12]
+
+
+def test_3_the_steps_in_python_give_the_kernels_output():
+    join = ex.run_plan(PLAN, "cpu")
+    names = run(3, "# 1. Count", plan=PLAN, run=join)
+    assert says(3, "They find 2, 5 and 3") and names["counts"][:3] == [2, 5, 3]
+    assert np.array_equal(names["output"], join.triangles)
+
+
+def test_3_the_seed_changes_the_order_of_an_append_but_not_of_the_join(capsys):
+    join = ex.run_plan(PLAN, "cpu")
+    run(3, "append[4, 8]", plan=PLAN, simulator=simulator, run=join, **run(3, "def append"))
+    orders = {tuple(items.split()) for items in re.findall(r"\[(.*)\]", capsys.readouterr().out)}
+    assert len(orders) == 3 and len(set(map(frozenset, orders))) == 1
+    for seed in range(3):
+        seeded = ex.run_plan(PLAN, "simulator", threads_per_block=4, seed=seed)
+        assert np.array_equal(seeded.triangles, join.triangles)
+
+
+def test_3_the_race_spoils_some_outputs_is_always_reported_and_goes_with_the_barrier(capsys):
+    names = run(3, "def subtract_first(")
+    assert says(3, "Threads 1 and 2 read") and (abs(names["out"]) > 10**18).nonzero()[0].tolist() == [1, 2]
+    explorer = viz.explore_kernel(names["report"])
+    assert explorer.caption.startswith("race:") and explorer.controls["thread"].value == 0
+    capsys.readouterr()
+    names = run(3, "def try_eight_orders", **names)
+    printed = capsys.readouterr().out
+    assert 0 < printed.count("is wrong") < 8 and printed.count("race") == 8
+    run(3, "def subtract_first_fixed", **names)
+    assert capsys.readouterr().out.count("is right; findings: none") == 8
+
+
+def test_3_the_tuned_kernels_give_the_same_output_with_the_loads_that_the_answer_gives():
+    runs = run(3, "plot_traffic", datasets=ex.datasets)["runs"]
+    plain, tuned = (sum(launch.cost.global_loads for launch in join.launches) for join in runs.values())
+    assert np.array_equal(runs["plain"].triangles, runs["tuned"].triangles)
+    assert says(3, f"they make {tuned:,} loads where the plain kernels make {plain:,}")
+
+
+def test_3_verify_plan_leaves_no_field_unchecked():
+    graph = ex.datasets.lesson_graph()
+    fields = run(3, "run.to_struct()", graph=graph, run=ex.run_plan(PLAN, "cpu"))["fields"]
+    report = ex.verify_plan(fields, *graph.relations())
+    assert report.ok and not report.not_checked
 
 
 def test_4_a_guard_fixes_the_first_launch():
