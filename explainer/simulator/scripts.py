@@ -80,9 +80,8 @@ def _print_exception(error: Exception) -> None:
     if vars(error).get("was_reported"):
         location = users_line(error)
         where = f" at {location.with_code()}" if location else ""
-        print(
-            f"The program stopped{where}, with {type(error).__name__} for the finding above.", file=sys.stderr
-        )
+        name = type(error).__name__
+        print(f"The finding above raised {name}, which stopped the program{where}.", file=sys.stderr)
         return
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):

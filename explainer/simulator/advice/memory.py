@@ -52,8 +52,8 @@ def uncoalesced(profile: Profile) -> Iterator[Advice]:
     others = list(dict.fromkeys(part.array for part in wasteful if part.array != worst.array))
     message = (
         f"Line {location.line} {verb} {worst.array} with a stride of {_stride(worst)} between neighbouring threads. "
-        f"Global memory moves in sectors of {SECTOR_BYTES} bytes, and this uses {worst.units:,} sectors where "
-        f"{worst.fewest_units:,} would do. {_how_to_coalesce(worst)}"
+        f"A GPU accesses global memory in sectors of {SECTOR_BYTES} bytes. This uses {worst.units:,} sectors, "
+        f"but the data would fit in {worst.fewest_units:,}. {_how_to_coalesce(worst)}"
     )
     if others:
         message += f" The same goes for {', '.join(others)}."

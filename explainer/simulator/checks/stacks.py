@@ -53,7 +53,7 @@ class Stacks(Follower):
             if location == looping.site.location and self._slot_of[looping] in slots:
                 self._visits += 1
                 if self._visits == ENOUGH_VISITS:
-                    looping.detail = f" for the {ENOUGH_VISITS}th time"
+                    looping.detail = f" repeatedly, and is shown at its {ENOUGH_VISITS}th visit"
                     self.fill_in(self._stopped_loop.serial)
 
     def bad_index(self, bad_index: BadIndex) -> None:

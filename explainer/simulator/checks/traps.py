@@ -59,7 +59,7 @@ class Traps(Plugin):
             first = misaligned[0]
             byte = offsets[first] % point.memory.pitch if point.memory.pitch else offsets[first]
             rule = f"that type must start at a multiple of {alignment} bytes"
-            problem = f"is used as a {point.site.dtype} at byte {byte:,}, but {rule}"
+            problem = f"is accessed as {point.site.dtype} at byte {byte:,}, but {rule}"
             self._collector.add_at_access("misaligned", access, first, len(misaligned), problem)
 
 

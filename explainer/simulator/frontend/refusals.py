@@ -166,8 +166,8 @@ def _failed_index(container: Any, index: Any, stored: Any = None) -> NotRunnable
     indices = member_types(index)
     if any(isinstance(part, types.Float) for part in indices):
         return CompileError(
-            "the index is a float; use // or int64(). In a kernel, / and math.floor give a float, and so does "
-            "a variable that is assigned both int64 and uint64"
+            "the index is a float, but it must be an integer; use // or int64(). In a kernel, / and math.floor "
+            "give a float, and so does a variable that is assigned both int64 and uint64"
         )
     if not isinstance(container, types.Array):
         action = f"indexed by {in_words(index)}" if stored is None else "assigned to by index"

@@ -21,7 +21,7 @@ def close(*_: Any) -> None:
     """End the context, and with it every array that was made in it."""
     with current().cuda_call() as device:
         device.wait(device.timeline.everything())
-        device.context.ended_by = f"the end of the context on {caller().with_code()}"
+        device.context.ended_by = caller().with_code()
         device.context = Lifetime()
 
 

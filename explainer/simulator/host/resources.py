@@ -47,7 +47,7 @@ def why_invalid(program: Program, shape: Configuration, launch_bounds: Any) -> s
     if min(*grid.blocks, *grid.threads) < 1:
         return "a launch needs at least one block and one thread; skip it when there is no work"
     if threads > MAX_BLOCK_THREADS:
-        return f"a block of {threads:,} threads is over the limit of {MAX_BLOCK_THREADS}"
+        return f"a block of {threads:,} threads is over the limit of {MAX_BLOCK_THREADS:,}"
     if launch_bounds and threads > (
         bound := launch_bounds[0] if isinstance(launch_bounds, tuple) else launch_bounds
     ):

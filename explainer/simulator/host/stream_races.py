@@ -44,7 +44,8 @@ def use_after_free(operation: str, location: Location, name: str, freed_by: str)
     """Return the finding for work on an array that no longer exists."""
     label = Label(frames_at(location), operation, f"uses {name}", array=name)
     summary = f"{operation} uses {name}, whose memory was freed by {freed_by}"
-    return SourceFinding("use-after-free", summary, (label,), ("Make the array again after that.",))
+    note = "Finish using the array before its memory is freed, or make a new array afterwards."
+    return SourceFinding("use-after-free", summary, (label,), (note,))
 
 
 def _label(operation: str, kind: str, location: Location, array: ArrayOutline, offset: int) -> Label:

@@ -51,7 +51,7 @@ def test_sectors_are_blamed_on_the_global_array_and_conflicts_on_the_shared_one(
     launch = ex.simulate(by_columns, 1, (32, 32), np.zeros((32, 32), np.float32))
     messages = {advice.kind: advice.message for advice in launch.advice_at_any_size()}
     assert "writes out with a stride of 32" in messages["uncoalesced"]
-    assert "1,024 sectors where 128 would do" in messages["uncoalesced"]
+    assert "1,024 sectors, but the data would fit in 128" in messages["uncoalesced"]
     assert "32-way bank conflict in the shared array tile" in messages["bank-conflicts"]
 
 

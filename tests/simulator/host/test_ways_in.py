@@ -213,7 +213,7 @@ def test_run_prints_an_error_once_and_without_our_traceback(folder, capsys, kern
     (folder / "failing.py").write_text(f"{FAILING_KERNELS}{kernel}[1, 1](np.zeros(2))")
     assert main(["run", "--step-limit", "100", str(folder / "failing.py")]) == 1
     said = capsys.readouterr().err
-    assert said.count(words) == 1 and "Traceback" not in said and "stopped at line 14" in said
+    assert said.count(words) == 1 and "Traceback" not in said and "stopped the program at line 14" in said
 
 
 def test_a_notebook_shows_an_error_once_and_names_the_option_as_a_magic():
