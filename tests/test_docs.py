@@ -6,6 +6,7 @@ from cases import ROOT
 
 import explainer as ex
 from explainer import exercises
+from explainer.cli import main
 from explainer.simulator.host import checking
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,3 +53,12 @@ def test_the_check_in_the_simulators_readme_reports_a_nan_and_nothing_else(monke
     assert ex.simulate(copy, 1, 1, np.ones(1), np.ones(1)).ok
     (finding,) = ex.simulate(copy, 1, 1, np.full(1, np.nan), np.ones(1)).findings
     assert (finding.kind, finding.summary) == ("nan-store", "target[0] is set to NaN")
+
+
+def test_the_readmes_finding_is_what_the_command_prints(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    command, shown = re.search(
+        r"```console\n\$ explainer (.*?)\n(.*?)```", PAGES[0].read_text(), re.DOTALL
+    ).groups()
+    assert main(command.split()) == 1
+    assert capsys.readouterr().err.startswith(shown)
