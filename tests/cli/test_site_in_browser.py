@@ -16,7 +16,8 @@ WIDE_TABLE = "| " + "column | " * 14 + "\n|" + "---|" * 14 + "\n| " + "1234567 |
 CELLS = [
     new_markdown_cell(f"# Sums\n\nAdd the 数字.\n\n{WIDE_TABLE}\n\n**Predict:** what is the total?"),
     new_code_cell(
-        f"from explainer import exercises, viz\nprint('{'long ' * 40}')\nviz.plot_prefix_sum([3, 0, 9])",
+        f"from explainer import exercises, layouts, viz\nprint('{'long ' * 40}')\n"
+        "viz.plot_layout(layouts.catalog.layout('cudaTextureDesc', layouts.TARGETS[0]))",
         metadata={"tags": ["answer"]},
     ),
     new_code_cell("def round_up(offset, align): ...\n\nexercises.check('round_up', round_up)"),
