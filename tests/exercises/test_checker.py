@@ -121,7 +121,7 @@ WRONG = [
     ("lower_bound", partial(never_narrows), "step-limit"),
     ("lower_bound", lambda values, key: values[0], "IndexError"),
     ("row_work", lambda *row: max(lengths(*row)), "longer range"),
-    ("row_work", lambda *row: lengths(*row)[0], "always takes yz"),
+    ("row_work", lambda *row: lengths(*row)[0], "always uses the range in yz"),
     ("exclusive_scan", np.cumsum, "inclusive scan"),
     ("exclusive_scan", lambda values: [0, *accumulate(values)][:-1], "total is missing"),
     ("locate", lambda prefix, item: (row := bisect_left(prefix, item), item - prefix[row]), "wrong bound"),

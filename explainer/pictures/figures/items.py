@@ -24,7 +24,7 @@ MAX_ITEMS, MAX_ROW_LAYERS, MAX_LISTED_KEYS = 32, 48, 6
 def draw_items(sheet: Sheet, plan: WorkPlan, names: KeyNames, item: int) -> None:
     """Draw the blocks and the graph, then the items around the chosen one, and then its row's two ranges."""
     sheet.limits["item"] = max(plan.total_work - 1, 0)
-    sheet.title(describe_plan(plan))
+    sheet.title(describe_plan(plan), room=(1 - GRAPH_FRACTION) * sheet.width)
     if plan.total_work:
         _ItemDiagram(sheet, plan, names, min(item, plan.total_work - 1)).draw()
     else:
