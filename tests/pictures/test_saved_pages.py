@@ -1,4 +1,4 @@
-"""A saved explorer, used in Chromium with a real mouse and keys, and with no Python behind it."""
+"""A saved explorer, used in Chromium with a real mouse, keys and touches, and with no Python behind it."""
 
 import pytest
 from browser import CHROMIUM, lit, mark, middle, new_page
@@ -7,6 +7,7 @@ from cases import need
 import explainer as ex
 from explainer import datasets, viz
 from explainer.pictures.explorers import page as pages
+from explainer.pictures.figures.prefix import DRAG_PIXELS_PER_ITEM
 
 expect = pytest.importorskip("playwright.sync_api").expect
 PLAN = ex.build_plan(*datasets.lesson_graph().relations(), 8)
@@ -15,7 +16,7 @@ PLAN = ex.build_plan(*datasets.lesson_graph().relations(), 8)
 @pytest.fixture(scope="module")
 def page():
     need(CHROMIUM, "chromium on PATH")
-    with new_page(900, 700, offline=True) as page:
+    with new_page(900, 700, offline=True, has_touch=True) as page:
         yield page
 
 
@@ -37,9 +38,43 @@ def saved(page, tmp_path, monkeypatch):
     for event, listener in listeners.items():
         page.on(event, listener)
     yield save
+    page.set_viewport_size({"width": 900, "height": 700})
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
     assert set(errors_and_requests) == {(tmp_path / "page.html").as_uri()}
+
+
+def field(view, name):
+    return view.locator(f'[data-tip^="{name}:"][data-drag]').first
+
+
+def drag(page, start, end):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=6)
+    page.mouse.up()
+
+
+def swipe(page, start, end, steps=10):
+    """Drag with a finger, as a touch screen reports it."""
+    screen = page.context.new_cdp_session(page)
+    for step in range(steps + 1):
+        x, y = (first + (last - first) * step / steps for first, last in zip(start, end, strict=True))
+        kind = "touchMove" if step else "touchStart"
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def raised(view, row, by):
+    """Return where to press and where to let go, to add to a row's work."""
+    x, y = middle(mark(view, f"sum0.{row}"))
+    return (x, y), (x, y - by * DRAG_PIXELS_PER_ITEM * view.bounding_box()["width"] / pages.WIDTH)
+
+
+def caption_with(explorer, **values):
+    for name, value in values.items():
+        explorer.controls[name].value = value
+    return explorer.caption
 
 
 def test_a_scan_cell_highlights_what_it_adds_and_rounds_come_one_at_a_time(saved, page):
@@ -55,11 +90,10 @@ def test_a_scan_cell_highlights_what_it_adds_and_rounds_come_one_at_a_time(saved
             view.locator(f'[data-tags="{tag}"]').count() for tag in ("sum1.0", "sum2.0", "sum3.0", "prefix0")
         ]
         assert shown == [int(place < step) for place in range(4)]
-    assert "keeps only" not in page.locator("body").inner_text()
 
 
 def test_an_item_a_row_a_block_and_an_edge_highlight_one_another(saved, page):
-    view = saved(viz.explore_plan(PLAN), 60)
+    view = saved(viz.explore_plan(PLAN), 100)
     mark(view, "item9").hover()
     assert {"row5", "block1", "node7", "yz3", "xz2"} <= lit(view)
     ranges = view.locator('[data-tags="ranges9"] text').all_text_contents()
@@ -76,7 +110,7 @@ def test_an_item_a_row_a_block_and_an_edge_highlight_one_another(saved, page):
     mark(view, "block2").click()
     assert {f"item{item}" for item in range(16, 24)} == {tag for tag in lit(view) if tag.startswith("item")}
     expect(view.locator(".caption")).to_contain_text("Item 16 is in block 2")
-    expect(page.locator("body")).to_contain_text("keeps only the 60 frames")
+    assert "frames" not in page.locator("body").inner_text()
 
 
 def test_a_hit_is_highlighted_through_to_the_output_and_play_animates_it(saved, page):
@@ -118,11 +152,14 @@ def test_a_hole_explains_its_padding_and_a_trace_step_can_be_clicked(saved, page
     expect(view.locator(".caption")).to_contain_text("Step 3: block 0 thread 0")
 
 
-def test_a_large_plan_has_an_overview_and_says_what_the_page_lacks(saved):
+def test_a_large_plan_has_an_overview_and_says_what_the_page_lacks(saved, page):
     explorer = viz.explore_plan(ex.build_plan(*datasets.kronecker(10).relations(), 64))
     view = saved(explorer, 5)
     view.locator('[data-tags^="run"]').last.click()
-    expect(view.locator(".notice")).to_contain_text("does not have that picture")
+    expect(view.locator(".tip")).to_contain_text("To choose this, run the notebook.")
+    expect(view.locator('[data-tags^="run"]').last).to_have_css("cursor", "not-allowed")
+    expect(page.locator(".message")).to_contain_text("Run the notebook")
+    expect(page.locator(".limits")).to_contain_text("Run the notebook for more values of “item” and “unit”")
     expect(view.locator(".caption")).to_have_text(explorer.caption)
 
 
@@ -138,3 +175,93 @@ def test_names_stay_text_in_any_script_and_theme(saved, page):
         page.emulate_media(color_scheme=theme)
         colours.add(mark(view, "block0").evaluate("node => getComputedStyle(node).fill"))
     assert colours == {"rgb(51, 34, 136)", "rgb(156, 140, 240)"}
+
+
+def test_drags_of_fields_add_up_and_the_order_outlasts_a_change_of_target_or_struct(saved, page):
+    view = saved(viz.explore_layout(), pages.MAX_FRAMES)
+    caption, target = view.locator(".caption"), "i686-unknown-linux-gnu"
+    drag(page, middle(field(view, "flag")), middle(field(view, "address")))
+    expect(caption).to_contain_text("address, flag, count")
+    page.locator("select[name=target]").select_option(label=target)
+    expect(caption).to_contain_text(target)
+    expect(caption).to_contain_text("address, flag, count")
+    expect(page.locator("select[name=order] option:checked")).to_have_text("dragged")
+    drag(page, middle(field(view, "count")), middle(field(view, "flag")))
+    expect(caption).to_contain_text("address, count, flag")
+    page.locator("select[name=struct]").select_option(label="hipResourceViewDesc")
+    drag(page, middle(field(view, "width")), middle(field(view, "format")))
+    expect(caption).to_contain_text("width, format, height")
+    page.locator("select[name=struct]").select_option(label="Sample")
+    expect(caption).to_contain_text("address, count, flag")
+    expect(page.locator(".message")).to_be_hidden()
+    expect(page.locator("input:disabled")).to_have_value("only in the notebook")
+    page.get_by_text("Start again").click()
+    expect(caption).to_have_text(viz.explore_layout().caption)
+
+
+def test_a_cut_can_be_dragged_after_a_rows_work_and_an_undone_drag_is_announced(saved, page):
+    explorer = viz.explore_prefix_sum(PLAN)
+    view = saved(explorer, 400)
+    drag(page, *raised(view, 1, 5))
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, row=1, work=5))
+    (left, _), (x, y) = middle(mark(view, "block0")), middle(mark(view, "cut0"))
+    drag(page, (x, y), ((left + x) / 2, y))
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, unit=6))
+    expect(page.locator(".message")).to_be_hidden()
+    drag(page, *raised(view, 0, 2))
+    expect(page.locator(".message")).to_contain_text("had to undo your earlier drag")
+    caption_with(explorer, work=0)
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, row=0, work=4))
+
+
+def test_every_thread_of_the_lessons_kernel_can_be_chosen_at_a_late_step(saved, page):
+    launches = ex.run_plan(PLAN, "simulator", threads_per_block=4).launches
+    explorer = viz.explore_kernel(next(launch for launch in launches if launch.kernel == "count_hits"), 1)
+    saved(explorer, pages.MAX_FRAMES)
+    page.locator("input[name=step]").fill("150")
+    for thread in "23":
+        page.locator("input[name=thread]").fill(thread)
+        expect(page.locator("output")).to_have_text(["150", thread])
+    expect(page.locator(".message")).to_be_hidden()
+    expect(page.locator(".limits")).to_have_count(0)
+
+
+def test_a_control_that_must_move_for_another_is_named(saved, page):
+    saved(viz.explore_plan(PLAN), 40)
+    page.locator("input[name=item]").press("End")
+    page.locator("input[name=unit]").press("End")
+    item = page.locator("output").first.inner_text()
+    expect(page.locator(".message")).to_contain_text(f"the page had to set “item” to {item}.")
+
+
+def test_on_a_phone_the_picture_fits_can_be_enlarged_and_follows_a_finger(saved, page):
+    page.set_viewport_size({"width": 390, "height": 700})
+    explorer = viz.explore_prefix_sum(PLAN)
+    view = saved(explorer, 100)
+    page.evaluate("document.body.style.paddingBottom = '2000px'")
+    for part in page.locator("svg, input, button").all():
+        box = part.bounding_box()
+        assert box["x"] >= 0 and box["x"] + box["width"] <= 390
+    page.get_by_text("Enlarge").tap()
+    assert view.bounding_box()["width"] == pages.WIDTH
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    swipe(page, *raised(view, 1, 6))
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, row=1, work=6))
+    page.get_by_text("Fit to screen").tap()
+    swipe(page, *raised(view, 1, -4))
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, work=2))
+    assert page.evaluate("scrollY") == 0
+    x, y = middle(mark(view, "prefix3"))
+    swipe(page, (x, y), (x, y - 100))  # This cannot be dragged, so the page scrolls.
+    page.wait_for_function("scrollY > 0")
+    expect(view.locator(".caption")).to_have_text(explorer.caption)
+
+
+def test_space_with_nothing_to_click_does_not_scroll_the_page(saved, page):
+    view = saved(viz.explore_prefix_sum(PLAN), 2)
+    page.evaluate("addEventListener('keydown', (event) => (window.pressed = event), true)")
+    view.focus()
+    mark(view, "probe10").hover()
+    assert mark(view, "probe10").get_attribute("data-sets") is None
+    page.keyboard.press("Space")
+    assert page.evaluate("pressed.defaultPrevented")

@@ -2,11 +2,9 @@
 
 import base64
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import anywidget
 import ipywidgets
@@ -17,10 +15,9 @@ from explainer.files.output import whole_file
 from explainer.pictures.drawing import still, svg
 from explainer.pictures.drawing.marks import NARROWEST, WIDEST, Sheet
 from explainer.pictures.explorers import page
+from explainer.pictures.explorers.frames import SavedDrag, axis_of, frames_of
 
 STILL_NOTE = "This is a still picture. Run the cell again to point, click and drag."
-# In a saved page: how many things can be dragged, and how far in each direction.
-MAX_DRAGS, MAX_DRAG_DISTANCE = 33, 6
 Values = Mapping[str, Any]
 
 
@@ -55,6 +52,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     `controls` holds its widgets by name, `caption` describes the picture, and `error` is set if drawing failed.
     `draw` fills a sheet from the controls' values. The controls named in `saved_controls` work in a saved page.
     `reconcile` updates the other controls after the named one changes. It is called once with "" at the start.
+    `saved_drag` describes a drag that changes more than one control's value, so that a saved page can follow it.
     """
 
     # ipywidgets 7 would display itself through this, and leave out the still picture.
@@ -66,11 +64,13 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         draw: Callable[[Sheet, Values], None],
         saved_controls: Sequence[str],
         reconcile: Callable[[str], None] = lambda name: None,
+        saved_drag: SavedDrag | None = None,
     ) -> None:
         self.controls = dict(controls)
         self.error: Exception | None = None
         self._draw, self._reconcile = draw, reconcile
         self._saved_controls = [name for name in saved_controls if name in controls]
+        self._saved_drag = saved_drag
         self._width = WIDEST
         self._is_updating = False
         self._view = BrowserView()
@@ -90,9 +90,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return self._image
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file in which hovering, clicking and stepping work, with no Python and no network.
+        """Write one HTML file in which pointing, clicking and dragging work, with no Python and no network.
 
-        It holds at most 1,000 frames: those nearest to the controls' current values.
+        Its pictures are drawn in advance, for the settings nearest to the controls' current values.
         """
         if self.error:
             raise self.error
@@ -110,33 +110,17 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
                 return _error_sheet(error)
 
         sheet = self._sheet(page.WIDTH, {})
-        axes = [page.axis_of(name, self.controls[name], sheet) for name in self._saved_controls]
-        interval = self.controls["play"].interval if "play" in self.controls else 0
-        with ExitStack() as stack:  # Neither the browser nor the user's observers may see the trial drags.
-            for widget in (self._view, *self.controls.values()):
-                stack.enter_context(widget.hold_sync())
-                stack.enter_context(_unobserved(widget))
-            drags = list(self._record_drags(sheet))
-        return page.fragment(axes, draw, interval, most_frames or page.MAX_FRAMES, drags)
-
-    def _record_drags(self, sheet: Sheet) -> Iterator[page.SavedDrag]:
-        """Perform each drag that the sheet offers, keep its frames, and undo it."""
-        saved, before = self._saved_controls, self._values()
-        offered = {}
-        for live in (mark.live for mark in sheet.marks):
-            if live.drag and live.drag.control not in saved:
-                sets = {name: value for name, value in (live.sets or {}).items() if name not in saved}
-                offered[*sets.items(), live.drag.control] = sets, live.drag
-        for sets, drag in list(offered.values())[:MAX_DRAGS]:
-            lowest = max(self.controls[drag.control].min, drag.value - MAX_DRAG_DISTANCE)
-            highest = min(self.controls[drag.control].max, drag.value + MAX_DRAG_DISTANCE)
-            sheets = {}
-            for value in range(lowest, highest + 1):
-                self._update(sets | {drag.control: value})
-                sheets[value] = self._sheet(page.WIDTH, {})
-            self._update(sets | {drag.control: drag.value})
-            self._update({name: before[name] for name in (*saved, *sets)})
-            yield page.SavedDrag(sets, drag.control, drag.value, sheets)
+        axes = [axis_of(name, self.controls[name], sheet) for name in self._saved_controls]
+        drag = self._saved_drag
+        working = {*self._saved_controls, "play", *((drag.selector, drag.control) if drag else ())}
+        settings = {
+            "interval": self.controls["play"].interval if "play" in self.controls else 0,
+            "drag": drag and drag._asdict(),
+            # Only their titles are saved: a text box may hold more than the picture shows.
+            "disabled": [control.description for name, control in self.controls.items() if name not in working],
+        }
+        frames = frames_of(axes, draw, drag, self.controls, most_frames or page.MAX_FRAMES)
+        return page.fragment(axes, frames, settings)
 
     def _values(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items()}
@@ -195,7 +179,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         if os.environ.get(page.PUBLISHING) and not self.error:
-            return {"text/html": self.as_html(page.PUBLISHED_FRAMES)}, {}
+            return {"text/html": self.as_html()}, {}
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         bundle = {"text/plain": f"{self!r}\n{STILL_NOTE}", "application/vnd.jupyter.widget-view+json": view}
         if not self.error:  # Viewers that cannot run widgets show a still picture.
@@ -213,15 +197,6 @@ def _error_sheet(error: Exception) -> Sheet:
     # Our own messages are written for the reader. Any other error is a bug, and its class helps to find it.
     caption = str(error) if isinstance(error, ExplainerError) else f"{type(error).__name__}: {error}"
     return Sheet(caption=caption, is_error=True)
-
-
-def _unobserved(widget: Any) -> AbstractContextManager[Any]:
-    """Disconnect a widget's observers, except its own, which keep its value, index and label in step."""
-    own: dict[str, dict[str, list[Any]]] = {trait: {} for trait in widget._trait_notifiers}
-    for trait, by_event in widget._trait_notifiers.items():
-        for event, observers in by_event.items():
-            own[trait][event] = [call for call in observers if isinstance(call, traitlets.ObserveHandler)]
-    return patch.object(widget, "_trait_notifiers", own)
 
 
 def compact(min_width: int = 180) -> dict[str, Any]:

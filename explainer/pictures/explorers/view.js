@@ -28,7 +28,7 @@ function render({ model, el }) {
   const marks = svg.lastChild;
   const nodes = new Map(); // From each mark's SVG text to its element.
   const queue = []; // The requests that have not been sent yet.
-  let hovered, pointer, drag, timer, isAwaitingReply, width; // `pointer` is null while the keyboard is in use.
+  let hovered, pointer, clickSets, drag, timer, isAwaitingReply, width; // `pointer` is null while the keyboard is in use.
   const targets = () => [...marks.querySelectorAll(":scope > [data-tip], .hidden > [data-tip]")];
   const markAt = ([x, y]) => root.getRootNode().elementFromPoint(x, y)?.closest("[data-tip]");
 
@@ -43,8 +43,11 @@ function render({ model, el }) {
     hovered = mark;
     tip.textContent = "";
     if (!mark || drag?.hasMoved) return;
-    const hint = readData(mark, "drag")?.[0];
-    tip.textContent = mark.dataset.tip + (hint ? `\n${pointer ? "Drag" : "Press + or -"} to ${hint}.` : "");
+    const rule = readData(mark, "drag");
+    const refusal = model.whyDisabled?.(readData(mark, "sets"), rule); // Only a saved page disables marks.
+    const hint = refusal || (rule && `${pointer ? "Drag" : "Press + or -"} to ${rule[0]}.`);
+    mark.classList.toggle("disabled", Boolean(refusal));
+    tip.textContent = mark.dataset.tip + (hint ? `\n${hint}` : "");
     placeTip(mark.getBoundingClientRect(), highlighted.slice(0, 200));
   }
 
@@ -111,7 +114,7 @@ function render({ model, el }) {
     const sets = readData(mark, "sets"), rule = readData(mark, "drag"); // `rule` has the fields of Drag in marks.py.
     pointer = [event.clientX, event.clientY];
     highlight(mark);
-    if (sets) request({ sets });
+    clickSets = sets;
     if (!rule) return;
     const { left, top, width } = svg.getBoundingClientRect();
     const origin = { left, top, scale: svg.viewBox.baseVal.width / width };
@@ -121,7 +124,13 @@ function render({ model, el }) {
     root.style.cursor = mark.getAttribute("cursor");
     root.setPointerCapture(event.pointerId); // Not on the mark, which the next frame replaces.
   };
-  root.addEventListener("touchmove", (event) => drag && event.preventDefault(), { passive: false });
+  root.onpointerup = () => { // A press is a click only if it did not become a drag, or a scroll of the page.
+    if (clickSets && !drag?.hasMoved) request({ sets: clickSets });
+    clickSets = null;
+  };
+  root.onpointercancel = () => (clickSets = null);
+  // Scrolling must be refused at the first touch. Later touch events go to the touched mark, even once it is replaced.
+  root.addEventListener("touchstart", (event) => drag && event.preventDefault(), { passive: false });
   root.onpointermove = (event) => {
     pointer = [event.clientX, event.clientY];
     const mark = event.target.closest("[data-tip]");
@@ -131,7 +140,7 @@ function render({ model, el }) {
   function continueDrag(x, y) {
     const [, control, startValue, [perX, perY], stops] = drag.rule;
     const across = x - drag.start[0], down = y - drag.start[1];
-    if (!drag.hasMoved && Math.hypot(across, down) < 3) return;
+    if (!drag.hasMoved && Math.hypot(across, down) < 3 * drag.origin.scale) return;
     const nearest = minBy(stops, ([, left, top, width, height]) =>
       Math.hypot(Math.max(left - x, 0, x - left - width), Math.max(top - y, 0, y - top - height)));
     const value = nearest?.[0] ?? startValue + Math.round(across * perX + down * perY);
@@ -151,7 +160,10 @@ function render({ model, el }) {
     pointer = null;
     highlight(mark);
   }
-  root.onpointerleave = (event) => { if (event.pointerType !== "touch") highlightWithoutPointer(null); };
+  root.onpointerleave = (event) => {
+    clickSets = null;
+    if (event.pointerType !== "touch") highlightWithoutPointer(null);
+  };
   root.onblur = () => { if (!pointer) highlight(null); };
 
   function neighbour(key) { // Left and right follow reading order. Up and down go to the nearest mark that way.
@@ -172,7 +184,7 @@ function render({ model, el }) {
     else if (change && control) request({ sets, adds: { [control]: change } }); // Relative, so that quick presses all count.
     else if ([" ", "Enter"].includes(event.key) && sets) request({ sets });
     else if (event.key === "Escape" && hovered) highlight(null);
-    else return;
+    else if (event.key !== " ") return; // Space with nothing to click would scroll the page.
     event.preventDefault();
     event.stopPropagation();
   };
@@ -183,7 +195,7 @@ function render({ model, el }) {
     if (reply.view !== viewId) return;
     clearTimeout(timer);
     isAwaitingReply = false;
-    notice.textContent = reply.notice ?? "";
+    notice.textContent = "";
     request();
   });
   // Python redraws the picture for the available width, so that text keeps its size.
