@@ -154,6 +154,15 @@ def test_the_keys_that_a_picture_uses_do_not_reach_the_notebook(page):
     assert page.evaluate(active_cell) == before
 
 
+def test_space_on_a_sum_does_not_scroll_the_notebook(page):
+    explorer = scroll_to(page, "sums")
+    explorer.locator(".explainer-view").focus()
+    mark(explorer, "sum1.3").hover()
+    page.evaluate("addEventListener('keydown', (event) => (window.pressed = event), true)")
+    page.keyboard.press("Space")
+    assert page.evaluate("pressed.defaultPrevented")
+
+
 def test_an_overview_is_clicked_in_the_dark_theme(page):
     page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
     page.wait_for_selector("#jupyterlab-splash", state="detached")

@@ -178,7 +178,7 @@ def test_names_stay_text_in_any_script_and_theme(saved, page):
 
 
 def test_drags_of_fields_add_up_and_the_order_outlasts_a_change_of_target_or_struct(saved, page):
-    view = saved(viz.explore_layout(), pages.MAX_FRAMES)
+    view = saved(viz.explore_layout(), 500)
     caption, target = view.locator(".caption"), "i686-unknown-linux-gnu"
     drag(page, middle(field(view, "flag")), middle(field(view, "address")))
     expect(caption).to_contain_text("address, flag, count")
@@ -201,7 +201,7 @@ def test_drags_of_fields_add_up_and_the_order_outlasts_a_change_of_target_or_str
 
 def test_a_cut_can_be_dragged_after_a_rows_work_and_an_undone_drag_is_announced(saved, page):
     explorer = viz.explore_prefix_sum(PLAN)
-    view = saved(explorer, 400)
+    view = saved(explorer, 500)
     drag(page, *raised(view, 1, 5))
     expect(view.locator(".caption")).to_have_text(caption_with(explorer, row=1, work=5))
     (left, _), (x, y) = middle(mark(view, "block0")), middle(mark(view, "cut0"))

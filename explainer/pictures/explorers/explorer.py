@@ -117,7 +117,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             "interval": self.controls["play"].interval if "play" in self.controls else 0,
             "drag": drag and drag._asdict(),
             # Only their titles are saved: a text box may hold more than the picture shows.
-            "disabled": [control.description for name, control in self.controls.items() if name not in working],
+            "disabled": [
+                control.description for name, control in self.controls.items() if name not in working
+            ],
         }
         frames = frames_of(axes, draw, drag, self.controls, most_frames or page.MAX_FRAMES)
         return page.fragment(axes, frames, settings)

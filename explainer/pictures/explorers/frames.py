@@ -18,6 +18,8 @@ from explainer.pictures.drawing.marks import Sheet
 
 # Readers move the first control (the step, item or block) most, so a step along it costs less than along another.
 FIRST_AXIS_WEIGHT = 0.25
+# Frames of drags, for each frame of the axes that is allowed. There are more things to drag than there are axes.
+DRAGS_PER_FRAME = 1.5
 Draw = Callable[[Mapping[str, Any]], Sheet]
 Position = tuple[int, ...]  # For each axis, an index into its values.
 Arrangement = tuple[Any, ...]  # What dragging changes: the fields in order, or the work of each row.
@@ -69,13 +71,13 @@ def axis_of(name: str, control: Any, sheet: Sheet) -> Axis:
 def frames_of(
     axes: list[Axis], draw: Draw, drag: SavedDrag | None, controls: Mapping[str, Any], most: int
 ) -> Iterator[Frame]:
-    """Yield the current frame first. There are up to `most` frames of the axes, and as many again of drags."""
+    """Yield the current frame first. There are up to `most` frames of the axes, and then those of drags."""
     arrangements = {}
     for at, sheet in islice(_cheapest_first(axes, draw), most):
         arrangements[at] = _arrangement(sheet, drag) if drag else ()
         yield Frame(at, sheet, arrangements[at])
     if drag:
-        chosen = islice(_cheapest_drags(axes, arrangements, drag, controls), most)
+        chosen = islice(_cheapest_drags(axes, arrangements, drag, controls), int(most * DRAGS_PER_FRAME))
         for arrangement, at, thing in sorted(chosen):  # Similar frames compress well side by side.
             sheet = draw(_values_at(axes, at) | {"dragged": arrangement, drag.selector: thing})
             yield Frame(at, sheet, arrangement, is_dragged=True)

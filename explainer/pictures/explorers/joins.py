@@ -13,6 +13,7 @@ from explainer.base.report import InputError
 from explainer.pictures.drawing.marks import Sheet
 from explainer.pictures.drawing.still import expect
 from explainer.pictures.explorers.explorer import Explorer, Values, compact, slider
+from explainer.pictures.explorers.frames import SavedDrag
 from explainer.pictures.figures.blocks import BlockDiagram
 from explainer.pictures.figures.items import draw_items
 from explainer.pictures.figures.naming import KeyNames
@@ -26,6 +27,8 @@ DEFAULT_UNIT, MAX_UNIT = 4, 4096
 MIN_GROWTH = 12  # A row's work can be dragged up by at least this much.
 MAX_WORK = 2**47  # A browser's slider cannot hold larger sums exactly.
 PLAY_MILLISECONDS = 900
+# After dragging a row's work in a saved page, a reader is most likely to drag a cut.
+SAVED_DRAG = SavedDrag("row", "work", {"unit": 0.5})
 
 
 def explore_prefix_sum(plan_or_values: WorkPlan | Any) -> Explorer:
@@ -60,11 +63,12 @@ def explore_prefix_sum(plan_or_values: WorkPlan | Any) -> Explorer:
         controls["work"].value = values[controls["row"].value]
 
     def draw(sheet: Sheet, now: Values) -> None:
-        draw_sums(sheet, values, now["row"], now["unit"], now["round"], now["item"], capacity)
+        work = list(now.get("dragged", values))
+        draw_sums(sheet, work, now["row"], now["unit"], now["round"], now["item"], capacity)
         if len(values) < len(given):
             sheet.caption = f"These are the first {len(values)} of {len(given):,} rows. {sheet.caption}"
 
-    return Explorer(controls, draw, ["item", "round"], reconcile)
+    return Explorer(controls, draw, ["item", "round", "unit"], reconcile, SAVED_DRAG)
 
 
 def explore_plan(plan: WorkPlan | None = None) -> Explorer:

@@ -22,7 +22,7 @@ VIEW_SCRIPT = files(__package__).joinpath("view.js").read_text("utf-8")
 PAGE_SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
 STYLE = files(__package__).joinpath("view.css").read_text("utf-8") + svg.COLOUR_RULES
 # Enough for every step of every thread in the lessons' small kernels, and few enough to draw in seconds.
-MAX_FRAMES = 1500
+MAX_FRAMES = 1000
 WIDTH = 860
 # `explainer publish` sets this environment variable, to make explorers display themselves as saved HTML.
 PUBLISHING = "EXPLAINER_PUBLISHING"
@@ -55,9 +55,13 @@ def fragment(axes: list[Axis], frames: Iterable[Frame], settings: Mapping[str, A
         trimmed.append(axis._asdict() | {"values": values, "labels": labels, "is_partial": is_partial})
     for saved, at in zip(stored, (positions - lows).tolist(), strict=True):
         saved["at"] = at
-    stored[1:] = sorted(stored[1:], key=lambda saved: (saved["is_dragged"], saved["arrangement"], saved["at"]))
+    stored[1:] = sorted(
+        stored[1:], key=lambda saved: (saved["is_dragged"], saved["arrangement"], saved["at"])
+    )
 
-    data = json.dumps({**settings, "axes": trimmed, "frames": stored, "pool": list(pool)}, separators=(",", ":"))
+    data = json.dumps(
+        {**settings, "axes": trimmed, "frames": stored, "pool": list(pool)}, separators=(",", ":")
+    )
     packed = base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode()
     start = f'showSavedExplorer(document.currentScript.previousSibling, "{packed}");'
     script = f"(() => {{{VIEW_SCRIPT.partition('export default')[0]}{PAGE_SCRIPT}{start}}})()"

@@ -9,6 +9,7 @@ from explainer.base.tables import counted
 from explainer.layouts import TARGETS, CSource, Layout, RustSource, catalog, parse_c_or_rust
 from explainer.pictures.drawing.marks import Sheet
 from explainer.pictures.explorers.explorer import Explorer, Values, compact, slider
+from explainer.pictures.explorers.frames import SavedDrag
 from explainer.pictures.figures.byte_map import draw_layouts
 
 EXAMPLE = "#[repr(C)]\nstruct Sample { flag: u8, address: u64, count: u32 }"
@@ -17,6 +18,8 @@ ORDERS = ("declared", "smallest")
 UNREADABLE_TEXT = "(your text)"
 # How many of the pasted structs are checked for errors, and how many errors the caption lists.
 MAX_CHECKED, MAX_ERRORS = 200, 3
+# In a saved page, the fields of every struct can be dragged, and furthest on the target that was saved.
+SAVED_DRAG = SavedDrag("field", "position", {"struct": 0, "target": 1, "order": 2}, order_axis="order")
 
 
 def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str = TARGETS[0]) -> Explorer:
@@ -92,6 +95,7 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
     def draw(sheet: Sheet, now: Values) -> None:
         layout = _layout(now["source"], now["struct"], now["target"])
         names = field_names(now["struct"], layout, now["order"])
+        names = list(dict.fromkeys([*now.get("dragged", ()), *names]))  # A saved page gives its own order.
         sheet.caption = f"{layout.name} on {layout.target} is {counted(layout.size, 'byte')} as declared, "
         if names == field_names(now["struct"], layout, "declared"):
             draw_layouts(sheet, [layout])
@@ -105,7 +109,7 @@ def explore_layout(source: str = EXAMPLE, struct: str | None = None, target: str
         if now["struct"] in _struct_names(now["source"]):
             sheet.caption += _other_errors(now["source"], now["target"])
 
-    return Explorer(controls, draw, ["order", "target", "struct"], reconcile)
+    return Explorer(controls, draw, ["order", "target", "struct"], reconcile, SAVED_DRAG)
 
 
 @lru_cache(maxsize=4)
@@ -135,7 +139,7 @@ def _declarations(source: str) -> CSource | RustSource:
     return parsed
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=64)
 def _layout(source: str, struct: str, target: str) -> Layout:
     if struct in _struct_names(source):
         return _declarations(source).layout(struct, target)
