@@ -17,6 +17,7 @@ PLAN = ex.build_plan(*datasets.lesson_graph().relations(), 8)
 def page():
     need(CHROMIUM, "chromium on PATH")
     with new_page(900, 700, offline=True, has_touch=True) as page:
+        page.set_default_timeout(20_000)
         yield page
 
 

@@ -37,7 +37,7 @@ def frame(sheet: Sheet) -> dict[str, Any]:
 def fragment(axes: list[Axis], frames: Iterable[Frame], settings: Mapping[str, Any]) -> str:
     """Return the HTML of one explorer, which opens at the first frame. `settings` are passed on to page.js."""
     pool: dict[str, int] = {}
-    stored = [
+    stored: list[dict[str, Any]] = [
         frame(sheet)
         | {"at": at, "limits": sheet.limits, "arrangement": arrangement, "is_dragged": is_dragged}
         | {"runs": _add_to_pool(pool, sheet)}
