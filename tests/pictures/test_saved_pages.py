@@ -246,11 +246,11 @@ def test_on_a_phone_the_picture_fits_can_be_enlarged_and_follows_a_finger(saved,
     page.get_by_text("Enlarge").tap()
     assert view.bounding_box()["width"] == pages.WIDTH
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    swipe(page, *raised(view, 1, 6))
-    expect(view.locator(".caption")).to_have_text(caption_with(explorer, row=1, work=6))
+    swipe(page, *raised(view, 0, 6))
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, work=8))
     page.get_by_text("Fit to screen").tap()
-    swipe(page, *raised(view, 1, -4))
-    expect(view.locator(".caption")).to_have_text(caption_with(explorer, work=2))
+    swipe(page, *raised(view, 0, -4))
+    expect(view.locator(".caption")).to_have_text(caption_with(explorer, work=4))
     assert page.evaluate("scrollY") == 0
     x, y = middle(mark(view, "prefix3"))
     swipe(page, (x, y), (x, y - 100))  # This cannot be dragged, so the page scrolls.
