@@ -135,7 +135,7 @@ class _OutputDiagram:
         offset, count = int(self.run.block_offsets[block]), int(self.run.block_counts[block])
         first = f" The first is {self.names.listed(*self.run.triangles[offset])}." if count else ""
         return {
-            "probe": f"Block {block:,} checks {items} and finds {counted(count, 'hit')}.",
+            "probe": f"Block {block:,} probes {items} and finds {counted(count, 'hit')}.",
             "count": f"Block {block:,} stores its hits side by side in the scratch buffers, starting at slot "
             f"{block * self.block_size:,}. It has {counted(count, 'hit')}, so block_counts[{block}] = {count:,}.",
             "scan": f"Block {block:,} must leave room in the output for the blocks before it. "
