@@ -33,6 +33,8 @@ async function showSavedExplorer(el, packed) {
   }
 
   function afterSetting(from, required) {
+    // A dragged order belongs to one struct, so any other struct is shown in the order that was saved.
+    if (orderAxis >= 0 && from.is_dragged) from = { ...from, at: from.at.with(orderAxis, frames[0].at[orderAxis]) };
     const plain = nearest(from, required, (frame) => !frame.is_dragged);
     if (!plain || !drag || orderAxis in required) return plain;
     const made = orderAxis < 0 ? from.is_dragged && from.arrangement : ordersByHand.get(fieldsOf(plain.frame));
