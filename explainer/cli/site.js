@@ -1,6 +1,6 @@
 // What a published page does apart from its explorers: it fits wide things to the screen, and saves the notebook.
 
-/** Shrink a figure or a table that is wider than its column, and offer a button that shows it at full size. */
+/** Shrink a figure, a table or a listing that is wider than its column, and offer a button that shows it at full size. */
 function fitToScreen(content) {
   const frame = Object.assign(document.createElement("div"), { className: "fitted" });
   const button = Object.assign(document.createElement("button"), { className: "fitted-toggle", hidden: true });
@@ -37,7 +37,8 @@ function saveNotebook(event) {
 }
 
 addEventListener("load", () => {
-  for (const content of document.querySelectorAll("main table, .output_subarea img, p > img:only-child")) {
+  const unwrappable = "main table, .output_html pre[style], .output_subarea img, p > img:only-child";
+  for (const content of document.querySelectorAll(unwrappable)) {
     if (!content.parentElement.closest(".explainer-page, table, a")) fitToScreen(content);
   }
 });

@@ -22,6 +22,7 @@ from explainer.cli import exercise_box
 from explainer.cli.blank_copy import has_tag
 from explainer.cli.exporter import PageExporter
 from explainer.cli.folding import ANSWER_TAG, fold_answers
+from explainer.pictures.drawing import dark_theme
 
 HIDDEN_TAGS = ("notebook-only", "remove-cell")
 PLACEHOLDER = uuid4().hex
@@ -33,6 +34,7 @@ STYLE = (
     + HtmlFormatter(style="default", nobackground=True).get_style_defs(".highlight")
     + "@media (prefers-color-scheme: dark) {"
     + HtmlFormatter(style="github-dark", nobackground=True).get_style_defs(".highlight")
+    + dark_theme.INVERTING_RULE
     + "}"
 )
 SCRIPT = files(__package__).joinpath("site.js").read_text("utf-8")

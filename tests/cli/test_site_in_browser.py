@@ -80,6 +80,13 @@ def test_a_wide_thing_fits_the_screen_until_it_is_enlarged(page, selector):
     assert right_edge(wide) <= PHONE
 
 
+def test_a_still_figure_follows_the_readers_theme(page):
+    page.emulate_media(color_scheme="dark")
+    assert "invert" in page.locator("img").evaluate("image => getComputedStyle(image).filter")
+    page.emulate_media(color_scheme="light")
+    expect(page.locator("img")).to_have_css("filter", "none")
+
+
 def test_long_lines_of_code_and_output_wrap(page):
     page.get_by_text("Show the answer").tap()
     overflows = page.locator("pre").evaluate_all(

@@ -11,9 +11,8 @@ METADATA = {"Software": "explainer"}
 # Base64 encodes three bytes at a time. The chunk's type is at byte 37 of a PNG, so byte 39 is its third letter.
 SIGNATURE = base64.b64encode(b"XtSoftware\0explain").decode()
 # Inverting by 93% turns white into the theme's own background. Inverting also turns each hue, so turn it back.
-STYLE = (
-    f'[data-jp-theme-light="false"] img[src*="{SIGNATURE}"] {{ filter: invert(93.3%) hue-rotate(180deg); }}'
-)
+INVERTING_RULE = f'img[src*="{SIGNATURE}"] {{ filter: invert(93.3%) hue-rotate(180deg); }}'
+STYLE = f'[data-jp-theme-light="false"] {INVERTING_RULE}'
 
 
 @cache

@@ -228,6 +228,7 @@ def cell(code):
 
 shell = InteractiveShell.instance()
 cell("%load_ext explainer\\n%explainer --step-limit 100")
+assert "random order" in cell("%explainer --help")
 cell({FAILING_KERNELS!r})
 said = cell("spin[1, 1](np.zeros(2))")
 assert said.count("no sign of ending") == 1 and "%explainer --step-limit 1000" in said, said
