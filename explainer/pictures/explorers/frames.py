@@ -44,7 +44,7 @@ class SavedDrag(NamedTuple):
     order_axis: str = ""  # If the drag reorders things, the axis whose ready-made orders it replaces.
 
 
-class Frame(NamedTuple):
+class SavedFrame(NamedTuple):
     """A sheet, and the setting that it shows."""
 
     at: Position
@@ -70,17 +70,17 @@ def axis_of(name: str, control: Any, sheet: Sheet) -> Axis:
 
 def frames_of(
     axes: list[Axis], draw: Draw, drag: SavedDrag | None, controls: Mapping[str, Any], most: int
-) -> Iterator[Frame]:
+) -> Iterator[SavedFrame]:
     """Yield the current frame first. There are up to `most` frames of the axes, and then those of drags."""
     arrangements = {}
     for at, sheet in islice(_cheapest_first(axes, draw), most):
         arrangements[at] = _arrangement(sheet, drag) if drag else ()
-        yield Frame(at, sheet, arrangements[at])
+        yield SavedFrame(at, sheet, arrangements[at])
     if drag:
         chosen = islice(_cheapest_drags(axes, arrangements, drag, controls), int(most * DRAGS_PER_FRAME))
         for arrangement, at, thing in sorted(chosen):  # Similar frames compress well side by side.
             sheet = draw(_values_at(axes, at) | {"dragged": arrangement, drag.selector: thing})
-            yield Frame(at, sheet, arrangement, is_dragged=True)
+            yield SavedFrame(at, sheet, arrangement, is_dragged=True)
 
 
 def _values_at(axes: list[Axis], at: Position) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import numpy as np
 from explainer.base.tables import html_text
 from explainer.pictures.drawing import svg
 from explainer.pictures.drawing.marks import Sheet
-from explainer.pictures.explorers.frames import Axis, Frame
+from explainer.pictures.explorers.frames import Axis, SavedFrame
 
 VIEW_SCRIPT = files(__package__).joinpath("view.js").read_text("utf-8")
 PAGE_SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
@@ -34,7 +34,7 @@ def frame(sheet: Sheet) -> dict[str, Any]:
     return {"width": sheet.width, "height": sheet.height, "caption": caption, "is_error": sheet.is_error}
 
 
-def fragment(axes: list[Axis], frames: Iterable[Frame], settings: Mapping[str, Any]) -> str:
+def fragment(axes: list[Axis], frames: Iterable[SavedFrame], settings: Mapping[str, Any]) -> str:
     """Return the HTML of one explorer, which opens at the first frame. `settings` are passed on to page.js."""
     pool: dict[str, int] = {}
     stored: list[dict[str, Any]] = [
