@@ -168,7 +168,7 @@ def test_3_the_threads_diverge_in_the_search_and_meet_at_the_barrier():
     launches = ex.run_plan(PLAN, "simulator", threads_per_block=4).launches
     block = Stepping(next(launch for launch in launches if launch.kernel == "count_hits"), 1)
     diverged, barrier = next(step for step in block.steps if len(step.slots) < 4), block.stops["barrier"][0]
-    assert says(3, "part at an `if` in the search") and diverged.location.function == "lower_bound"
+    assert says(3, "separate at an `if` in the search") and diverged.location.function == "lower_bound"
     assert says(3, "drag *step* to 29") and block.steps[29] is diverged
     sums = [
         block.record.latest("sums", address, barrier).value for address in block.record.cells["sums"].tolist()
