@@ -59,7 +59,7 @@ def plot_hits(run: PlanRun, ax: Axes | None = None) -> Figure:
     blocks = min(plan.block_count, MAX_DRAWN_BLOCKS)
     bins = bins_of(slots, MAX_DRAWN_HITS)
     which = f": the first {blocks} blocks" if blocks < plan.block_count else ""
-    key = ". A darker cell has more hits." if len(bins) < slots else ""
+    key = ". A stronger colour means more hits." if len(bins) < slots else ""
     sheet.title(f"{sheet.summary}{which}{key}")
     if not blocks:
         sheet.nothing(NO_WORK)
