@@ -46,6 +46,9 @@ class BoxType(types.Type):
 @pytest.mark.parametrize("extending", [numba.extending, numba.cuda.extending], ids=["numba", "numba.cuda"])
 @pytest.mark.parametrize("use", ["class", "function", "global", "argument", "intrinsic"])
 def test_an_extension_is_not_simulated(extending, use):
+    if not hasattr(extending, "typeof_impl"):
+        pytest.skip("only numba-cuda has an extension API of its own")
+
     class Box:
         pass
 
