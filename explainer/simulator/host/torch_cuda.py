@@ -164,6 +164,7 @@ def install(undo: ExitStack) -> None:
         ),
         patch.object(torch._C, "__getattr__", MissingFunctions().__getattr__, create=True),
         patch.multiple(torch, Generator=Generator, from_numpy=torch_memory.from_numpy),
+        patch.multiple(torch, Stream=torch_streams.AnyDeviceStream, Event=torch_streams.AnyDeviceEvent),
         patch.object(
             torch.Tensor, "record_stream", lambda tensor, stream: None
         ),  # Memory is never reused early.

@@ -112,6 +112,31 @@ class Event(streams.Event):
         return super().elapsed_time(end_event)
 
 
+class AnyDeviceStream(torch.Stream):  # type: ignore[misc]
+    """Stands for `torch.Stream`. For the GPU, which is its default device, it makes a simulated stream."""
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        if cls is AnyDeviceStream and _asks_for_the_gpu(*args, **options):
+            return Stream(*args, **options)
+        return super().__new__(cls, *args, **options)
+
+
+class AnyDeviceEvent(torch.Event):  # type: ignore[misc]
+    """Stands for `torch.Event` in the same way."""
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        if cls is AnyDeviceEvent and _asks_for_the_gpu(*args, **options):
+            return Event(**options)
+        return super().__new__(cls, *args, **options)
+
+
+def _asks_for_the_gpu(device: Any = None, *ids: int, **options: Any) -> bool:
+    """A bare index means a GPU too. A call with a stream's ids refers to a stream that torch itself has made."""
+    if ids or "stream_id" in options:
+        return False
+    return device is None or isinstance(device, int) or torch.device(device).type == "cuda"
+
+
 DEFAULT_STREAM = ExternalStream(DEFAULT_HANDLE)
 
 

@@ -236,6 +236,27 @@ def test_streams_race_unless_one_waits(launches, write, read, first_is_default, 
     assert kinds(launches) == expected
 
 
+@pytest.mark.parametrize("device", [None, 0, "cuda", torch.device("cuda:0")])
+@pytest.mark.parametrize("waits", [False, True])
+def test_streams_and_events_for_any_device_are_the_gpus(launches, device, waits):
+    given = {} if device is None else {"device": device}
+    side, written = torch.Stream(**given), torch.Event(**given)
+    x = torch.ones(4, device="cuda")
+    written.record()
+    if waits:
+        side.wait_event(written)
+    with side:
+        x.mul_(2)
+    assert kinds(launches) == ([] if waits else ["stream-race"])
+
+
+def test_the_cpus_streams_and_events_are_torchs_own(launches):
+    stream = torch.Stream("cpu")
+    assert stream.device.type == torch.Event("cpu").device.type == "cpu"
+    ids = {name: getattr(stream, name) for name in ("stream_id", "device_index", "device_type")}
+    assert torch.Stream(**ids) == stream
+
+
 @pytest.mark.parametrize(
     ("step", "waits"),
     [
