@@ -93,6 +93,13 @@ class Label:
     """The array's name and the index as this line has them, if it uses a view or another name for the array."""
     lines_run: int = 0
     """How many lines the thread had run. The debugger uses this to find the same moment again."""
+    target: str = ""
+    """For a memory access, the words of `action` that follow its verb."""
+
+    @property
+    def present_action(self) -> str:
+        """The action in the present tense. A replay needs it, since it may run a race's accesses in either order."""
+        return f"{VERBS[self.kind]} {self.target}" if self.target else self.action
 
     @property
     def location(self) -> Location:

@@ -72,6 +72,18 @@ def test_a_race_is_drawn_and_the_last_step_has_the_launchs_own_output(seed):
     )
 
 
+@pytest.mark.parametrize("seed", [None, 0, 1, 2, 3])
+def test_a_race_is_told_in_the_present_since_the_replay_may_run_either_access_first(seed):
+    def reverse(values, out):
+        t = cuda.threadIdx.x
+        values[t] = t
+        out[t] = values[7 - t]
+
+    explorer = viz.explore_kernel(ex.simulate(reverse, 1, 8, *np.zeros((2, 8), np.int64), seed=seed))
+    for text in (explorer.caption, "\n".join(tips(explorer))):
+        assert sorted(re.findall(r"thread \d (\w+) values\[", text)) == ["reads", "writes"]
+
+
 def test_the_tested_fix_is_shown_under_the_line_that_it_follows():
     launch = racy_scan()
     explorer, fix = viz.explore_kernel(launch), launch.findings[0].fix

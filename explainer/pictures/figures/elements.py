@@ -96,7 +96,7 @@ class Elements:
         entries = [
             ("box", BLUE, STRENGTHS[BLOCK], "read now"),
             ("box", ORANGE, STRENGTHS[BLOCK], "written now"),
-            ("box", MUTED, STRENGTHS[WARP], f"stronger: by warp {self._thread // WARP_SIZE}"),
+            ("box", MUTED, STRENGTHS[WARP], f"strong colour: warp {self._thread // WARP_SIZE}"),
             ("outline", INK, 1, f"by thread {who}"),
             ("hatch", LINE, 1, "uninitialised"),
         ]
@@ -263,7 +263,7 @@ class Elements:
             pill = Box(x, cell.y - 37, width, 18)
             tag = f"t{self.record.grid.number(0, label.thread or 0)}" if label.block == own_block else "far"
             sheet.line([pill.at(0.5, 1), cell.at(0.12 + 0.76 * number, 0)], ALERT, 1.5)
-            tip = f"{label.who} {label.action} at {label.location.with_code()}"
+            tip = f"{label.who} {label.present_action} at {label.location.with_code()}"
             if sets := self._go_to(label):
                 tip += ". Click to go there."
             sheet.shape("pill", pill, ALERT, 1, Live(tag, tip, sets=sets))

@@ -149,9 +149,8 @@ class Stepping:
             finding = found[0]
             lines = [f"{finding.kind}: {finding.summary}."]
             for label in finding.labels:
-                lines.append(
-                    f"Line {label.line}: {label.who} {label.action}{label.stack[-1].values_in_words()}."
-                )
+                values = label.stack[-1].values_in_words()
+                lines.append(f"Line {label.line}: {label.who} {label.present_action}{values}.")
             if skipping:
                 lines[-1] += f" Step on to see {counted(skipping, 'thread')} finish without it."
             lines += finding.notes

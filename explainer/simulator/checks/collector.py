@@ -43,19 +43,20 @@ class Participant:
 
     def label(self, grid: Grid, is_earlier: bool) -> Label:
         """Return it as a finding shows it."""
-        event = self.event
+        event, target = self.event, ""
         if event.kind in VERBS:
             verb = (PAST_VERBS if is_earlier else VERBS)[event.kind]
             if self.alias and not event.location.is_internal:
-                action = f"{verb} {format_element(*self.alias)}, which is in {event.array}"
+                target = f"{format_element(*self.alias)}, which is in {event.array}{self.detail}"
             else:
-                action = f"{verb} {event.element}"
+                target = f"{event.element}{self.detail}"
+            action = f"{verb} {target}"
         else:
-            action = "waits here" if event.kind in ("barrier", "warp") else "is here"
+            action = ("waits here" if event.kind in ("barrier", "warp") else "is here") + self.detail
         return Label(
             self.stack,
             who=event.who if prod(grid.blocks) > 1 else f"thread {event.thread}",
-            action=action + self.detail,
+            action=action,
             kind=event.kind,
             array=event.array,
             index=event.index,
@@ -64,6 +65,7 @@ class Participant:
             value=event.value,
             alias=self.alias,
             lines_run=self.lines_run,
+            target=target,
         )
 
 
