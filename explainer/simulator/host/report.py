@@ -1,7 +1,7 @@
 """The report of one launch, and the summary of a whole program's launches."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -67,7 +67,14 @@ class Launch(Report):
 
     def without_trace(self) -> "Launch":
         """Return the report without the two parts that take much memory: its trace and its recording."""
-        return replace(self, trace=Trace(0, total=self.trace.total), recording=DISCARDED, transfers=())
+        trace, checked = _shared_parts(self.trace.total, self.checked)
+        return replace(self, trace=trace, checked=checked, recording=DISCARDED, transfers=())
+
+
+@lru_cache(maxsize=64)
+def _shared_parts(events: int, checked: tuple[str, ...]) -> tuple[Trace, tuple[str, ...]]:
+    """Return an empty trace and the kinds that were checked. The many reports of a loop share them, to save memory."""
+    return Trace(0, total=events), checked
 
 
 @dataclass(frozen=True, repr=False)
