@@ -63,6 +63,8 @@ def write_patch(path: Path, summary: Summary, folder: Path) -> None:
     if patch.fix_count:
         command = shlex.join(["git", "apply", os.path.relpath(path, folder)])
         note(f"{path.name} has {counted(patch.fix_count, 'fix', 'fixes')}. Read it, and then run: {command}")
+    elif patch.left_out:
+        note(f"So {path.name} is empty.")
     else:
         note(f"{path.name} is empty, because there is no fix to suggest.")
 

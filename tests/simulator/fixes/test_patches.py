@@ -66,6 +66,21 @@ def test_a_patch_applies_whatever_the_file_is_called(patched, name):
 
 
 @pytest.mark.parametrize(
+    ("kernel", "last_words"),
+    [
+        (KERNEL, "is not a file inside the current folder.\nSo fixes.diff is empty.\n"),
+        (FIXED, "fixes.diff is empty, because there is no fix to suggest.\n"),
+    ],
+)
+def test_an_empty_patch_gives_its_true_reason(tmp_path, monkeypatch, capsys, kernel, last_words):
+    (tmp_path / "program.py").write_text(program(kernel), "utf-8")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    main(["run", "--diff", "fixes.diff", "../program.py"])
+    assert capsys.readouterr().err.endswith(last_words)
+
+
+@pytest.mark.parametrize(
     ("imports", "prefix"),
     [
         ("from numba import cuda as gpu", "gpu."),
