@@ -191,7 +191,7 @@ def managed_array(
     stream: Any = 0,
     attach_global: bool = True,
 ) -> Any:
-    """Return the same, of memory that a GPU would move to whoever uses it."""
+    """Return a new array in managed memory, which CUDA moves between the host and the GPU as each one uses it."""
     return _new("managed", shape, dtype, strides, order, stream)
 
 

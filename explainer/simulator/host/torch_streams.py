@@ -131,8 +131,8 @@ class AnyDeviceEvent(torch.Event):  # type: ignore[misc]
 
 
 def _asks_for_the_gpu(device: Any = None, *ids: int, **options: Any) -> bool:
-    """A bare index means a GPU too. A call with a stream's ids refers to a stream that torch itself has made."""
-    if ids or "stream_id" in options:
+    """Return whether the arguments of `torch.Stream` or `torch.Event` name a GPU, or leave the device out."""
+    if ids or "stream_id" in options:  # These identify an existing stream, which torch itself has made.
         return False
     return device is None or isinstance(device, int) or torch.device(device).type == "cuda"
 
